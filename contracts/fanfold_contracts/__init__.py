@@ -1,0 +1,1 @@
+"""What crosses a process boundary: messages, states, the job file, signatures. No I/O."""

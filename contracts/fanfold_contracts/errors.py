@@ -1,0 +1,9 @@
+"""Errors that a person can put right."""
+
+
+class FanfoldError(Exception):
+    """Something is wrong, and the message says what in one sentence that holds no secret."""
+
+
+class UsageError(FanfoldError):
+    """A setting, an argument or a job file is wrong."""

@@ -1,0 +1,61 @@
+"""A run as people and other programs see it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from fanfold_contracts.states import RecordState, RunState
+
+
+class OrderCounts(Struct, frozen=True, kw_only=True):
+    total: int = 0
+    pending: int = 0
+    completed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    cancelled: int = 0
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """A reason, and how many records or orders did not go out for it."""
+
+    count: int
+    state: RecordState
+    reason: str
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """Always `total = pending + sent + failed + skipped + unknown + cancelled`."""
+
+    id: str
+    job: str
+    state: RunState
+    total: int
+    pending: int
+    sent: int
+    failed: int
+    skipped: int
+    unknown: int
+    cancelled: int
+    duplicates: int
+    """Exact repeats that a source listed, and that were dropped."""
+    already_taken: int
+    """Orders (for a job without orders, customers) left out because an earlier run took them."""
+    orders: OrderCounts | None
+    """None for a job without orders."""
+    error: str | None
+    """Why the run's source, or its first failed order, could not be loaded."""
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    """One row of the ledger."""
+
+    order: str | None
+    customer: str | None
+    state: RecordState
+    attempts: int
+    error: str | None
+    time: datetime | None
+    receiver_id: str | None

@@ -1,0 +1,22 @@
+"""A replica as the store knows it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+
+class Owner(Struct, frozen=True, kw_only=True):
+    id: str
+    service: str
+    host: str
+    pid: int
+    http: str
+    """`host:port` of its probes."""
+    broker: str
+    """`connected`, `blocked` (by a memory or disk alarm) or `disconnected`."""
+    alive: bool
+    """False once its lease has expired."""
+    loaded: int
+    """Instances that it has locked."""
+    started_at: datetime
+    expires_at: datetime

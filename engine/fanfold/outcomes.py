@@ -1,0 +1,23 @@
+"""What a step or a workflow raises to say how an attempt went."""
+
+from datetime import timedelta
+
+
+class Failed(Exception):
+    """It definitely did not work, and trying again would not help."""
+
+
+class Skipped(Exception):
+    """There was nothing to do."""
+
+
+class OutcomeUnknown(Exception):
+    """The attempt had no definite answer: its effect may or may not have happened."""
+
+
+class TryAgain(Exception):
+    """The attempt definitely had no effect. Naming a time to come back spends no attempt."""
+
+    def __init__(self, reason: str, *, after: timedelta | None = None) -> None:
+        super().__init__(reason)
+        self.after = after

@@ -1,0 +1,94 @@
+"""A process's settings, read from `FANFOLD_` variables."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Self
+
+from yarl import URL
+
+from fanfold_contracts.durations import parse_duration
+from fanfold_contracts.errors import UsageError
+
+# RabbitMQ's quorum queues allow no more.
+MOST_PREFETCH = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    database_url: str = field(repr=False)
+    broker_url: str | None = field(default=None, repr=False)
+    """Not needed by a program that only reads and writes the store."""
+    namespace: str = "fanfold"
+    prefetch: int | None = None
+    """None leaves it to the service."""
+    lease: timedelta = timedelta(seconds=15)
+    heartbeat: timedelta = timedelta(seconds=15)
+    http: tuple[str, int] = ("127.0.0.1", 0)
+
+    @classmethod
+    def from_env(cls, environ: Mapping[str, str] = os.environ) -> Self:
+        values: dict[str, Any] = {}
+        for name, parse in _PARSERS.items():
+            variable = f"FANFOLD_{name.upper()}"
+            if text := environ.get(variable, "").strip():
+                try:
+                    values[name] = parse(text)
+                except ValueError as problem:
+                    raise UsageError(f"{variable}: {problem}.") from None
+        if "database_url" not in values:
+            raise UsageError("FANFOLD_DATABASE_URL is not set.")
+        return cls(**values)
+
+
+def _url_of(*schemes: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        # The text may hold a password, so no message repeats it.
+        wanted = (
+            f"expected a URL such as {schemes[0]}://user:password@host:port/name,"
+            " with special characters in the password percent-encoded"
+        )
+        try:
+            url = URL(text)
+        except ValueError:
+            raise ValueError(wanted) from None
+        if url.scheme not in schemes or "://" not in text or url.fragment or "@" in url.raw_path:
+            raise ValueError(wanted)
+        return text
+
+    return parse
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,49}", text) or text.startswith("pg_") or text == "amq":
+        raise ValueError(
+            f"{text!r} must be up to 50 small letters, digits, '_' or '-', begin with a letter,"
+            " and not be one of the servers' own names"
+        )
+    return text
+
+
+def _prefetch(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= MOST_PREFETCH):
+        raise ValueError(f"{text!r} is not a whole number from 1 to {MOST_PREFETCH}")
+    return int(text)
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65536):
+        raise ValueError(f"{text!r} is not an address such as 127.0.0.1:8080")
+    return host.strip("[]") or "0.0.0.0", int(port)
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "database_url": _url_of("postgresql", "postgres", "postgresql+asyncpg"),
+    "broker_url": _url_of("amqp", "amqps"),
+    "namespace": _namespace,
+    "prefetch": _prefetch,
+    "lease": parse_duration,
+    "heartbeat": parse_duration,
+    "http": _address,
+}
