@@ -1,0 +1,1 @@
+"""The `fanfold` command, its private local servers and its demo."""
