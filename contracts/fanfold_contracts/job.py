@@ -1,0 +1,89 @@
+"""A job file once it has been read. Runs keep it as JSON, so a new field needs a default.
+
+A template is its source text, or `{"file": name}` for the text under that name in `Job.files`.
+"""
+
+from datetime import timedelta
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from fanfold_contracts.retry import Retry
+
+IDEMPOTENCY_HEADER = "Idempotency-Key"
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    """An HTTP request. It has at most one of `json`, `form` and `body`."""
+
+    url: str
+    method: str = "GET"
+    headers: dict[str, str] = {}
+    json: Any = None
+    form: dict[str, Any] | None = None
+    body: str | dict[str, str] | None = None
+    content_type: str | None = None
+    timeout: timedelta = timedelta(seconds=30)
+    retry: Retry = Retry()
+    concurrency: int = 100
+
+
+class Next(Struct, frozen=True, kw_only=True):
+    """How a source gets from one page to the following one."""
+
+    style: Literal["link", "url", "cursor", "page", "offset"] = "link"
+    path: str | None = None
+    """JMESPath of the cursor or the URL in a reply."""
+    param: str | None = None
+    in_body: bool = False
+    only_while: str | None = None
+
+
+class Expect(Struct, frozen=True, kw_only=True):
+    min: int = 0
+    max: int | None = None
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    call: Call
+    items: str | None = None
+    key: str = "id"
+    next: Next = Next()
+    expect: Expect = Expect()
+    skip_if: str | None = None
+
+
+class Lookup(Struct, frozen=True, kw_only=True):
+    name: str
+    call: Call
+    cache: timedelta | None = None
+
+
+class Idempotent(Struct, frozen=True, kw_only=True):
+    header: str = IDEMPOTENCY_HEADER
+    remembered: timedelta = timedelta(hours=24)
+
+
+class ReplyRules(Struct, frozen=True, kw_only=True):
+    ok_if: str | None = None
+    skip_if: str | None = None
+    retry_if: str | None = None
+    id: str | None = None
+
+
+class Deliver(Struct, frozen=True, kw_only=True):
+    call: Call
+    idempotent: Idempotent | None = None
+    reply: ReplyRules = ReplyRules()
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    name: str
+    once_per: str = "ever"
+    in_flight: int = 2000
+    deadline: timedelta | None = None
+    orders: Source | None = None
+    customers: Source
+    lookups: tuple[Lookup, ...] = ()
+    deliver: Deliver
+    files: dict[str, str] = {}

@@ -1,0 +1,45 @@
+"""How far a source has been read, in a form that can be stored."""
+
+from typing import Self
+
+import msgspec
+
+from fanfold.connectors.paging import Position
+from fanfold.connectors.redaction import Concealed, Redactor
+
+
+class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    link: Concealed | None = None
+    value: Concealed | int | None = None
+    before: int = 0
+    """Rows in the replies before this one."""
+    taken: int = 0
+    """Rows of this reply that have been handed over."""
+    digest: str = ""
+    """Of their keys, to tell whether the reply still begins with the same rows."""
+
+    @classmethod
+    def at(
+        cls, position: Position, redactor: Redactor, before: int, taken: int = 0, digest: str = ""
+    ) -> Self:
+        link, value = position.link, position.value
+        return cls(
+            link=None if link is None else redactor.conceal(link),
+            value=redactor.conceal(value) if isinstance(value, str) else value,
+            before=before,
+            taken=taken,
+            digest=digest,
+        )
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return msgspec.json.decode(text, type=cls)
+
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    def position(self, redactor: Redactor) -> Position:
+        return Position(
+            link=None if self.link is None else redactor.reveal(self.link),
+            value=redactor.reveal(self.value) if isinstance(self.value, list) else self.value,
+        )

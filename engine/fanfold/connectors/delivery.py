@@ -1,0 +1,44 @@
+"""Delivery over HTTP: a document is composed once, and every attempt sends those bytes."""
+
+from msgspec import Struct
+
+from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.verdict import Verdict
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold_contracts.job import IDEMPOTENCY_HEADER, Deliver
+from fanfold_contracts.limits import REPLY_BYTES
+
+
+class Document(Struct, frozen=True):
+    key: str
+    content_type: str | None = None
+    body: str | None = None
+
+
+class Delivery:
+    def __init__(self, deliver: Deliver, endpoint: Endpoint, scope: Scope) -> None:
+        idempotent = deliver.idempotent
+        self.retry = deliver.call.retry
+        self.slot = endpoint.slot
+        self.remembered = idempotent.remembered if idempotent else None
+        self._endpoint = endpoint
+        self._header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
+        # The standard header is a structured field; vendors' own take the bare key.
+        self._quote = '"' if self._header.lower() == IDEMPOTENCY_HEADER.lower() else ""
+        self._verdict = Verdict(deliver.reply, scope.at("reply"), idempotent=bool(idempotent))
+
+    def compose(self, variables: Variables, key: str) -> Document:
+        """Raises Failed."""
+        self._endpoint.check(variables)
+        if body := self._endpoint.body:
+            return Document(key, body.content_type, body.render(variables).decode())
+        return Document(key)
+
+    async def send(self, document: Document, variables: Variables) -> str | None:
+        """One try. Returns the receiver's id, or raises one of the four outcomes."""
+        body = None if document.body is None else document.body.encode()
+        request = self._endpoint.request(variables, body, document.content_type)
+        request.headers[self._header] = f"{self._quote}{document.key}{self._quote}"
+        reply = await self._endpoint.exchange(request, REPLY_BYTES)
+        return self._verdict.judge(reply, request, variables)

@@ -1,0 +1,87 @@
+"""One of a job's HTTP calls, compiled: it turns a record's variables into a request."""
+
+import base64
+
+from fanfold.connectors.http import Http, Reply, Request
+from fanfold.connectors.redaction import redactor_of
+from fanfold.connectors.secrets import read_secrets
+from fanfold.outcomes import Failed
+from fanfold.templates.address import Address
+from fanfold.templates.bodies import Body
+from fanfold.templates.escaping import CONTROL, Landing
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold.templates.text import Text
+from fanfold_contracts.job import Call
+
+_LONGEST_HEADER = 65_536
+
+
+class Endpoint:
+    def __init__(self, job: str, call: Call, scope: Scope, http: Http) -> None:
+        self.key = scope.key
+        self.slot = http.slot(job, scope.key, call.concurrency)
+        self.body = Body.of(call, scope)
+        self._http, self._method, self._timeout = http, call.method, call.timeout.total_seconds()
+        scope = scope.knowing("secret")
+        self._address = Address(call.url, scope.at("url"))
+        self._headers = {
+            name: Text(source, scope.at(f"headers.{name}"), Landing.HEADER)
+            for name, source in call.headers.items()
+        }
+        parts: list[Address | Text] = [self._address, *self._headers.values()]
+        self.secrets = sorted({name for part in parts for name in part.secrets})
+        self._varies = any(part.variables - {"secret"} for part in parts)
+
+    def request(
+        self, variables: Variables, body: bytes | None, content_type: str | None
+    ) -> Request:
+        secrets = read_secrets(self.secrets)
+        if secrets:
+            variables = {**variables, "secret": secrets}
+        try:
+            url, headers = self._address.render(variables), self._render_headers(variables)
+        except Failed as failure:
+            raise Failed(redactor_of(secrets).redact(str(failure))) from None
+        if url.raw_user or url.raw_password:
+            # As a header, the login stays out of cursors and away from other origins.
+            login = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+            if not any(name.lower() == "authorization" for name in headers):
+                headers["Authorization"] = f"Basic {login}"
+            url = url.with_user(None)
+        if content_type:
+            headers["Content-Type"] = content_type
+        return Request(self._method, url, headers, body, secrets)
+
+    def check(self, variables: Variables) -> None:
+        """Fail if the URL or a header cannot render for a reason other than an unset secret."""
+        if not self._varies:
+            return
+        secrets = read_secrets(self.secrets, stand_in="[secret]")
+        variables = {**variables, "secret": secrets}
+        try:
+            self._address.check(variables)
+            self._render_headers(variables, only_varying=True)
+        except Failed as failure:
+            raise Failed(redactor_of(secrets).redact(str(failure))) from None
+
+    def _render_headers(self, variables: Variables, only_varying: bool = False) -> dict[str, str]:
+        headers = {}
+        for name, template in self._headers.items():
+            if only_varying and not template.variables - {"secret"}:
+                continue
+            headers[name] = value = template.render(variables).strip()
+            if len(value) > _LONGEST_HEADER or CONTROL.search(value):
+                raise Failed(f"{template.key}: the value is too long or holds a control character")
+        return headers
+
+    async def exchange(self, request: Request, limit: int, host: str | None = None) -> Reply:
+        return await self._http.exchange(
+            request, host=host or self._address.shown, timeout=self._timeout, limit=limit
+        )
+
+
+def described(reply: Reply, request: Request, remark: str = "") -> str:
+    """The status and the start of the body, as a reason."""
+    excerpt = redactor_of(request.secrets).excerpt(reply.text)
+    return f"HTTP {reply.status}{remark}" + (f": {excerpt}" if excerpt else "")

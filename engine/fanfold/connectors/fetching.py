@@ -1,0 +1,65 @@
+"""One try at reading something. A read has no effect, so whatever may pass is TryAgain."""
+
+from dataclasses import replace
+
+from yarl import URL
+
+from fanfold.connectors.endpoint import Endpoint, described
+from fanfold.connectors.http import NO_EFFECT_STATUSES, Reply, Request
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
+from fanfold.templates.address import quoted
+from fanfold_contracts.limits import MIB
+
+_MOST_REDIRECTS = 10
+
+
+def resolved(base: URL, reference: str) -> URL:
+    """Where a server's link leads."""
+    try:
+        url = base.join(URL(quoted(reference.strip()), encoded=True))
+        if url.scheme in ("http", "https") and url.raw_host and url.port:
+            return url
+    except ValueError:
+        pass
+    raise Failed("the reply links to something that is no http(s) URL")
+
+
+def _origin(url: URL) -> tuple[str, str, int | None]:
+    return url.scheme, (url.raw_host or "").lower(), url.port
+
+
+async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | None = None) -> Reply:
+    """A whole 2xx reply, from `url` if one is given. The job's headers stay on its own origin."""
+    try:
+        reply = await _follow_redirects(endpoint, request, limit, url or request.url)
+    except (TryAgain, OutcomeUnknown) as trouble:
+        raise TryAgain(f"{endpoint.key}: {trouble}") from None
+    except Failed as failure:
+        raise Failed(f"{endpoint.key}: {failure}") from None
+    if reply.status in NO_EFFECT_STATUSES or reply.status >= 500:
+        raise TryAgain(f"{endpoint.key}: {described(reply, request)}", after=reply.retry_after)
+    if not reply.ok:
+        raise Failed(f"{endpoint.key}: {described(reply, request)}")
+    if reply.oversized:
+        raise Failed(f"{endpoint.key}: the reply is over {limit // MIB} MiB")
+    if reply.cut:
+        raise TryAgain(f"{endpoint.key}: the reply was cut off")
+    return reply
+
+
+async def _follow_redirects(endpoint: Endpoint, request: Request, limit: int, url: URL) -> Reply:
+    for _ in range(_MOST_REDIRECTS + 1):
+        if url is request.url:
+            reply = await endpoint.exchange(request, limit)
+        elif _origin(url) == _origin(request.url):
+            reply = await endpoint.exchange(replace(request, url=url.with_user(None)), limit)
+        else:
+            kept = {name: v for name, v in request.headers.items() if name == "Content-Type"}
+            elsewhere = replace(request, url=url, headers=kept)
+            reply = await endpoint.exchange(elsewhere, limit, "the host that the reply links to")
+        if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
+            return reply
+        url = resolved(url, reply.headers["Location"])
+        if reply.status == 303:
+            request = replace(request, method="GET", body=None)
+    raise Failed(f"more than {_MOST_REDIRECTS} redirects")

@@ -1,0 +1,153 @@
+"""A process's HTTP client: one exchange at a time, with no cookies, redirects or resending."""
+
+import asyncio
+import errno
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Self
+
+import aiohttp
+from multidict import CIMultiDictProxy
+from yarl import URL
+
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
+
+NO_EFFECT_STATUSES = (408, 429, 503)
+
+# Shorter than any server's, so that a request never meets a connection that is being closed.
+_KEEP_ALIVE_SECONDS = 1.0
+_REFUSAL_BYTES = 64 * 1024
+_SOONEST, _LATEST = 0.1, 3600.0
+
+
+@dataclass(slots=True, repr=False)
+class Request:
+    method: str
+    url: URL
+    headers: dict[str, str]
+    body: bytes | None
+    secrets: dict[str, str]
+
+
+@dataclass(slots=True, repr=False)
+class Reply:
+    url: URL
+    status: int
+    headers: CIMultiDictProxy[str]
+    body: bytes = b""
+    cut: bool = False
+    oversized: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        return self.body.decode("utf-8-sig", "replace")
+
+    @property
+    def retry_after(self) -> timedelta | None:
+        given = self.headers.get("Retry-After", "").strip()
+        try:
+            if given.replace(".", "", 1).isdecimal():
+                seconds = float(given)
+            else:
+                moment = parsedate_to_datetime(given)
+                moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+                seconds = (moment - datetime.now(UTC)).total_seconds()
+        except (ValueError, OverflowError):
+            return None
+        return timedelta(seconds=min(max(seconds, _SOONEST), _LATEST))
+
+
+class Http:
+    _session: aiohttp.ClientSession
+
+    def __init__(self) -> None:
+        self._slots: dict[tuple[str, str, int], asyncio.Semaphore] = {}
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[_never_resend],
+            max_field_size=65_536,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def slot(self, job: str, call: str, size: int) -> asyncio.Semaphore:
+        return self._slots.setdefault((job, call, size), asyncio.Semaphore(size))
+
+    async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
+        """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""
+        try:
+            response = await self._session.request(
+                request.method,
+                request.url,
+                headers=request.headers,
+                data=request.body,
+                allow_redirects=False,
+                # Connecting gives up first, since only that timeout proves that nothing was sent.
+                timeout=aiohttp.ClientTimeout(timeout, timeout * 0.8, ceil_threshold=float("inf")),
+            )
+        except aiohttp.ClientConnectorCertificateError:
+            raise Failed(f"the certificate of {host} is not trusted") from None
+        except aiohttp.ClientSSLError:
+            raise Failed(f"the TLS handshake with {host} failed") from None
+        except aiohttp.ClientConnectorDNSError:
+            raise TryAgain(f"the name of {host} was not found") from None
+        except aiohttp.ClientConnectorError as error:
+            cause = os.strerror(error.errno or errno.ECONNREFUSED).lower()
+            raise TryAgain(f"cannot connect to {host}: {cause}") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise TryAgain(f"cannot connect to {host}: timed out") from None
+        except TimeoutError:
+            raise OutcomeUnknown(f"no answer from {host} within {timeout:g}s") from None
+        except aiohttp.ClientResponseError:
+            raise OutcomeUnknown(f"the answer from {host} is not valid HTTP") from None
+        except ValueError:
+            raise Failed(f"the URL or a header for {host} is not valid") from None
+        except (_Disconnected, aiohttp.ClientError, OSError):
+            raise OutcomeUnknown(f"{host} closed the connection without an answer") from None
+        async with response:
+            reply = Reply(request.url, response.status, response.headers)
+            await _read_body(response, reply, limit if reply.ok else _REFUSAL_BYTES)
+            return reply
+
+
+class _Disconnected(Exception):
+    pass
+
+
+async def _never_resend(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp silently repeats a GET, PUT or DELETE on these errors, unless they are renamed."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        raise _Disconnected from None
+
+
+async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int) -> None:
+    if reply.ok and (response.content_length or 0) > limit:
+        reply.oversized = True
+        return
+    chunks, size = [], 0
+    try:
+        while size <= limit and (chunk := await response.content.readany()):
+            chunks.append(chunk)
+            size += len(chunk)
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+        reply.cut = True
+    reply.oversized = size > limit
+    if not (reply.oversized and reply.ok):
+        reply.body = b"".join(chunks)

@@ -1,0 +1,71 @@
+"""A source's items as rows. An item that cannot be used becomes a row with a problem."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from fanfold.connectors import exact_json
+from fanfold.connectors.json_path import JsonPath
+from fanfold.outcomes import Failed
+from fanfold.templates.values import kind_of
+from fanfold_contracts.limits import KEY_CHARACTERS, MIB, NESTING, RECORD_BYTES
+from fanfold_contracts.pages import Row
+
+BATCH_ROWS = 2000
+BATCH_BYTES = 4 * MIB
+
+
+def row_of(item: Any, key_path: JsonPath) -> Row:
+    key, data, problem = None, b"null", None
+    try:
+        data = _encoded(item)
+    except Failed as failure:
+        problem = str(failure)
+    try:
+        key = _key(item, key_path)
+    except Failed as failure:
+        problem = problem or str(failure)
+    return Row(key, data, problem)
+
+
+def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """At least one batch, which is empty if there are no rows."""
+    batch: list[Row] = []
+    size = 0
+    for row in rows:
+        if len(batch) == BATCH_ROWS or size + len(row.data) > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(row)
+        size += len(row.data)
+    yield batch
+
+
+def _encoded(item: Any) -> bytes:
+    try:
+        data = exact_json.dumps(item)
+        too_deep = exact_json.nested_past(NESTING, item, data)
+    except RecursionError:
+        data, too_deep = b"", True
+    except UnicodeError:
+        raise Failed("the record holds a lone surrogate or bytes that are not UTF-8") from None
+    except TypeError:
+        raise Failed("the record holds NaN, Infinity or too long a number") from None
+    if too_deep:
+        raise Failed(f"the record is nested more than {NESTING} deep")
+    if len(data) > RECORD_BYTES:
+        raise Failed(f"the record is over {RECORD_BYTES // MIB} MiB")
+    return data
+
+
+def _key(item: Any, path: JsonPath) -> str:
+    found = path.search(item)
+    if found is None or (isinstance(found, str) and not found.strip()):
+        raise Failed(f"the record has no key ({path.source})")
+    if isinstance(found, bool) or not isinstance(found, str | int | float):
+        raise Failed(f"the key ({path.source}) is {kind_of(found)}, not text or a number")
+    key = str(found)
+    if len(key) > KEY_CHARACTERS:
+        raise Failed(f"the key ({path.source}) is over {KEY_CHARACTERS} characters long")
+    if "\0" in key or key.encode(errors="replace").decode() != key:
+        raise Failed(f"the key ({path.source}) holds NUL or a lone surrogate")
+    return key

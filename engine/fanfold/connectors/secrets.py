@@ -1,0 +1,35 @@
+"""Reading a job's secrets from the environment."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from fanfold.outcomes import Failed
+
+
+def read_secret(name: str) -> str:
+    """Read afresh each time, so that a rotated file takes effect at the next call."""
+    variable = f"FANFOLD_SECRET_{name.upper()}"
+    if value := os.environ.get(variable, "").strip():
+        return value
+    if not (path := os.environ.get(f"{variable}_FILE")):
+        raise Failed(f"{variable} is not set, nor is {variable}_FILE")
+    try:
+        value = Path(path).read_text("utf-8-sig").strip()
+    except (OSError, ValueError):
+        raise Failed(f"{variable}_FILE names no readable text file") from None
+    if not value:
+        raise Failed(f"{variable}_FILE names an empty file")
+    return value
+
+
+def read_secrets(names: Iterable[str], *, stand_in: str | None = None) -> dict[str, str]:
+    secrets = {}
+    for name in names:
+        try:
+            secrets[name] = read_secret(name)
+        except Failed:
+            if stand_in is None:
+                raise
+            secrets[name] = stand_in
+    return secrets

@@ -1,0 +1,140 @@
+"""Orders or customers from a paged JSON API."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+from fanfold.connectors import lenient_json
+from fanfold.connectors.cursor import Cursor
+from fanfold.connectors.endpoint import Endpoint, described
+from fanfold.connectors.fetching import fetch
+from fanfold.connectors.http import Reply, Request
+from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.paging import Paging, Position
+from fanfold.connectors.redaction import Redactor, redactor_of
+from fanfold.connectors.rows import in_batches, row_of
+from fanfold.outcomes import Failed
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold.templates.values import kind_of
+from fanfold_contracts import job
+from fanfold_contracts.limits import ERROR_CHARACTERS, KIB, PAGE_BYTES
+from fanfold_contracts.pages import Page, Row
+
+MOST_EMPTY_PAGES = 1000
+_PARSED_ON_THE_LOOP = 256 * KIB
+
+
+class Source:
+    def __init__(self, source: job.Source, endpoint: Endpoint, scope: Scope) -> None:
+        self.retry = source.call.retry
+        self._name, self._endpoint, self._expect = scope.key, endpoint, source.expect
+        self._items = JsonPath(source.items, scope.at("items")) if source.items else None
+        self._key = JsonPath(source.key, scope.at("key"))
+        self._paging = Paging(source.next, scope.at("next"))
+
+    async def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
+        """One try a request, from the cursor on. Raises TryAgain or Failed."""
+        start = Cursor.decode(cursor) if cursor else Cursor()
+        request = self._request(variables, Position())
+        if cursor:
+            here: Position | None = start.position(redactor_of(request.secrets))
+        else:
+            here = self._paging.first(self._stated_start(variables, request))
+        visited: set[bytes] = set()
+        contents: set[str] = set()
+        before, empty_pages = start.before, 0
+        while here is not None:
+            visited.add(_fingerprint(here))
+            request = self._request(variables, here)
+            redactor = redactor_of(request.secrets)
+            items, following = await self._read(request, here, redactor)
+            if following and _fingerprint(following) in visited:
+                raise Failed(f"{self._name}.next repeats, leading back to a page already read")
+            empty_pages = 0 if items else empty_pages + 1
+            if empty_pages > MOST_EMPTY_PAGES:
+                raise Failed(f"{self._name}.next leads on after {MOST_EMPTY_PAGES:,} empty pages")
+            self._check_count(before + len(items), complete=following is None)
+
+            taken, digest = await self._resume(items, start)
+            for rows in in_batches(row_of(item, self._key) for item in items[taken:]):
+                taken, digest = taken + len(rows), _chained(digest, rows)
+                if taken < len(items):
+                    yield Page(rows, Cursor.at(here, redactor, before, taken, digest).encode())
+                    await asyncio.sleep(0)
+                    continue
+                if items and digest in contents:
+                    raise Failed(f"{self._name}.next brings the same page again")
+                contents.add(digest)
+                before += taken
+                onward = Cursor.at(following, redactor, before).encode() if following else None
+                yield Page(rows, onward)
+            here, start = following, Cursor()
+
+    def _request(self, variables: Variables, here: Position) -> Request:
+        if not (body := self._endpoint.body):
+            return self._endpoint.request(variables, None, None)
+        in_body = self._paging.in_body and here.value is not None
+        content = body.render(variables, {self._paging.param: here.value} if in_body else None)
+        return self._endpoint.request(variables, content, body.content_type)
+
+    def _stated_start(self, variables: Variables, request: Request) -> object:
+        if self._paging.in_body and self._endpoint.body:
+            return self._endpoint.body.field(variables, self._paging.param)
+        return request.url.query.get(self._paging.param)
+
+    async def _read(
+        self, request: Request, here: Position, redactor: Redactor
+    ) -> tuple[list[Any], Position | None]:
+        url = self._paging.url_of(here, request.url)
+        async with self._endpoint.slot:
+            reply = await fetch(self._endpoint, request, PAGE_BYTES, url)
+        try:
+            if len(reply.body) <= _PARSED_ON_THE_LOOP:
+                return self._parse(reply, request, here)
+            return await asyncio.to_thread(self._parse, reply, request, here)
+        except Failed as failure:
+            raise Failed(redactor.redact(str(failure))[:ERROR_CHARACTERS]) from None
+
+    def _parse(
+        self, reply: Reply, request: Request, here: Position
+    ) -> tuple[list[Any], Position | None]:
+        try:
+            data = lenient_json.loads(reply.body)
+        except ValueError:
+            raise Failed(f"{self._name}: {described(reply, request, ' is not JSON')}") from None
+        items = self._items.search(data) if self._items else data
+        if not isinstance(items, list):
+            fields = ", ".join(list(data)[:12]) if isinstance(data, dict) else ""
+            found = "nothing" if items is None else f"{kind_of(items)}, not a list"
+            path = self._items.source if self._items else "the whole reply, as it is not set"
+            hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
+            raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
+        return items, self._paging.after(here, reply, data, items)
+
+    def _check_count(self, count: int, *, complete: bool) -> None:
+        least, most = self._expect.min, self._expect.max
+        if most is not None and count > most:
+            raise Failed(f"{self._name}.expect allows at most {most:,} rows, and there are more")
+        if complete and count < least:
+            raise Failed(f"{self._name}.expect wants at least {least:,} rows, not {count:,}")
+
+    async def _resume(self, items: list[Any], start: Cursor) -> tuple[int, str]:
+        """Skip the rows already handed over, unless they have moved: that would lose others."""
+        digest = ""
+        for rows in in_batches(row_of(item, self._key) for item in items[: start.taken]):
+            digest = _chained(digest, rows)
+            await asyncio.sleep(0)
+        return (start.taken, digest) if digest == start.digest else (0, "")
+
+
+def _fingerprint(position: Position) -> bytes:
+    return hashlib.blake2b(f"{position.link} {position.value}".encode(), digest_size=16).digest()
+
+
+def _chained(digest: str, rows: Iterable[Row]) -> str:
+    for row in rows:
+        identity = row.data if row.key is None else row.key.encode()
+        digest = hashlib.blake2b(digest.encode() + identity, digest_size=16).hexdigest()
+    return digest

@@ -1,0 +1,83 @@
+"""A job compiled for running: its templates, and its calls bound to the process's HTTP client."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from fanfold.connectors.delivery import Delivery
+from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.http import Http
+from fanfold.connectors.lookup import Lookup
+from fanfold.connectors.source import Source
+from fanfold.outcomes import Failed
+from fanfold.templates.escaping import CONTROL
+from fanfold.templates.expressions import Condition
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold.templates.text import Text
+from fanfold_contracts.durations import LONGEST
+from fanfold_contracts.job import Call, Job
+from fanfold_contracts.limits import KEY_CHARACTERS
+
+
+class Plan:
+    """Raises UsageError if a template is wrong. Each part can name what comes before it."""
+
+    def __init__(self, job: Job, http: Http) -> None:
+        self.job = job
+        self.deadline = job.deadline or _default_deadline(job)
+        self.secrets: list[str] = []
+
+        def endpoint(call: Call, scope: Scope) -> Endpoint:
+            compiled = Endpoint(job.name, call, scope, http)
+            self.secrets += [name for name in compiled.secrets if name not in self.secrets]
+            return compiled
+
+        known = Scope("", ("run", "params"), job.files)
+        self._once_per = Text(job.once_per, known.at("once_per"))
+
+        self.orders: Source | None = None
+        if job.orders:
+            scope = known.at("orders")
+            self.orders = Source(job.orders, endpoint(job.orders.call, scope), scope)
+            known = known.knowing("order")
+
+        scope = known.at("customers")
+        self.customers = Source(job.customers, endpoint(job.customers.call, scope), scope)
+        known = known.knowing("customer")
+        skip_if = job.customers.skip_if
+        self._skip_if = Condition(skip_if, known.at("customers.skip_if")) if skip_if else None
+
+        lookups = []
+        for lookup in job.lookups:
+            lookups.append(
+                Lookup(lookup, endpoint(lookup.call, known.at(f"lookups.{lookup.name}")))
+            )
+            known = known.knowing(lookup.name)
+        self.lookups: Sequence[Lookup] = lookups
+
+        scope = known.at("deliver")
+        self.delivery = Delivery(job.deliver, endpoint(job.deliver.call, scope), scope)
+
+    def once_scope(self, variables: Variables) -> str | None:
+        """The value under which orders are taken once. None if every run takes them anew."""
+        if self.job.once_per == "run":
+            return None
+        value = self._once_per.render(variables).strip()
+        if not 0 < len(value) <= KEY_CHARACTERS or CONTROL.search(value):
+            raise Failed(
+                f"once_per: the value must be one line of 1 to {KEY_CHARACTERS} characters"
+            )
+        return value
+
+    def skip_reason(self, variables: Variables) -> str | None:
+        if self._skip_if and self._skip_if.holds(variables):
+            return f"skip_if: {' '.join(self._skip_if.source.split())}"
+        return None
+
+
+def _default_deadline(job: Job) -> timedelta:
+    retries = [lookup.call.retry for lookup in job.lookups] + [job.deliver.call.retry]
+    waits = sum(
+        retry.wait_after(failed) for retry in retries for failed in range(1, retry.attempts)
+    )
+    return timedelta(days=1, seconds=min(waits, LONGEST.total_seconds()))

@@ -1,0 +1,84 @@
+"""From a job file to a Job, or to one sentence that says what is wrong with it."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from fanfold.connectors.http import Http
+from fanfold.connectors.secrets import read_secrets
+from fanfold.jobs.call_tables import CALL_KEYS, CALL_KEYS_NOT_YET, read_call
+from fanfold.jobs.deliver_table import read_deliver
+from fanfold.jobs.plan import Plan
+from fanfold.jobs.source_tables import read_source
+from fanfold.jobs.table import Table, stated
+from fanfold.jobs.template_files import TemplateFiles, read_text
+from fanfold.outcomes import Failed
+from fanfold.templates.scope import JINJA_NAMES
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.job import Job, Lookup
+
+_KEYS = ("name", "once_per", "in_flight", "deadline", "orders", "customers", "lookups", "deliver")
+_NOT_YET = ("schedule", "approvals", "pause_on", "notify", "tracking", "retention")
+_TAKEN_NAMES = {
+    *("run", "params", "order", "customer", "secret", "reply", "self", *JINJA_NAMES),
+    *("true", "false", "none", "True", "False", "None", "and", "or", "not", "in", "is", "if"),
+}
+
+
+def read_job(path: Path) -> Job:
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply.") from None
+    except ValueError as problem:
+        raise UsageError(f"The job file {path} {problem}.") from None
+    try:
+        job = _job(Table("", values), TemplateFiles(path.parent))
+        # Compiling checks every template and path, and opens no connection.
+        Plan(job, Http())
+    except UsageError as problem:
+        raise UsageError(f"{path}: {problem}") from None
+    return job
+
+
+def check_secrets(job: Job) -> None:
+    try:
+        read_secrets(Plan(job, Http()).secrets)
+    except Failed as problem:
+        raise UsageError(f"The job {job.name} needs a secret, but {problem}.") from None
+
+
+def _job(table: Table, files: TemplateFiles) -> Job:
+    table.allow(_KEYS, not_yet=_NOT_YET)
+    name = table.required_text("name")
+    if not re.fullmatch(r"\w[\w .-]{0,99}(?<! )", name):
+        raise table.wrong("name", "must be up to 100 letters, digits, spaces, '.', '_' or '-'.")
+    once_per = table.text("once_per")
+    if once_per not in (None, "ever", "run") and not re.search(r"\{[{%]", once_per):
+        raise table.wrong("once_per", 'must be "ever", "run" or a template like "{{ run.date }}".')
+    for required in "customers", "deliver":
+        if required not in table:
+            raise UsageError(f"[{required}] is missing.")
+    orders, lookups = table.table("orders"), table.table("lookups")
+    return Job(
+        name=name,
+        orders=read_source(orders, files, may_skip=False) if "orders" in table else None,
+        customers=read_source(table.table("customers"), files, may_skip=True),
+        lookups=tuple(_lookup(lookups, each, files) for each in lookups.values),
+        deliver=read_deliver(table.table("deliver"), files),
+        deadline=table.duration("deadline"),
+        files=files.contents,
+        **stated(once_per=once_per, in_flight=table.number("in_flight", 1, 1_000_000)),
+    )
+
+
+def _lookup(lookups: Table, name: str, files: TemplateFiles) -> Lookup:
+    if name in _TAKEN_NAMES:
+        raise lookups.wrong(name, "needs another name, as templates already use this one.")
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise lookups.wrong(name, "becomes a variable, so its name takes letters, digits and '_'.")
+    table = lookups.table(name)
+    table.allow((*CALL_KEYS, "cache"), not_yet=(*CALL_KEYS_NOT_YET, "format"))
+    return Lookup(name=name, call=read_call(table, files), cache=table.duration("cache"))

@@ -1,0 +1,57 @@
+"""The `[orders]` and `[customers]` tables."""
+
+from fanfold.jobs.call_tables import CALL_KEYS, CALL_KEYS_NOT_YET, read_call
+from fanfold.jobs.table import Table, stated
+from fanfold.jobs.template_files import TemplateFiles
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.job import Call, Expect, Next, Source
+
+_NOT_YET = (*CALL_KEYS_NOT_YET, "file", "database", "query", "format", "csv", "max_age")
+_MOST_ROWS = 10**12
+
+
+def read_source(table: Table, files: TemplateFiles, *, may_skip: bool) -> Source:
+    own = ("items", "key", "next", "expect", *(["skip_if"] if may_skip else []))
+    table.allow((*CALL_KEYS, *own), not_yet=_NOT_YET)
+    call = read_call(table, files)
+    return Source(
+        call=call,
+        items=table.text("items"),
+        next=_next(table.table("next"), call),
+        expect=_expect(table.table("expect")),
+        skip_if=table.text("skip_if"),
+        **stated(key=table.text("key")),
+    )
+
+
+def _next(table: Table, call: Call) -> Next:
+    table.allow(("cursor", "param", "url", "page", "offset", "while", "in"))
+    styles = [style for style in ("cursor", "url", "page", "offset") if style in table]
+    if len(styles) > 1:
+        raise UsageError(f"{table.name} takes only one of cursor, url, page and offset.")
+    if "param" in table and styles != ["cursor"]:
+        raise table.wrong("param", "goes only with cursor.")
+    place = table.text("in") or "query"
+    if place not in ("query", "body") or ("in" in table and styles in ([], ["url"])):
+        raise table.wrong("in", 'must be "query" or "body", beside cursor, page or offset.')
+    if place == "body" and not isinstance(call.json, dict) and call.form is None:
+        raise table.wrong("in", "needs a json or form table to put the value in.")
+    shared = stated(only_while=table.text("while"), in_body=place == "body")
+    if "cursor" in table:
+        param = table.required_text("param")
+        return Next(style="cursor", path=table.text("cursor"), param=param, **shared)
+    if "url" in table:
+        return Next(style="url", path=table.text("url"), **shared)
+    if "page" in table:
+        return Next(style="page", param=table.text("page"), **shared)
+    if "offset" in table:
+        return Next(style="offset", param=table.text("offset"), **shared)
+    return Next(**shared)
+
+
+def _expect(table: Table) -> Expect:
+    table.allow(("min", "max"))
+    least, most = table.number("min", 0, _MOST_ROWS) or 0, table.number("max", 0, _MOST_ROWS)
+    if most is not None and least > most:
+        raise table.wrong("min", "must not be more than max.")
+    return Expect(min=least, max=most)

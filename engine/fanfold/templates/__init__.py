@@ -1,0 +1,1 @@
+"""Strict, sandboxed Jinja. Compiling raises UsageError and rendering raises Failed."""

@@ -1,0 +1,101 @@
+"""A URL template. The job, its params and its secrets choose the host; a record's data cannot."""
+
+import re
+from functools import lru_cache
+from urllib.parse import quote
+
+from yarl import URL
+
+from fanfold.outcomes import Failed
+from fanfold.templates.escaping import CONTROL, Landing
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold.templates.text import Text
+
+LONGEST = 65_536
+
+_BASE = re.compile(r"\{\{.*?\}\}[^/?#{]*|https?://(?:\{\{.*?\}\}|[^/?#{])*", re.I | re.S)
+_ORIGIN = re.compile(r"(https?://[^/?#\s\\]+)([/?#].*)?", re.I)
+_CLIMB = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.I)
+_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9%/?#&=:@!$'()*+,;\[\]~._-]+|%(?![0-9A-Fa-f]{2})")
+_WANTED = "an address such as https://example.com/path"
+
+
+def quoted(reference: str) -> str:
+    """Percent-encode what a URL cannot hold, and keep the rest to the byte: it may be signed."""
+    return _NEEDS_QUOTING.sub(lambda run: quote(run[0], errors="surrogateescape"), reference)
+
+
+class Address:
+    def __init__(self, source: str, scope: Scope) -> None:
+        self._key = scope.key
+        source = source.strip()
+        whole = Text(source, scope)
+        self.variables, self.secrets = whole.variables, whole.secrets
+        if not (match := _BASE.match(source)):
+            if scheme := re.match(r"(s?ftps?|smtps?)://", source, re.I):
+                raise scope.wrong(f"cannot use {scheme[0]} yet, only http:// and https://.")
+            raise scope.wrong("must begin with http:// or https://.")
+        base, rest = match[0], source[match.end() :]
+        self._base = Text(base, scope, Landing.TEXT if base.startswith("{{") else Landing.URL)
+        if not self._base.variables <= {"params", "secret"}:
+            raise scope.wrong("can take its host only from params or a secret, not from data.")
+        self._rest = Text(rest, scope, Landing.URL)
+        self.shown = re.sub(r"//.*@", "//", base)
+        """The host as the job file spells it, which is free of secrets."""
+        self._constant = None
+        try:
+            if not self.variables:
+                self._constant = self.render({})
+            elif not self._base.variables and not _normal_base(self._base.render({})):
+                raise scope.wrong(f"is not {_WANTED}.")
+        except Failed:
+            raise scope.wrong(f"is not {_WANTED}.") from None
+
+    def render(self, variables: Variables) -> URL:
+        if self._constant is not None:
+            return self._constant
+        base, rest = _normal_base(self._base.render(variables)), self._render_rest(variables)
+        if base is None:
+            raise Failed(f"{self._key}: {self.shown} is not {_WANTED}")
+        origin, start = base
+        tail = start.removesuffix("/") + rest if rest.startswith("/") else start + rest
+        if tail[:1] not in "/?#":
+            raise Failed(f"{self._key}: a / must follow the host")
+        self._check_path(tail)
+        return URL(origin + tail, encoded=True)
+
+    def check(self, variables: Variables) -> None:
+        """Fail as `render` would, without needing the true address if that is a secret."""
+        if self._base.secrets:
+            self._check_path(self._render_rest(variables))
+        else:
+            self.render(variables)
+
+    def _render_rest(self, variables: Variables) -> str:
+        rest = self._rest.render(variables)
+        if len(rest) > LONGEST:
+            raise Failed(f"{self._key}: the URL is over {LONGEST:,} characters long")
+        try:
+            return quoted(rest)
+        except UnicodeError:
+            raise Failed(f"{self._key}: a value is not valid Unicode") from None
+
+    def _check_path(self, tail: str) -> None:
+        if _CLIMB.search(tail.partition("?")[0].partition("#")[0]):
+            raise Failed(f"{self._key}: a part of the path is . or ..")
+
+
+@lru_cache(maxsize=256)
+def _normal_base(base: str) -> tuple[str, str] | None:
+    """The origin, with an international host in ASCII, and whatever follows it."""
+    if CONTROL.search(base) or not (match := _ORIGIN.fullmatch(base.strip())):
+        return None
+    try:
+        origin = URL(match[1])
+        if not re.fullmatch(r"[A-Za-z0-9_.:-]+", origin.raw_host or "") or not origin.port:
+            return None
+        (origin.raw_host or "").encode("idna")
+    except ValueError:
+        return None
+    return str(origin).removesuffix("/"), quoted(match[2] or "")

@@ -1,0 +1,123 @@
+"""Fanfold's own filters, and strict versions of those that Jinja lets guess."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime
+from decimal import ROUND_HALF_UP, Context, Decimal
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Undefined, pass_eval_context
+from jinja2.filters import make_attrgetter
+from jinja2.nodes import EvalContext
+from markupsafe import Markup, escape
+
+from fanfold.connectors import exact_json
+from fanfold.templates.budget import bounded_join
+from fanfold.templates.json_values import as_json
+from fanfold.templates.values import Unrenderable, as_text
+
+TRUTHS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "off", "0", ""], False),
+}
+# A smaller number is likelier to be a date such as 20260131 than a moment before 1974.
+_EARLIEST_TIMESTAMP = 100_000_000
+_HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&'"}
+
+
+class Unfit(Unrenderable):
+    """A filter's input is not what it takes. The message follows that input's label."""
+
+
+def to_bool(value: Any) -> bool:
+    truth = False if value is None else TRUTHS.get(as_text(value, "the value").strip().lower())
+    if truth is None:
+        raise Unfit("is neither true nor false")
+    return truth
+
+
+def to_date(value: Any, layout: str = "%Y-%m-%d") -> str:
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value.strip())
+        elif isinstance(value, int | float) and value >= _EARLIEST_TIMESTAMP:
+            value = datetime.fromtimestamp(value, UTC)
+    except (ValueError, OverflowError, OSError):
+        value = None
+    if not isinstance(value, date):
+        raise Unfit("is not a date such as 2026-01-31")
+    return value.strftime(layout)
+
+
+def to_money(
+    value: Any, currency: str = "", *, decimals: int = 2, thousands: str = ",", point: str = "."
+) -> str:
+    if not isinstance(currency, str) or decimals not in range(19):
+        raise Unrenderable("money takes a currency, and decimals=0 to 18")
+    rounded = _number(value).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP, Context(prec=200))
+    amount = f"{rounded:z,f}".translate({ord(","): thousands[:8], ord("."): point[:8]})
+    return f"{amount} {currency}" if currency else amount
+
+
+def _number(value: Any) -> Decimal:
+    try:
+        number = Decimal(as_text(value, "the value"))
+    except ArithmeticError:
+        raise Unfit("is not a number") from None
+    if not number.is_finite() or number.adjusted() > 150:
+        raise Unfit("is not a usable number")
+    return number
+
+
+def _converter(kind: Callable[[Any], object]) -> Callable[..., object]:
+    def convert(value: Any, default: object = None) -> object:
+        try:
+            return kind(value if isinstance(value, bool) else _number(value))
+        except Unrenderable:
+            if default is None:
+                raise
+            return default
+
+    return convert
+
+
+def or_default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    absent = value is None or isinstance(value, Undefined) or (boolean and not value)
+    return default_value if absent else value
+
+
+@pass_eval_context
+def join(context: EvalContext, items: Iterable[Any], d: str = "", attribute: Any = None) -> str:
+    if attribute is not None:
+        items = map(make_attrgetter(context.environment, attribute), items)
+    texts = [as_text(item, "an item to join") for item in items]
+    markup = context.autoescape and any(isinstance(text, Markup) for text in (d, *texts))
+    pieces = [piece for text in texts for piece in (d, text)][1:]
+    return Markup(bounded_join(map(escape, pieces))) if markup else bounded_join(pieces)
+
+
+@pass_eval_context
+def to_json(context: EvalContext, value: Any) -> str:
+    text = exact_json.dumps(as_json(value, "the value")).decode()
+    return Markup(text.translate(_HTML_IN_JSON)) if context.autoescape else text
+
+
+def to_query(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = [(name, as_text(item, name)) for name, item in value.items()]
+        return urlencode(pairs, quote_via=quote)
+    return quote(as_text(value, "the value"), safe="")
+
+
+OWN_FILTERS: dict[str, Callable[..., Any]] = {
+    "bool": to_bool,
+    "d": or_default,
+    "date": to_date,
+    "default": or_default,
+    "float": _converter(float),
+    "int": _converter(int),
+    "join": join,
+    "money": to_money,
+    "tojson": to_json,
+    "urlencode": to_query,
+}
