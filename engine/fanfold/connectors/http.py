@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import zlib
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -75,6 +76,9 @@ class Http:
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[_never_resend],
             max_field_size=65_536,
+            # aiohttp drops a reply's status along with a body that it cannot decompress.
+            auto_decompress=False,
+            headers={"Accept-Encoding": "gzip"},
         )
         return self
 
@@ -141,12 +145,17 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int)
     if reply.ok and (response.content_length or 0) > limit:
         reply.oversized = True
         return
+    packed = response.headers.get("Content-Encoding", "").lower() in ("gzip", "deflate")
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
     chunks, size = [], 0
     try:
         while size <= limit and (chunk := await response.content.readany()):
-            chunks.append(chunk)
-            size += len(chunk)
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            chunks.append(inflater.decompress(chunk, limit + 1 - size) if inflater else chunk)
+            size += len(chunks[-1])
+            if inflater and inflater.unused_data:
+                break
+        reply.cut = bool(chunks and inflater and (inflater.unused_data or not inflater.eof))
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error):
         reply.cut = True
     reply.oversized = size > limit
     if not (reply.oversized and reply.ok):

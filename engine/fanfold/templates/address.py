@@ -92,7 +92,8 @@ def _normal_base(base: str) -> tuple[str, str] | None:
     if CONTROL.search(base) or not (match := _ORIGIN.fullmatch(base.strip())):
         return None
     try:
-        origin = URL(match[1])
+        # A param may give host:port, and was escaped like any other value.
+        origin = URL(re.sub(r"%3A([0-9]+)$", r":\1", match[1]))
         if not re.fullmatch(r"[A-Za-z0-9_.:-]+", origin.raw_host or "") or not origin.port:
             return None
         (origin.raw_host or "").encode("idna")

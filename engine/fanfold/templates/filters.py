@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from fanfold.connectors import exact_json
 from fanfold.templates.budget import bounded_join
 from fanfold.templates.json_values import as_json
-from fanfold.templates.values import Unrenderable, as_text
+from fanfold.templates.values import Unrenderable, as_text, defined
 
 TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True),
@@ -45,6 +45,7 @@ def to_date(value: Any, layout: str = "%Y-%m-%d") -> str:
     except (ValueError, OverflowError, OSError):
         value = None
     if not isinstance(value, date):
+        defined(value)
         raise Unfit("is not a date such as 2026-01-31")
     return value.strftime(layout)
 
