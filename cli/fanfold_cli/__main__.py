@@ -1,0 +1,3 @@
+from fanfold_cli.main import main
+
+main()

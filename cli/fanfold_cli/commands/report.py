@@ -1,0 +1,53 @@
+"""`report`: a run's ledger, streamed."""
+
+import csv
+import sys
+from collections.abc import AsyncIterator
+
+import click
+import msgspec
+
+from fanfold.jobs import Runs
+from fanfold_cli import connection, options, output
+from fanfold_cli.invocation import command
+from fanfold_cli.text import cell
+from fanfold_contracts.ledger import Record
+from fanfold_contracts.states import RecordState
+
+
+@command()
+@click.argument("run", type=options.text)
+@click.option(
+    "--state",
+    type=click.Choice([state.value for state in RecordState]),
+    help="Only the records in this state.",
+)
+async def report(run: str, state: str | None) -> None:
+    """Print a run's ledger as CSV, a row for each record.
+
+    A cell that a spreadsheet would take for a formula gets a leading apostrophe. With --json the
+    values are exact.
+    """
+    async with connection.store() as client:
+        runs = Runs(client)
+        # An unknown run is refused before anything is printed.
+        summary = await runs.summary(run)
+        records = runs.records(summary.id, state=RecordState(state) if state else None)
+        await (_print_json if options.wants_json() else _print_csv)(records)
+
+
+async def _print_csv(records: AsyncIterator[Record]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(Record.__struct_fields__)
+    async for record in records:
+        values = msgspec.to_builtins(record).values()
+        writer.writerow(cell(value) if isinstance(value, str) else value for value in values)
+
+
+async def _print_json(records: AsyncIterator[Record]) -> None:
+    separator = "\n"
+    sys.stdout.write("[")
+    async for record in records:
+        sys.stdout.write(separator + output.as_json(record))
+        separator = ",\n"
+    sys.stdout.write("\n]\n")

@@ -1,0 +1,40 @@
+"""`runs` and `status`: how runs stand."""
+
+import click
+
+from fanfold.jobs import Runs
+from fanfold_cli import connection, options, output
+from fanfold_cli.invocation import command
+from fanfold_cli.summary import print_summary
+from fanfold_cli.waiting import exit_code, wait_for
+
+COUNTS = ("total", "pending", "sent", "failed", "skipped", "unknown", "cancelled")
+
+
+@command()
+@click.option(
+    "--limit", metavar="N", type=click.IntRange(1, 10_000), default=20, help="How many. [20]"
+)
+async def runs(limit: int) -> None:
+    """List the latest runs, newest first."""
+    async with connection.store() as client:
+        found = await Runs(client).recent(limit=limit)
+    headings = ["RUN", "JOB", "STARTED", "STATE", *map(str.upper, COUNTS)]
+    rows = [
+        [run.id, run.job, output.local_time(run.started_at), run.state]
+        + [getattr(run, count) for count in COUNTS]
+        for run in found
+    ]
+    output.result(found, output.table(headings, rows) if rows else ["There are no runs yet."])
+
+
+@command()
+@click.argument("run", type=options.text)
+@options.wait
+async def status(run: str, wait: bool) -> int:
+    """Show how a run stands."""
+    async with connection.store() as client:
+        runs = Runs(client)
+        summary = await (wait_for(client, run) if wait else runs.summary(run))
+        await print_summary(runs, summary)
+    return exit_code(summary) if wait else 0

@@ -1,0 +1,86 @@
+"""What the demo sets up around its run, and removes afterwards."""
+
+import asyncio
+import os
+import secrets
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import aio_pika
+import aiohttp
+import asyncpg
+import msgspec
+
+from fanfold import Client, Settings
+from fanfold.jobs import read_job
+from fanfold_cli import connection, tether
+from fanfold_cli.demo.comparison import Accepted
+from fanfold_cli.demo.stand_ins import TOKEN_VARIABLE
+from fanfold_cli.replica import SERVICES
+from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.job import Job
+from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
+
+REMOVAL_SECONDS = 10
+
+
+@asynccontextmanager
+async def scratch_store() -> AsyncIterator[Client]:
+    """A namespace of the demo's own: on the servers that the URLs name, or in a temporary home."""
+    with TemporaryDirectory(prefix="fanfold-demo-") as home:
+        os.environ.update(FANFOLD_HOME=home, FANFOLD_NAMESPACE=f"demo_{secrets.token_hex(4)}")
+        async with connection.migrated_store() as client:
+            try:
+                yield client
+            finally:
+                if connection.servers_are_named():
+                    await _remove_namespace(Settings.from_env())
+
+
+@asynccontextmanager
+async def stand_ins(records: int) -> AsyncIterator[str]:
+    """The stand-ins' `host:port`."""
+    os.environ[TOKEN_VARIABLE] = secrets.token_hex(16)
+    module = "fanfold_cli.demo.stand_ins"
+    with tether.spawn(module, str(records), stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        try:
+            if not (address := await asyncio.to_thread(process.stdout.readline)):
+                raise FanfoldError("The demo's stand-in systems did not start.")
+            yield address.decode().strip()
+        finally:
+            process.kill()
+
+
+def job_for(address: str) -> Job:
+    text = files("fanfold_cli.demo").joinpath("job.toml").read_text()
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "demo.toml")
+        path.write_text(text.replace("STAND_IN", address))
+        return read_job(path)
+
+
+async def accepted_at(address: str) -> list[Accepted]:
+    async with aiohttp.request("GET", f"http://{address}/post/messages") as reply:
+        return msgspec.json.decode(await reply.read(), type=list[Accepted])
+
+
+async def _remove_namespace(settings: Settings) -> None:
+    # A server that cannot be reached has been reported already, by whatever ended the demo.
+    namespace = settings.namespace
+    with suppress(OSError, asyncpg.PostgresError, aio_pika.AMQPException):
+        async with asyncio.timeout(REMOVAL_SECONDS):
+            database = await asyncpg.connect(settings.database_url.replace("+asyncpg:", ":", 1))
+            await database.execute(f'DROP SCHEMA "{namespace}" CASCADE')
+            await database.close()
+            async with await aio_pika.connect(settings.broker_url) as broker:
+                channel = await broker.channel()
+                for service in SERVICES:
+                    await channel.queue_delete(start_queue(namespace, service))
+                    await channel.queue_delete(reply_queue(namespace, service))
+                await channel.queue_delete(dead_letter_queue(namespace))
+                await channel.exchange_delete(namespace)

@@ -1,0 +1,98 @@
+"""The demo's order system, CMS and delivery system, in one process that prints its address."""
+
+import os
+import socket
+import sys
+
+import msgspec
+import uvloop
+from aiohttp import web
+
+from fanfold_cli import tether
+from fanfold_cli.demo.comparison import Accepted
+
+TOKEN_VARIABLE = "FANFOLD_SECRET_DEMO_TOKEN"
+ORDERS = 4
+PAGE_SIZE = 1000
+BUSY_EVERY = 500
+SEGMENTS = ("new", "regular", "loyal")
+
+
+class Message(msgspec.Struct):
+    order: str
+    customer: str
+    to: str
+    text: str
+
+
+class StandIns:
+    def __init__(self, records: int, token: str) -> None:
+        self._customers = {
+            f"order-{n}": range(n, records + 1, ORDERS) for n in range(1, ORDERS + 1)
+        }
+        self._authorization = f"Bearer {token}"
+        self._by_key: dict[str, Accepted] = {}
+        self._calls = 0
+
+    def application(self) -> web.Application:
+        application = web.Application()
+        application.router.add_get("/shop/orders", self.orders)
+        application.router.add_get("/shop/orders/{order}/customers", self.customers)
+        application.router.add_get("/cms/offers/{segment}", self.offer)
+        application.router.add_post("/post/messages", self.deliver)
+        application.router.add_get("/post/messages", self.accepted)
+        return application
+
+    async def orders(self, request: web.Request) -> web.Response:
+        return _json({"data": [{"id": order} for order, some in self._customers.items() if some]})
+
+    async def customers(self, request: web.Request) -> web.Response:
+        numbers = self._customers[request.match_info["order"]]
+        start = int(request.query.get("cursor", 0))
+        end = start + PAGE_SIZE
+        page = [
+            {
+                "id": f"customer-{n}",
+                "name": f"Customer {n}",
+                "email": f"customer-{n}@example.com",
+                "segment": SEGMENTS[n % len(SEGMENTS)],
+            }
+            for n in numbers[start:end]
+        ]
+        return _json({"data": page, "meta": {"cursor": str(end) if end < len(numbers) else None}})
+
+    async def offer(self, request: web.Request) -> web.Response:
+        return _json({"offer": f"10% off for {request.match_info['segment']} customers."})
+
+    async def deliver(self, request: web.Request) -> web.Response:
+        if request.headers.get("Authorization") != self._authorization:
+            raise web.HTTPUnauthorized
+        message = msgspec.json.decode(await request.read(), type=Message)
+        self._calls += 1
+        if self._calls % BUSY_EVERY == 0:
+            raise web.HTTPServiceUnavailable
+        fresh = Accepted(message.order, message.customer, f"message-{len(self._by_key) + 1}")
+        accepted = self._by_key.setdefault(request.headers["Idempotency-Key"], fresh)
+        return _json({"status": "queued", "id": accepted.id})
+
+    async def accepted(self, request: web.Request) -> web.Response:
+        return _json(list(self._by_key.values()))
+
+
+def _json(document: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(document), content_type="application/json")
+
+
+if __name__ == "__main__":
+    tether.follow_parent()
+    listener = socket.create_server(("127.0.0.1", 0))
+    print("{}:{}".format(*listener.getsockname()), flush=True)
+    web.run_app(
+        StandIns(int(sys.argv[1]), os.environ[TOKEN_VARIABLE]).application(),
+        sock=listener,
+        backlog=1024,
+        access_log=None,
+        print=None,
+        shutdown_timeout=1,
+        loop=uvloop.new_event_loop(),
+    )

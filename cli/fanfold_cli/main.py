@@ -1,0 +1,61 @@
+"""The `fanfold` command: its table of subcommands, and how it reports errors."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from fanfold_cli import options
+from fanfold_cli.text import ERROR_PREFIX, one_line
+from fanfold_contracts.errors import FanfoldError, UsageError
+
+# A subcommand is the attribute of that name in `fanfold_cli.commands.<module>`. Its line of help
+# stands here, so that `--help` imports none of them.
+COMMANDS = {
+    "demo": ("demo", "Send a whole run to built-in stand-in systems."),
+    "run": ("local", "Run a job file once, with the services as local processes."),
+    "up": ("local", "Keep the servers and the three services up until Ctrl-C."),
+    "migrate": ("deployment", "Create or upgrade the store's schema."),
+    "serve": ("deployment", "Run one replica of a service."),
+    "owners": ("deployment", "List the replicas that the store knows."),
+    "apply": ("jobs", "Check a job file and store it."),
+    "start": ("jobs", "Start a run of a stored job."),
+    "runs": ("runs", "List the latest runs."),
+    "status": ("runs", "Show how a run stands."),
+    "report": ("report", "Print a run's ledger as CSV."),
+}
+
+
+class Subcommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _ = COMMANDS[cmd_name]
+        command: click.Command = getattr(import_module(f"fanfold_cli.commands.{module}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+
+@click.group(cls=Subcommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fanfold", message="fanfold %(version)s")
+@options.common
+def fanfold() -> None:
+    """Durable bulk sending on RabbitMQ and PostgreSQL.
+
+    FANFOLD_DATABASE_URL and FANFOLD_BROKER_URL name the servers. With neither set, Fanfold uses
+    private ones on this machine.
+    """
+
+
+def main() -> None:
+    try:
+        fanfold(prog_name="fanfold")
+    except (FanfoldError, OSError) as problem:
+        click.echo(ERROR_PREFIX + one_line(str(problem) or repr(problem)), err=True)
+        sys.exit(2 if isinstance(problem, UsageError) else 1)

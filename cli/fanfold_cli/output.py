@@ -1,0 +1,72 @@
+"""Results go to stdout; notes, progress and logs go to stderr."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+import msgspec
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+
+from fanfold_cli.options import wants_json
+from fanfold_cli.text import one_line, visible
+
+stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def note(text: str) -> None:
+    # Through the console, which keeps a progress bar below the line.
+    stderr.print(visible(text), soft_wrap=True)
+
+
+def result(document: object, lines: Iterable[str]) -> None:
+    """Print a command's result: the document with `--json`, otherwise the lines."""
+    if wants_json():
+        click.echo(as_json(document))
+    else:
+        for line in lines:
+            click.echo(one_line(line))
+
+
+def as_json(document: object) -> str:
+    # The standard library escapes all that is not ASCII, and so every control character.
+    return json.dumps(msgspec.to_builtins(document))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> list[str]:
+    """Aligned columns, never wrapped or cut, so that an id can be copied whole."""
+    cells = [
+        [f"{value:,}" if isinstance(value, int) else one_line(value) for value in row]
+        for row in (headings, *rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            note(self.format(record))
+        except Exception:
+            self.handleError(record)
+
+
+def send_logs_to_stderr(label: str = "", level: str = "WARNING") -> None:
+    """A service gives its name as the label, and its lines then carry the time and level too."""
+    layout = f"%(asctime)s %(levelname)s {label}: %(message)s" if label else "%(message)s"
+    # A service has no bar to keep in place, and must go on working if its stderr is closed.
+    handler = logging.StreamHandler() if label else _Notes()
+    handler.setFormatter(_Harmless(layout))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("fanfold").setLevel(level)
+
+
+class _Harmless(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return visible(super().format(record))

@@ -1,0 +1,70 @@
+"""The three services as local processes, kept up for the length of a block."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from fanfold import Client
+from fanfold_cli.output import note
+from fanfold_cli.replica import SERVICES, Replica
+from fanfold_contracts.errors import FanfoldError, Unavailable
+
+START_SECONDS = 120
+# A service that ends this many times in a row, each time this soon, is not going to stay up.
+SHORT_LIVES, SHORT_SECONDS = 5, 30
+
+
+@asynccontextmanager
+async def services(client: Client, log_level: str = "warning") -> AsyncIterator[None]:
+    """Enter once all three are live. The block is broken off if one cannot be kept up."""
+    replicas: dict[str, Replica] = {}
+    try:
+        for service in SERVICES:
+            replicas[service] = Replica(service, log_level)
+        await _until_live(client, list(replicas.values()))
+        try:
+            async with asyncio.TaskGroup() as group:
+                watches = [group.create_task(_keep_up(replicas, s, log_level)) for s in SERVICES]
+                yield
+                for watch in watches:
+                    watch.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+    finally:
+        await asyncio.gather(*(replica.stop() for replica in replicas.values()))
+
+
+async def _until_live(client: Client, waiting: list[Replica]) -> None:
+    while waiting:
+        await asyncio.sleep(0.1)
+        with suppress(Unavailable):
+            live = {
+                (owner.service, owner.pid)
+                for owner in await client.owners()
+                if owner.alive and owner.broker != "disconnected"
+            }
+            waiting = [each for each in waiting if (each.service, each.pid) not in live]
+        for replica in waiting:
+            if replica.ended:
+                raise FanfoldError(
+                    f"The {replica.service} service could not start: {replica.last_words}"
+                )
+            if replica.age > START_SECONDS:
+                raise FanfoldError(
+                    f"The {replica.service} service was not ready after {START_SECONDS} seconds."
+                )
+
+
+async def _keep_up(replicas: dict[str, Replica], service: str, log_level: str) -> None:
+    short_lives = 0
+    while True:
+        await asyncio.sleep(0.2)
+        replica = replicas[service]
+        if not replica.ended:
+            continue
+        short_lives = short_lives + 1 if replica.age < SHORT_SECONDS else 0
+        if short_lives == SHORT_LIVES:
+            raise FanfoldError(f"The {service} service does not stay up: {replica.last_words}")
+        note(f"The {service} service ended, and is being started again. {replica.last_words}")
+        await replica.stop()
+        replicas[service] = Replica(service, log_level)
