@@ -7,3 +7,7 @@ class FanfoldError(Exception):
 
 class UsageError(FanfoldError):
     """A setting, an argument or a job file is wrong."""
+
+
+class Unavailable(FanfoldError):
+    """A server cannot be reached just now."""

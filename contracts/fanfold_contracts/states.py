@@ -34,3 +34,18 @@ class RunState(StrEnum):
     @property
     def ended(self) -> bool:
         return self not in (RunState.RUNNING, RunState.WAITING, RunState.PAUSED)
+
+
+class InstanceState(StrEnum):
+    """An instance's states before it ends in an `Outcome`."""
+
+    RUNNING = "running"
+    WAITING = "waiting"
+
+
+class FanOutState(StrEnum):
+    LOADING = "loading"
+    LOADED = "loaded"
+    RELEASING = "releasing"
+    SETTLING = "settling"
+    FINISHED = "finished"

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from fanfold_contracts.states import Outcome
+
 
 class Failed(Exception):
     """It definitely did not work, and trying again would not help."""
@@ -21,3 +23,18 @@ class TryAgain(Exception):
     def __init__(self, reason: str, *, after: timedelta | None = None) -> None:
         super().__init__(reason)
         self.after = after
+
+
+_RAISED: dict[Outcome, type[Exception]] = {
+    Outcome.FAILED: Failed,
+    Outcome.SKIPPED: Skipped,
+    Outcome.UNKNOWN: OutcomeUnknown,
+}
+
+
+def outcome_of(error: BaseException) -> Outcome | None:
+    return next((outcome for outcome, kind in _RAISED.items() if isinstance(error, kind)), None)
+
+
+def error_for(outcome: str, reason: str) -> Exception:
+    return _RAISED.get(Outcome(outcome), Failed)(reason)

@@ -1,0 +1,1 @@
+"""The PostgreSQL store: tables, migrations and every statement."""

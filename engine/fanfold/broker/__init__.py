@@ -1,0 +1,1 @@
+"""RabbitMQ: the topology, and connections that look after themselves."""

@@ -1,0 +1,77 @@
+"""One AMQP connection that can always be closed, even when the broker has stopped reading."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aio_pika import Connection
+from aiormq.connection import TCPTransportFactory, TLSTransportFactory, TransportFactory
+from aiormq.exceptions import AMQPError, ChannelInvalidStateError
+from pamqp.exceptions import PAMQPException
+from yarl import URL
+
+from fanfold_contracts.errors import Unavailable
+
+CONNECT_SECONDS = 5
+CLOSE_SECONDS = 0.5
+HEARTBEAT_SECONDS = 10
+
+# aiormq raises RuntimeError for a connection that has closed, and EOFError for one cut short.
+FAILURES = (AMQPError, ChannelInvalidStateError, PAMQPException, OSError, RuntimeError, EOFError)
+
+
+class _Abortable(TransportFactory):
+    writer: asyncio.StreamWriter | None = None
+
+    async def create(
+        self, url: URL, **kwargs: Any
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        factory = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
+        reader, self.writer = await factory.create(url, **kwargs)
+        return reader, self.writer
+
+
+@asynccontextmanager
+async def connected(url: str, name: str) -> AsyncIterator[Connection]:
+    """Any failure of the connection, on the way in or inside the block, raises `Unavailable`."""
+    given = URL(url)
+    connection = Connection(
+        given.with_query({"heartbeat": str(HEARTBEAT_SECONDS), "name": name, **given.query})
+    )
+    socket = connection.kwargs["transport_factory"] = _Abortable()
+    try:
+        await connection.connect(timeout=CONNECT_SECONDS)
+        yield connection
+    except (*FAILURES, asyncio.CancelledError) as failure:
+        if was_cancelled(failure):
+            raise
+        words = str(failure.args[-1] if failure.args else "no answer").rstrip(".")
+        place = f"{given.host}:{given.explicit_port or (5671 if given.scheme == 'amqps' else 5672)}"
+        raise Unavailable(f"Cannot use RabbitMQ at {place}: {words}.") from None
+    finally:
+        closing = asyncio.create_task(connection.close())
+        closing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        try:
+            await asyncio.wait([closing], timeout=CLOSE_SECONDS)
+        finally:
+            if socket.writer:
+                socket.writer.transport.abort()
+
+
+def was_cancelled(failure: BaseException) -> bool:
+    """aiormq also ends the calls on a lost connection with CancelledError: that is a failure."""
+    task = asyncio.current_task()
+    return isinstance(failure, asyncio.CancelledError) and bool(task and task.cancelling())
+
+
+async def is_blocked(connection: Connection) -> bool:
+    """Whether the broker has said that an alarm stops it from reading this connection."""
+    if connection.transport is None:
+        return False
+    try:
+        async with asyncio.timeout(0):
+            await connection.transport.ready()
+    except TimeoutError:
+        return True
+    return False

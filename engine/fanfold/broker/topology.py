@@ -1,0 +1,43 @@
+"""The one definition of the exchange and the queues. Declaring it again changes nothing."""
+
+from aio_pika.abc import AbstractChannel, AbstractQueue
+
+from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
+
+# A lost connection counts against every message it held, so this is well above the odd restart.
+DELIVERY_LIMIT = 20
+# Looking at a dead letter is a delivery too, and RabbitMQ 3 has no spelling for "no limit".
+DEAD_LETTER_DELIVERY_LIMIT = 1_000_000_000
+
+
+async def declare_dead_letters(channel: AbstractChannel, namespace: str) -> AbstractQueue:
+    return await channel.declare_queue(
+        dead_letter_queue(namespace),
+        durable=True,
+        arguments={"x-queue-type": "quorum", "x-delivery-limit": DEAD_LETTER_DELIVERY_LIMIT},
+    )
+
+
+async def declare(channel: AbstractChannel, namespace: str, service: str) -> int:
+    """Declare what a service needs, and return how many starts wait for it."""
+    await declare_dead_letters(channel, namespace)
+    exchange = await channel.declare_exchange(namespace, durable=True)
+    await _declare_queue(channel, namespace, reply_queue(namespace, service))
+    starts = await _declare_queue(channel, namespace, start_queue(namespace, service))
+    await starts.bind(exchange, service)
+    return starts.declaration_result.message_count or 0
+
+
+async def _declare_queue(channel: AbstractChannel, namespace: str, name: str) -> AbstractQueue:
+    return await channel.declare_queue(
+        name,
+        durable=True,
+        arguments={
+            "x-queue-type": "quorum",
+            "x-delivery-limit": DELIVERY_LIMIT,
+            "x-dead-letter-exchange": "",
+            "x-dead-letter-routing-key": dead_letter_queue(namespace),
+            "x-dead-letter-strategy": "at-least-once",
+            "x-overflow": "reject-publish",
+        },
+    )

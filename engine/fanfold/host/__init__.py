@@ -1,0 +1,1 @@
+"""The host: the loops that run a service in one process."""

@@ -1,0 +1,40 @@
+"""Each kind of write that instances share commits for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fanfold.host.group_commit import GroupCommit
+from fanfold_store import checkpoints, claims, fan_outs, leftovers, loading
+from fanfold_store.checkpoints import Checkpoint, Committed
+from fanfold_store.instances import End
+from fanfold_store.loading import NextPage
+from fanfold_store.store import Store
+
+# What a row costs beyond its data, so that many small rows also fill a batch.
+ROW_BYTES = 500
+
+
+class Commits:
+    def __init__(self, store: Store, follow: Callable[[Committed[Any]], None]) -> None:
+        self.store = store
+        self.checkpoint = GroupCommit(store, checkpoints.write, follow, _checkpoint_bytes)
+        self.begin = GroupCommit(store, loading.begin, follow)
+        self.page = GroupCommit(store, loading.add_pages, follow, _page_bytes)
+        self.claim = GroupCommit(store, claims.take, follow)
+        self.open = GroupCommit(store, fan_outs.open_all, follow, lambda it: len(it.shared or b""))
+        self.settle = GroupCommit(
+            store, fan_outs.settle, follow, lambda reply: len(reply.positions) * ROW_BYTES
+        )
+        self.leftovers = GroupCommit(store, leftovers.settle, follow)
+
+    def every(self) -> list[GroupCommit[Any, Any]]:
+        return [each for each in vars(self).values() if isinstance(each, GroupCommit)]
+
+
+def _checkpoint_bytes(checkpoint: Checkpoint) -> int:
+    result = checkpoint.leave.result if isinstance(checkpoint.leave, End) else None
+    return len(result or b"") + sum(len(entry.value) for entry in checkpoint.entries.values())
+
+
+def _page_bytes(asked: NextPage) -> int:
+    return sum(len(row.data) + ROW_BYTES for row in asked.page.rows)

@@ -1,0 +1,110 @@
+"""Sharing commits: flush at once when idle, and gather the next batch while one is in flight."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, TypeVar, cast
+
+from fanfold_contracts.limits import MIB
+from fanfold_contracts.reasons import describe
+from fanfold_store.checkpoints import Committed
+from fanfold_store.store import Refused, Store
+from fanfold_store.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
+
+MOST_REQUESTS = 1000
+MOST_BYTES = 8 * MIB
+
+
+class Ticket(Generic[Request, Answer]):
+    """A request's place in a batch. Until it is `taken`, the request may still be added to."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.taken = False
+        self.done = False
+        self.answer: Answer | None = None
+        self.refusal: Refused | None = None
+        self._followers: list[Callable[[], object]] = []
+
+    def then(self, follow: Callable[[], object]) -> None:
+        if self.done:
+            follow()
+        else:
+            self._followers.append(follow)
+
+    async def wait(self) -> None:
+        if not self.done:
+            waiter = asyncio.get_running_loop().create_future()
+            self.then(lambda: None if waiter.done() else waiter.set_result(None))
+            await waiter
+
+    def close(self, answer: Answer | None, refusal: Refused | None = None) -> None:
+        self.done, self.answer, self.refusal = True, answer, refusal
+        while self._followers:
+            self._followers.pop(0)()
+
+
+class GroupCommit(Generic[Request, Answer]):
+    def __init__(
+        self,
+        store: Store,
+        write: Callable[[Transaction, Sequence[Request]], Awaitable[Committed[Answer]]],
+        follow: Callable[[Committed[Any]], None],
+        weigh: Callable[[Request], int] = lambda _: 0,
+    ) -> None:
+        self._store = store
+        self._write = write
+        self._follow = follow
+        self._weigh = weigh
+        self._waiting: deque[Ticket[Request, Answer]] = deque()
+        self._wanted = asyncio.Event()
+
+    def submit(self, request: Request) -> Ticket[Request, Answer]:
+        ticket: Ticket[Request, Answer] = Ticket(request)
+        self._waiting.append(ticket)
+        self._wanted.set()
+        return ticket
+
+    async def __call__(self, request: Request) -> Answer:
+        ticket = self.submit(request)
+        await ticket.wait()
+        if ticket.refusal:
+            raise ticket.refusal
+        return cast(Answer, ticket.answer)
+
+    async def run(self) -> None:
+        while True:
+            await self._wanted.wait()
+            batch: list[Ticket[Request, Answer]] = []
+            weight = 0
+            while self._waiting and len(batch) < MOST_REQUESTS and weight < MOST_BYTES:
+                batch.append(ticket := self._waiting.popleft())
+                ticket.taken = True
+                weight += self._weigh(ticket.request)
+            if not self._waiting:
+                self._wanted.clear()
+            await self._commit(batch)
+
+    async def _commit(self, batch: Sequence[Ticket[Request, Answer]]) -> None:
+        """An outage is waited out. Any other failure is narrowed down to the request at fault."""
+        try:
+            committed = await self._store.persist(self._write, [each.request for each in batch])
+        except Exception as error:
+            if len(batch) > 1:
+                await self._commit(batch[: len(batch) // 2])
+                await self._commit(batch[len(batch) // 2 :])
+            elif isinstance(error, Refused):
+                batch[0].close(None, error)
+            else:
+                log.exception("A write failed.")
+                batch[0].close(None, Refused(f"It could not be stored: {describe(error)}"))
+        else:
+            self._follow(committed)
+            for ticket, answer in zip(batch, committed.answers, strict=True):
+                ticket.close(answer)

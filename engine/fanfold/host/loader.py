@@ -1,0 +1,173 @@
+"""Which instances this replica runs: never more than prefetch times the pack size."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from time import monotonic
+
+from fanfold.broker.delivery import Delivery
+from fanfold.host.loops import Loop
+from fanfold.workflows.execution import Execution, Surroundings
+from fanfold_store import locks
+from fanfold_store.locks import Loaded, Start
+from fanfold_store.transaction import Transaction
+
+POLL_SECONDS = 0.5
+SWEEP_SECONDS = 5
+# No start message is held for much longer than this, whether it waits for room or for a
+# straggler. That keeps clear of the broker's consumer timeout, and lets a parent trust an empty
+# queue.
+HOLD_SECONDS = 3
+# An instance recovered this often may be what kills its process.
+RECOVERIES_OF_A_SUSPECT = 2
+
+
+class Pack:
+    """A start message, acked when all its instances have left the process."""
+
+    def __init__(self, start: Start, delivery: Delivery) -> None:
+        self.start = start
+        self.delivery = delivery
+        self._loaded = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def hold_for(self, instances: int) -> None:
+        self._loaded = instances
+        if instances:
+            self._timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self.delivery.ack)
+        else:
+            self.delivery.ack()
+
+    def one_left(self) -> None:
+        self._loaded -= 1
+        if not self._loaded and self._timer:
+            self._timer.cancel()
+            self.delivery.ack()
+
+
+class Loader:
+    def __init__(
+        self, around: Surroundings, prefetch: int, refuse: Callable[[Delivery, str], None]
+    ) -> None:
+        self._around = around
+        self._app = around.app
+        self._store = around.commits.store
+        self._capacity = prefetch * self._app.pack
+        self._refuse = refuse
+        self._packs: deque[Pack] = deque()
+        self._look_at = self._sweep_at = 0.0
+        self._clearing_for_suspect = False
+        self._suspect: Execution | None = None
+        self.executions: dict[Execution, asyncio.Task[None]] = {}
+        self.loop = Loop(self._load, POLL_SECONDS)
+
+    def offer(self, start: Start, delivery: Delivery) -> None:
+        self._packs.append(Pack(start, delivery))
+        self.loop.nudge()
+
+    def look_for_due(self) -> None:
+        self._look_at = 0.0
+        self.loop.nudge()
+
+    def drop_all(self) -> None:
+        for execution in self.executions:
+            execution.abort()
+
+    @property
+    def _room(self) -> int:
+        return 0 if self._suspect else self._capacity - len(self.executions)
+
+    async def _load(self) -> None:
+        owner_id = await self._around.lease.held()
+        if monotonic() >= self._sweep_at:
+            await self._sweep(owner_id)
+        # Should a claim fail, it may have committed all the same, and the sweep must follow.
+        sweep_at, self._sweep_at = self._sweep_at, 0.0
+        self._packs = deque(pack for pack in self._packs if not pack.delivery.withdrawn)
+        if monotonic() >= self._look_at and self._room >= self._app.pack:
+            await self._load_due(owner_id)
+        room = 0 if self._clearing_for_suspect else self._room
+        fitting = []
+        for pack in self._packs:
+            if (room := room - len(pack.start.positions)) < 0:
+                break
+            fitting.append(pack)
+        await self._claim(fitting, owner_id)
+        held_since = monotonic() - HOLD_SECONDS
+        if stale := list(takewhile(lambda pack: pack.delivery.arrived < held_since, self._packs)):
+            await self._claim(stale, None)
+            self.look_for_due()
+        self._sweep_at = sweep_at
+
+    async def _load_due(self, owner_id: str) -> None:
+        room = self._room
+
+        async def take(tx: Transaction) -> tuple[list[Loaded], bool]:
+            due = await locks.due(tx, self._app.name, list(self._app.workflows), room)
+            ids = [each for each, _ in takewhile(lambda it: it[1] < RECOVERIES_OF_A_SUSPECT, due)]
+            suspect_is_next = len(ids) < len(due)
+            if suspect_is_next and not ids and not self.executions:
+                ids = [due[0][0]]
+            return await locks.take(tx, ids, owner_id), suspect_is_next
+
+        self._look_at = monotonic() + POLL_SECONDS * 0.8
+        loaded, self._clearing_for_suspect = await self._store.run(take)
+        if len(loaded) == room:
+            self._look_at = 0.0
+        for instance in loaded:
+            self._run(instance, owner_id, None)
+
+    async def _claim(self, packs: Sequence[Pack], owner_id: str | None) -> None:
+        """Claim the packs at the head of the line; with no owner, for whoever has room first."""
+        if not packs:
+            return
+        starts = [pack.start for pack in packs]
+        claimed = await self._store.run(locks.claim, self._app.name, starts, owner_id)
+        pack_of = {
+            (pack.start.fan_out_id, at): pack for pack in packs for at in pack.start.positions
+        }
+        counts: Counter[Pack] = Counter()
+        for instance in claimed.loaded:
+            pack = pack_of[str(instance.fan_out_id), instance.position or 0]
+            counts[pack] += self._run(instance, owner_id, pack)
+        for pack in packs:
+            self._packs.popleft()
+            if pack.start in claimed.strangers:
+                self._refuse(pack.delivery, "Its correlation_id names no call of this workflow.")
+            else:
+                pack.hold_for(counts[pack])
+
+    def _run(self, instance: Loaded, owner_id: str | None, pack: Pack | None) -> bool:
+        if owner_id != self._around.lease.owner_id:
+            return False
+        execution = Execution(instance, self._around)
+        if instance.recoveries >= RECOVERIES_OF_A_SUSPECT:
+            self._suspect = execution
+
+        def left(_: object) -> None:
+            del self.executions[execution]
+            if pack:
+                pack.one_left()
+            if self._suspect is execution:
+                self._suspect = None
+            if self._clearing_for_suspect and not self.executions:
+                self.look_for_due()
+            elif (self._packs or not self._look_at) and self._room >= self._app.pack:
+                self.loop.nudge()
+
+        self.executions[execution] = task = execution.start()
+        task.add_done_callback(left)
+        return True
+
+    async def _sweep(self, owner_id: str) -> None:
+        """Make the rows that this owner has locked and the instances that it runs the same."""
+        held = await self._store.run(locks.held_by, owner_id)
+        running = {execution.fence for execution in self.executions}
+        for execution in self.executions:
+            if execution.fence not in held:
+                execution.abort()
+        if held - running:
+            await self._store.run(locks.free_idle, owner_id, [fence.id for fence in running])
+            self._look_at = 0.0
+        self._sweep_at = monotonic() + SWEEP_SECONDS

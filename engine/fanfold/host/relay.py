@@ -1,0 +1,75 @@
+"""The outbox's way to the broker."""
+
+import logging
+from collections.abc import Iterable
+
+from fanfold.broker.publisher import Published, Publisher, properties_of
+from fanfold.host.loops import Tasks
+from fanfold_contracts.messages import ANSWER, Outgoing
+from fanfold_store import outbox
+from fanfold_store.store import Store
+
+log = logging.getLogger(__name__)
+
+MOST_UNCONFIRMED = 2000
+# About a minute, for a caller that is reconnecting to declare its reply queue again.
+ATTEMPTS_FOR_A_REPLY = 8
+
+
+class Relay:
+    def __init__(self, store: Store, publisher: Publisher) -> None:
+        self._store = store
+        self._publisher = publisher
+        self._on_their_way: set[str] = set()
+        self._done: list[str] = []
+        self.tasks = Tasks()
+
+    def send(self, messages: Iterable[Outgoing]) -> None:
+        """Publish committed messages. One that does not go now stays in the outbox."""
+        for message in messages:
+            if not self._publisher.ready or len(self.tasks) >= MOST_UNCONFIRMED:
+                return
+            if message.id not in self._on_their_way:
+                self._on_their_way.add(message.id)
+                self.tasks.spawn(self._publish(message))
+
+    async def send_overdue(self) -> None:
+        """Publish what a process that committed it could not."""
+        while self._publisher.ready and len(self.tasks) < MOST_UNCONFIRMED // 2:
+            await self.forget_confirmed()
+            messages = await self._store.run(outbox.take_due, MOST_UNCONFIRMED // 4)
+            if not messages:
+                return
+            self.send(messages)
+
+    async def forget_confirmed(self) -> None:
+        if done := self._done[:]:
+            await self._store.run(outbox.remove, done)
+            removed = set(done)
+            self._done = [each for each in self._done if each not in removed]
+            self._on_their_way -= removed
+
+    async def _publish(self, message: Outgoing) -> None:
+        done = False
+        try:
+            published = await self._publisher.publish(message)
+            done = published is Published.CONFIRMED or (
+                published is Published.UNROUTABLE and await self._give_up(message)
+            )
+        finally:
+            if done:
+                self._done.append(message.id)
+            else:
+                self._on_their_way.discard(message.id)
+
+    async def _give_up(self, message: Outgoing) -> bool:
+        if message.queue is None or message.attempts < ATTEMPTS_FOR_A_REPLY:
+            return False
+        # A parent's heartbeat finds the outcome without the reply. An outside caller cannot.
+        if message.type != ANSWER:
+            return True
+        reason = f"The caller's reply queue {message.queue!r} is gone, or takes no more."
+        log.warning("An answer goes to the dead letters. %s", reason)
+        return await self._publisher.dead_letter(
+            message.queue, message.body, properties_of(message), reason
+        )

@@ -1,0 +1,150 @@
+"""One replica of a service: its parts, wired together, started and drained."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from fanfold.broker.consumer import Consumer
+from fanfold.broker.delivery import Delivery
+from fanfold.broker.publisher import Publisher
+from fanfold.client import Client
+from fanfold.host.commits import Commits
+from fanfold.host.heartbeat import Heartbeat
+from fanfold.host.intake import Intake
+from fanfold.host.lease import Lease
+from fanfold.host.loader import Loader
+from fanfold.host.loops import Loop, Tasks
+from fanfold.host.relay import Relay
+from fanfold.settings import Settings
+from fanfold.workflows.app import App
+from fanfold.workflows.execution import Surroundings
+from fanfold_contracts.errors import FanfoldError
+from fanfold_store import locks
+from fanfold_store.checkpoints import Committed
+from fanfold_store.owners import Process
+from fanfold_store.store import Store
+
+log = logging.getLogger(__name__)
+
+# What is left of 25 seconds when the steps after it have taken their longest.
+DRAIN_SECONDS = 19
+
+
+class Replica:
+    def __init__(
+        self,
+        app: App,
+        settings: Settings,
+        client: Client,
+        lease_store: Store,
+        resources: Mapping[type[Any], object],
+    ) -> None:
+        url, namespace, store = str(settings.broker_url), settings.namespace, client._store
+        prefetch = settings.prefetch or app.prefetch
+        self._app = app
+        self._settings = settings
+        self._commits = Commits(store, self._follow)
+        self._lease = Lease(lease_store, settings.lease)
+        self._publisher = Publisher(url, namespace, app.name)
+        self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
+        self._relay = Relay(store, self._publisher)
+        around = Surroundings(app, self._commits, self._lease, resources)
+        self._loader = Loader(around, prefetch, self._refuse)
+        self._intake = Intake(
+            app, client, self._commits, self._publisher, self._relay, self._loader.offer
+        )
+        self._heartbeat = Heartbeat(
+            app.name, settings.heartbeat, self._commits, self._consumer, self._relay
+        )
+        self._taking_work = Tasks()
+        self._upkeep = Tasks()
+        self._draining = False
+
+    def condition(self) -> dict[str, str]:
+        return {
+            "store": "connected" if self._lease.renewing else "disconnected",
+            "broker": self._broker_state(),
+            "work": "draining" if self._draining else "taking",
+        }
+
+    def start(self, http: str) -> None:
+        process = Process(self._app.name, socket.gethostname(), os.getpid(), http)
+
+        async def renew() -> None:
+            await self._lease.renew(process, self._broker_state(), self._loader.drop_all)
+
+        for commit in self._commits.every():
+            self._upkeep.spawn(commit.run())
+        self._keep(self._upkeep, renew, self._lease.interval)
+        self._keep(self._upkeep, self._publisher.stay_connected, 1)
+        self._keep(self._upkeep, self._consumer.consume, 1)
+        self._keep(self._upkeep, self._relay.forget_confirmed, 0.5)
+        self._keep(self._taking_work, self._relay.send_overdue, 1)
+        self._keep(self._taking_work, self._recover, self._lease.interval)
+        beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
+        self._keep(self._taking_work, self._heartbeat.beat, beat_seconds)
+        self._taking_work.spawn(self._loader.loop.run())
+
+    async def drain(self) -> None:
+        """Let open calls finish, hand everything else back, and give up the lease."""
+        self._draining = True
+        await self._taking_work.cancel()
+        for execution in self._loader.executions:
+            execution.leave_soon()
+        self._upkeep.spawn(self._consumer.stop())
+        if not await self._executions_left(DRAIN_SECONDS):
+            log.warning("%d instances did not pause in time.", len(self._loader.executions))
+            for execution in self._loader.executions:
+                execution.unload(execution.now())
+            await self._executions_left(1)
+        await asyncio.gather(self._intake.tasks.finish(0.5), self._relay.tasks.finish(0.5))
+        await _briefly(self._relay.forget_confirmed(), 0.5)
+        for task in self._loader.executions.values():
+            task.cancel()
+        self._loader.drop_all()
+        await asyncio.gather(
+            self._upkeep.cancel(0.75), self._intake.tasks.cancel(), self._relay.tasks.cancel()
+        )
+        await _briefly(self._lease.release(), 1)
+
+    async def _executions_left(self, seconds: float) -> bool:
+        if tasks := list(self._loader.executions.values()):
+            await asyncio.wait(tasks, timeout=seconds)
+        return all(task.done() for task in tasks)
+
+    def _keep(self, tasks: Tasks, once: Callable[[], Awaitable[object]], seconds: float) -> None:
+        tasks.spawn(Loop(once, seconds).run())
+
+    def _broker_state(self) -> str:
+        if self._publisher.blocked:
+            return "blocked"
+        return (
+            "connected"
+            if self._publisher.connected and self._consumer.connected
+            else "disconnected"
+        )
+
+    def _take(self, delivery: Delivery) -> None:
+        self._intake.take(delivery)
+
+    def _refuse(self, delivery: Delivery, reason: str) -> None:
+        self._intake.refuse(delivery, reason)
+
+    def _follow(self, committed: Committed[Any]) -> None:
+        self._relay.send(committed.messages)
+        if committed.made_due:
+            self._loader.look_for_due()
+
+    async def _recover(self) -> None:
+        if count := await self._commits.store.run(locks.recover):
+            log.warning("%d instances of an owner that is gone will run again.", count)
+            self._loader.look_for_due()
+
+
+async def _briefly(work: Awaitable[None], seconds: float) -> None:
+    with suppress(FanfoldError, TimeoutError):
+        await asyncio.wait_for(work, seconds)

@@ -1,0 +1,85 @@
+"""Running a service as the whole of a process."""
+
+import asyncio
+import logging
+import signal
+from contextlib import AsyncExitStack
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_delay, wait_fixed
+
+from fanfold.broker import topology
+from fanfold.broker.connection import connected
+from fanfold.client import Client
+from fanfold.host.probes import probes
+from fanfold.host.replica import Replica
+from fanfold.settings import Settings
+from fanfold.workflows.app import App
+from fanfold_contracts.errors import Unavailable, UsageError
+from fanfold_store import schema
+from fanfold_store.store import Store
+
+log = logging.getLogger(__name__)
+
+# Long enough for servers that are starting too, and short enough to report a wrong URL.
+START_SECONDS = 20
+_WRONG_LOGIN = ("authentication failed", "ACCESS_REFUSED", "NOT_ALLOWED", "does not exist")
+
+
+async def serve(app: App, settings: Settings) -> None:
+    """Run until TERM or INT, then drain within 25 seconds."""
+    if settings.broker_url is None:
+        raise UsageError("FANFOLD_BROKER_URL is not set.")
+    # They log each failure with a traceback, and the host reports it in a sentence.
+    for library in ("aiormq", "aio_pika", "sqlalchemy.pool"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+    async with AsyncExitStack() as stack:
+        stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+            stack.callback(loop.remove_signal_handler, number)
+
+        store = Store(settings.database_url, settings.namespace, patience=settings.lease)
+        lease_store = Store(
+            settings.database_url, settings.namespace, connections=1, patience=settings.lease
+        )
+        stack.push_async_callback(lambda: asyncio.gather(store.close(), lease_store.close()))
+        await _reach_servers(app, settings, store, stop)
+        client = Client._of_host(settings, store)
+        resources = {
+            kind: await stack.enter_async_context(provide(client))
+            for kind, provide in app.providers.items()
+        }
+        replica = Replica(app, settings, client, lease_store, resources)
+        http = await stack.enter_async_context(probes(settings.http, replica.condition))
+        replica.start(http)
+        stack.push_async_callback(replica.drain)
+        log.info("The %s service is up, with its probes on %s.", app.name, http)
+        await stop.wait()
+        log.info("The %s service is draining.", app.name)
+
+
+async def _reach_servers(app: App, settings: Settings, store: Store, stop: asyncio.Event) -> None:
+    def may_pass(error: BaseException) -> bool:
+        wrong_login = any(words in str(error) for words in _WRONG_LOGIN)
+        return isinstance(error, Unavailable) and not wrong_login and not stop.is_set()
+
+    def say_so(state: RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            log.warning("%s Trying for %d seconds.", state.outcome.exception(), START_SECONDS)
+
+    async for attempt in AsyncRetrying(
+        retry=retry_if_exception(may_pass),
+        stop=stop_after_delay(START_SECONDS),
+        wait=wait_fixed(0.5),
+        before_sleep=say_so,
+        reraise=True,
+    ):
+        with attempt:
+            await store.run(schema.check)
+            async with (
+                connected(str(settings.broker_url), settings.namespace) as connection,
+                asyncio.timeout(START_SECONDS),
+            ):
+                await topology.declare(await connection.channel(), settings.namespace, app.name)

@@ -1,0 +1,7 @@
+"""Jobs and their runs. Only the names listed here are public."""
+
+from fanfold.jobs.catalog import Catalog, Variables
+from fanfold.jobs.reading import check_secrets, read_job
+from fanfold.jobs.runs import Runs
+
+__all__ = ["Catalog", "Runs", "Variables", "check_secrets", "read_job"]

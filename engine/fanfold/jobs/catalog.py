@@ -1,0 +1,60 @@
+"""What the three services know about the run that they work for."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+from msgspec import Raw, json
+
+from fanfold.client import Client
+from fanfold.connectors import exact_json
+from fanfold.connectors.http import Http
+from fanfold.jobs.plan import Plan
+from fanfold_contracts.job import Job
+from fanfold_contracts.signatures import Run
+from fanfold_store import jobs
+
+MOST_PLANS = 200
+
+
+class Catalog:
+    """The versions of jobs that a process has met, each compiled once."""
+
+    def __init__(self, client: Client, http: Http) -> None:
+        self._client = client
+        self._http = http
+        self._plans: dict[tuple[str, int], Plan] = {}
+        self._compiling = asyncio.Lock()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, client: Client) -> AsyncIterator[Self]:
+        async with Http() as http:
+            yield cls(client, http)
+
+    async def plan(self, run: Run) -> Plan:
+        """The job as it was when the run started."""
+        version = (run.job, run.version)
+        if version in self._plans:
+            return self._plans[version]
+        async with self._compiling:
+            if version not in self._plans:
+                definition = await self._client._run(jobs.definition, *version)
+                if len(self._plans) >= MOST_PLANS:
+                    del self._plans[next(iter(self._plans))]
+                self._plans[version] = Plan(json.decode(definition, type=Job), self._http)
+            return self._plans[version]
+
+
+class Variables(dict[str, Any]):
+    """What a job's templates can name: `run`, `params`, and the JSON values added."""
+
+    def __init__(self, run: Run, **values: Raw) -> None:
+        super().__init__(run={"id": run.id, "date": run.date})
+        self.add("params", run.params)
+        for name, value in values.items():
+            self.add(name, value)
+
+    def add(self, name: str, value: Raw) -> None:
+        self[name] = exact_json.loads(value)

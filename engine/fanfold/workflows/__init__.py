@@ -1,0 +1,1 @@
+"""What a workflow is, and how its durable calls are carried out."""

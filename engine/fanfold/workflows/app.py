@@ -1,0 +1,87 @@
+"""A service: its workflows, the messages that start them, and what they need."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from msgspec import json
+
+from fanfold.client import Client
+from fanfold.workflows import values
+from fanfold_contracts.signatures import Signature
+
+T = TypeVar("T")
+Start = TypeVar("Start", bound=Callable[[Client, Any, str], Awaitable[str]])
+
+
+@dataclass(frozen=True)
+class Workflow:
+    signature: Signature[Any]
+    function: Callable[..., Awaitable[Any]]
+    arguments: list[json.Decoder[Any]]
+    """For the input and, if the function takes it, for what a fan-out shares."""
+
+
+@dataclass(frozen=True)
+class Starter:
+    request: type[Any]
+    start: Callable[[Client, Any, str], Awaitable[str]]
+
+
+class App:
+    """`prefetch` is the service's default for `FANFOLD_PREFETCH`."""
+
+    def __init__(self, name: str, *, prefetch: int = 20) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,49}", name) or name == "dead-letters":
+            raise ValueError(f"{name!r} cannot name a service: use small letters, digits, _ and -.")
+        self.name = name
+        self.prefetch = prefetch
+        self.workflows: dict[str, Workflow] = {}
+        self.starters: dict[str, Starter] = {}
+        self.providers: dict[type[Any], Callable[[Client], AbstractAsyncContextManager[Any]]] = {}
+        self.pack = 1
+
+    def workflow(self, function: Callable[..., Awaitable[T]]) -> Signature[T]:
+        """Host `async def name(ctx, input)`. Parents and clients start it by what this returns."""
+        result = get_type_hints(function).get("return", Any)
+        return self.implements(Signature(self.name, function.__name__, result))(function)
+
+    def implements(
+        self, signature: Signature[T]
+    ) -> Callable[[Callable[..., Awaitable[T]]], Signature[T]]:
+        """Host a workflow under a signature that other services know without importing this one."""
+
+        def register(function: Callable[..., Awaitable[T]]) -> Signature[T]:
+            kinds = values.parameter_types(function)[1:]
+            if not inspect.iscoroutinefunction(function) or len(kinds) > 2:
+                raise TypeError(f"{signature.name} must be an async def of (ctx, input, shared).")
+            if signature.service != self.name or signature.name in self.workflows:
+                raise ValueError(f"{signature.name} is another service's, or is hosted already.")
+            decoders = [values.decoder_for(kind) for kind in kinds]
+            self.workflows[signature.name] = Workflow(signature, function, decoders)
+            self.pack = max(self.pack, signature.pack)
+            return signature
+
+        return register
+
+    def starter(self, message_type: str) -> Callable[[Start], Start]:
+        """Let any AMQP client start an instance with a JSON message of this type.
+
+        The function takes a client, the request and the message's id, and returns the id of the
+        instance, whose result goes to the message's `reply_to`. It may be called more than once.
+        """
+
+        def register(function: Start) -> Start:
+            self.starters[message_type] = Starter(values.parameter_types(function)[1], function)
+            return function
+
+        return register
+
+    def provide(
+        self, kind: type[T], provider: Callable[[Client], AbstractAsyncContextManager[T]]
+    ) -> None:
+        """Open one of these in each process, for `ctx.resource(kind)`."""
+        self.providers[kind] = provider

@@ -1,0 +1,101 @@
+"""Paging a source into the store, and taking its send-once claim."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from msgspec import Struct
+
+from fanfold.outcomes import Failed, Skipped
+from fanfold_contracts.ids import derive_id
+from fanfold_contracts.pages import Page
+from fanfold_store import claims
+from fanfold_store.claims import ALREADY_TAKEN, Claim
+from fanfold_store.loading import Beginning, NextPage
+from fanfold_store.store import Refused
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+T = TypeVar("T")
+
+Pages = Callable[[str | None], AsyncIterator[Page]]
+
+
+class Once(Struct, frozen=True):
+    """Take a collection once within `scope`: whole under `key`, or else each item under its own."""
+
+    scope: str
+    key: str | None = None
+
+
+class Collection(Struct, frozen=True):
+    """Items in the store, ready for `fan_out`."""
+
+    id: str
+    total: int
+    duplicates: int
+
+
+def collection_id(execution: Execution, name: str) -> str:
+    return derive_id("fan-out", execution.fence.id, name)
+
+
+async def collect(
+    execution: Execution, name: str, pages: Pages, once: Once | None, got_page: Callable[[], None]
+) -> Collection:
+    """Go on from the last committed page. Raises `Skipped` if another has the claim."""
+    commits, instance = execution.around.commits, execution.instance
+    fan_out_id = collection_id(execution, name)
+    claim = None
+    if once:
+        claim = Claim(instance.fence, derive_id(once.scope), once.key, instance.root_id, fan_out_id)
+    execution.is_parent = True
+    service = execution.around.app.name
+    beginning = Beginning(
+        instance.fence, fan_out_id, instance.root_id, instance.key, service, name, claim
+    )
+    progress = await fenced(execution, commits.begin(beginning))
+    if progress.taken_by:
+        raise Skipped(f"{ALREADY_TAKEN}{progress.taken_by}.")
+
+    if progress.loading:
+        cursor = None if progress.cursor is None else progress.cursor.decode()
+        async with aclosing(cast(Any, pages(cursor))) as remaining:
+            async for page in remaining:
+                asked = NextPage(instance.fence, fan_out_id, progress.pages, page)
+                progress = await fenced(execution, commits.page(asked))
+                got_page()
+                if page.cursor is None:
+                    break
+                await execution.around.lease.held()
+            else:
+                raise Failed("The source ended without a last page.")
+
+    if claim:
+        await _take(execution, claim)
+    return Collection(fan_out_id, progress.total, progress.duplicates)
+
+
+async def _take(execution: Execution, claim: Claim) -> None:
+    commits = execution.around.commits
+    if claim.key is not None:
+        if holder := await fenced(execution, commits.claim(claim)):
+            raise Skipped(f"{ALREADY_TAKEN}{holder}.")
+        return
+    after = 0
+    while after := await fenced(execution, commits.store.persist(claims.take_items, claim, after)):
+        pass
+
+
+async def fenced(execution: Execution, write: Awaitable[T | None]) -> T:
+    """The answer to a write of a parent's, which is None if its fence has fallen."""
+    try:
+        answer = await write
+    except Refused as refusal:
+        raise Failed(str(refusal)) from None
+    if answer is None:
+        execution.fenced_out()
+    return answer

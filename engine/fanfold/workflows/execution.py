@@ -1,0 +1,195 @@
+"""One stay of an instance in a process: from its load until it ends, unloads or is fenced out."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, NoReturn
+
+from fanfold.host.commits import Commits
+from fanfold.host.lease import Lease
+from fanfold.outcomes import Failed, outcome_of
+from fanfold.workflows import values
+from fanfold.workflows.app import App
+from fanfold.workflows.context import Context
+from fanfold.workflows.journal import Journal
+from fanfold_contracts.limits import RECORD_BYTES
+from fanfold_contracts.reasons import describe, storable
+from fanfold_contracts.states import Outcome
+from fanfold_store.instances import End, Unload
+from fanfold_store.leftovers import Leftovers
+from fanfold_store.locks import Loaded
+
+log = logging.getLogger(__name__)
+
+# Twice among others, then three times alone.
+RECOVERIES_OF_A_POISON = 5
+# Time for sibling branches to reach their next call before the instance counts as idle.
+SETTLE_SECONDS = 0.001
+RECHECK_SECONDS = 1
+
+
+class Unloading(BaseException):
+    """Raised by a durable call that is made while its instance unwinds."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    app: App
+    commits: Commits
+    lease: Lease
+    resources: Mapping[type[Any], object]
+
+
+class Execution:
+    def __init__(self, instance: Loaded, around: Surroundings) -> None:
+        self.instance = instance
+        self.fence = instance.fence
+        self.around = around
+        self.journal = Journal(instance, around.commits.checkpoint, self.abort)
+        self.is_parent = instance.is_parent
+        self._clock_offset = instance.now - monotonic()
+        self._names: set[str] = set()
+        self._open_calls = 0
+        self._open_attempts = 0
+        self._parked: dict[object, float | None] = {}
+        self._leaving = False
+        self._closed = False
+        self._unload: Unload | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> asyncio.Task[None]:
+        self._task = asyncio.create_task(self._run())
+        return self._task
+
+    def now(self) -> float:
+        """The database's time."""
+        return monotonic() + self._clock_offset
+
+    def begin_call(self, name: str) -> None:
+        self.check_open()
+        if name in self._names:
+            raise Failed(f"The name {name!r} is used by two durable calls.")
+        if not (0 < len(name) <= 500 and name.isprintable()):
+            raise Failed(f"A durable call needs a printable name of 1 to 500 characters: {name!r}.")
+        self._names.add(name)
+        self._open_calls += 1
+
+    def end_call(self) -> None:
+        self._open_calls -= 1
+        self._consider_unloading()
+
+    async def begin_attempt(self) -> None:
+        """From here to `end_attempt`, a drain waits for the instance."""
+        self.check_open()
+        while self._leaving:
+            await self.park(None)
+        self._open_attempts += 1
+
+    def end_attempt(self) -> None:
+        self._open_attempts -= 1
+        self._consider_unloading()
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise Unloading
+
+    async def park(self, until: float | None) -> None:
+        """Wait as a row, if every branch can. If not, come back soon to look again."""
+        self.check_open()
+        self._parked[token := object()] = until
+        self._consider_unloading()
+        try:
+            await asyncio.sleep(RECHECK_SECONDS if until is None else max(until - self.now(), 0))
+        finally:
+            del self._parked[token]
+
+    def leave_soon(self) -> None:
+        self._leaving = True
+        self._consider_unloading()
+
+    def unload(self, wake_at: float | None) -> None:
+        if not self._closed:
+            self._unload = Unload(self.fence.id, wake_at)
+            self.abort()
+
+    def abort(self) -> None:
+        if not self._closed and self._task:
+            self._closed = True
+            self._task.cancel()
+
+    def fenced_out(self) -> NoReturn:
+        self.abort()
+        raise Unloading
+
+    async def settle_leftovers(self, fan_out_id: str | None, outcome: Outcome, reason: str) -> None:
+        left = Leftovers(self.fence.id, self.fence.epoch, fan_out_id, outcome, storable(reason))
+        while more := await self.around.commits.leftovers(left):
+            pass
+        if more is None:
+            self.fenced_out()
+
+    def _consider_unloading(self) -> None:
+        if (self._parked or self._leaving) and not self._closed:
+            asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._unload_if_idle)
+
+    def _unload_if_idle(self) -> None:
+        if self._leaving:
+            if not self._open_attempts:
+                self.unload(self.now())
+        elif self._parked and len(self._parked) == self._open_calls:
+            self.unload(min((at for at in self._parked.values() if at is not None), default=None))
+
+    async def _run(self) -> None:
+        try:
+            end = await self._outcome()
+            self.check_open()
+            if self.is_parent:
+                reason = end.error or "Its parent ended without sending it."
+                await self.settle_leftovers(None, Outcome.CANCELLED, reason)
+        except (asyncio.CancelledError, Unloading, BaseExceptionGroup):
+            if not self._closed:
+                raise
+            if self._unload:
+                await self._absorb_cancel()
+                await self.journal.leave(self._unload)
+            return
+        self._closed = True
+        if refusal := await self.journal.leave(end):
+            await self.journal.leave(self._end(Outcome.FAILED, str(refusal)))
+
+    async def _absorb_cancel(self) -> None:
+        """The cancel that closed the instance is still to come if `Unloading` unwound it first."""
+        try:
+            await asyncio.sleep(0)
+        except asyncio.CancelledError:
+            return
+
+    async def _outcome(self) -> End:
+        instance = self.instance
+        workflow = self.around.app.workflows[instance.workflow]
+        try:
+            if instance.recoveries >= RECOVERIES_OF_A_POISON:
+                raise Failed("Unhealthy: its process died three times while running it alone.")
+            given = (instance.input, instance.shared or b"null")
+            arguments = [
+                values.decode(decoder, encoded, "The input")
+                for decoder, encoded in zip(workflow.arguments, given, strict=False)
+            ]
+            result = await workflow.function(Context(self), *arguments)
+            encoded = None if result is None else values.encode(result, "The result", RECORD_BYTES)
+        except (Exception, asyncio.CancelledError, SystemExit) as error:
+            if self._closed:
+                raise Unloading from None
+            if outcome := outcome_of(error):
+                return self._end(outcome, str(error))
+            log.exception(
+                "The workflow %s failed in instance %s.", instance.workflow, self.fence.id
+            )
+            return self._end(Outcome.FAILED, describe(error))
+        return End(self.fence.id, Outcome.COMPLETED, self.journal.attempts, encoded, None)
+
+    def _end(self, outcome: Outcome, reason: str) -> End:
+        outcome = Outcome.UNKNOWN if self.journal.in_doubt else outcome
+        return End(self.fence.id, outcome, self.journal.attempts, None, storable(reason))

@@ -1,0 +1,36 @@
+"""One instance an order: load its customers whole, then have each one's document sent."""
+
+from functools import partial
+
+from msgspec import Raw
+
+from fanfold import App, Context, Once
+from fanfold.jobs import Catalog, Variables
+from fanfold_contracts.signatures import CUSTOMERS, ORDERS, PROCESS_ORDER, SEND_DOCUMENT, Order, Run
+
+app = App("processing", prefetch=10)
+app.provide(Catalog, Catalog.open)
+
+
+@app.implements(PROCESS_ORDER)
+async def process_order(ctx: Context, order: Raw, run: Run) -> None:
+    plan = await ctx.resource(Catalog).plan(run)
+    variables = Variables(run, order=order)
+
+    if (period := plan.once_scope(variables)) is None:
+        once = None
+    elif plan.orders:
+        once = Once(f"{run.job}\n{ORDERS}\n{period}", key=ctx.key)
+    else:
+        once = Once(f"{run.job}\n{CUSTOMERS}\n{period}")
+
+    pages = partial(plan.customers.pages, variables)
+    customers = await ctx.collect(CUSTOMERS, pages, retry=plan.customers.retry, once=once)
+    await ctx.fan_out(
+        "send",
+        customers,
+        SEND_DOCUMENT,
+        shared=Order(run, order),
+        in_flight=plan.job.in_flight,
+        deadline=plan.deadline,
+    )

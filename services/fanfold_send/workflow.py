@@ -1,0 +1,45 @@
+"""One instance a customer: gather the content, and hand the document to the delivery system."""
+
+from msgspec import Raw
+
+from fanfold import App, Context, Skipped
+from fanfold.jobs import Catalog, Variables
+from fanfold_contracts.signatures import SEND_DOCUMENT, Order
+
+app = App("send", prefetch=40)
+app.provide(Catalog, Catalog.open)
+
+
+@app.implements(SEND_DOCUMENT)
+async def send_document(ctx: Context, customer: Raw, order: Order) -> str | None:
+    """Return the id that the delivery system gave the document."""
+    plan = await ctx.resource(Catalog).plan(order.run)
+    variables = Variables(order.run, order=order.data, customer=customer)
+    if reason := plan.skip_reason(variables):
+        raise Skipped(reason)
+
+    # Each call has the job's own timeout, so the steps need none.
+    for lookup in plan.lookups:
+        reply = await ctx.step(
+            f"lookup {lookup.name}",
+            lookup.fetch,
+            variables,
+            retry=lookup.retry,
+            slot=lookup.slot,
+            timeout=None,
+        )
+        variables.add(lookup.name, reply)
+
+    delivery = plan.delivery
+    document = ctx.remember("document", delivery.compose, variables, ctx.id)
+    return await ctx.step(
+        "deliver",
+        delivery.send,
+        document,
+        variables,
+        once=True,
+        remembered=delivery.remembered,
+        retry=delivery.retry,
+        slot=delivery.slot,
+        timeout=None,
+    )

@@ -1,0 +1,118 @@
+"""The heartbeat's view of children that are out, read from their own rows."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from msgspec import Struct
+
+from fanfold_contracts.messages import Outgoing
+from fanfold_store import instances, outbox, packs, windows
+from fanfold_store.packs import Route
+from fanfold_store.transaction import Statement, Transaction
+
+
+class Check(Struct, frozen=True):
+    route: Route
+    now: float
+    released: int
+    sent_position: int
+    sent_at: float | None
+    resends: int
+    missing: list[int]
+    """Positions with no instance: the start is on its way, or lost."""
+    ended: list[int]
+    """Positions whose instance has ended: the reply is on its way, or lost."""
+    ended_parents: list[str]
+    overdue: list[str]
+
+
+_TAKE_DUE = Statement("""
+    UPDATE fanfold.fan_outs SET check_at = (SELECT fanfold.now()) + :interval
+    WHERE id = ANY(ARRAY(
+        SELECT id FROM fanfold.fan_outs
+        WHERE service = :service AND check_at <= (SELECT fanfold.now())
+        ORDER BY check_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED))
+    RETURNING id
+""")
+_CHILDREN_OUT = Statement("""
+    SELECT f.id, f.service, f.child_service, f.child_workflow, f.pack,
+           extract(epoch FROM (SELECT fanfold.now()))::float8, f.released,
+           f.sent_position, extract(epoch FROM f.sent_at)::float8, f.resends, seen.*
+    FROM fanfold.fan_outs f, LATERAL (
+        SELECT coalesce(array_agg(i.position) FILTER (WHERE c.id IS NULL), '{}'),
+               coalesce(array_agg(i.position) FILTER (WHERE c.ended_at IS NOT NULL), '{}'),
+               coalesce(array_agg(c.id) FILTER (
+                   WHERE c.ended_at IS NOT NULL AND c.is_parent), '{}'),
+               coalesce(array_agg(c.id) FILTER (
+                   WHERE c.ended_at IS NULL
+                     AND c.started_at + f.deadline < (SELECT fanfold.now())), '{}')
+        FROM fanfold.items i
+        LEFT JOIN LATERAL (SELECT id, started_at, ended_at, is_parent FROM fanfold.instances
+                           WHERE id = i.instance_id OFFSET 0) c ON true
+        WHERE i.fan_out_id = f.id AND i.state = 'pending' AND i.position <= f.released) seen
+    WHERE f.id = ANY(:ids)
+""")
+_LATEST_CLAIMED = Statement("""
+    SELECT extract(epoch FROM max(released_at))::float8 FROM fanfold.instances
+    WHERE owner_id IS NOT NULL AND service = :service
+""")
+_NOTE = Statement("""
+    UPDATE fanfold.fan_outs f
+    SET sent_position = n.position, sent_at = (SELECT fanfold.now()), resends = n.resends
+    FROM unnest(CAST(:id AS text[]), CAST(:position AS int[]), CAST(:resends AS int[]))
+         AS n(id, position, resends)
+    WHERE f.id = n.id
+""")
+_FAIL_UNHEALTHY = Statement("""
+    UPDATE fanfold.instances i
+    SET (state, attempts) = (
+            SELECT CASE WHEN bool_or(marked) THEN 'unknown' ELSE 'failed' END,
+                   coalesce(sum(attempts), 0)
+            FROM fanfold.steps WHERE instance_id = i.id),
+        error = 'Unhealthy: it was still '
+            || CASE state WHEN 'running' THEN 'running' ELSE 'waiting' END || ' at its deadline.',
+        owner_id = NULL, wake_at = NULL, epoch = epoch + 1, ended_at = (SELECT fanfold.now())
+    WHERE id = ANY(:ids) AND ended_at IS NULL
+""")
+
+
+async def take_due(tx: Transaction, service: str, interval: timedelta, most: int) -> list[str]:
+    rows = await tx.run(_TAKE_DUE, service=service, interval=interval, most=most)
+    return [row["id"] for row in rows]
+
+
+async def children_out(tx: Transaction, fan_out_ids: Sequence[str]) -> list[Check]:
+    rows = await tx.run(_CHILDREN_OUT, ids=fan_out_ids)
+    return [Check(Route(*row[:5]), *row[5:]) for row in rows]
+
+
+async def latest_claimed(tx: Transaction, service: str) -> float | None:
+    """When the newest start that this service is running was released."""
+    [(released_at,)] = await tx.run(_LATEST_CLAIMED, service=service)
+    return float(released_at) if released_at else None
+
+
+async def note_and_resend(
+    tx: Transaction, in_order: Sequence[Check], lost: Sequence[tuple[Check, list[int]]]
+) -> list[Outgoing]:
+    """Note how far each fan-out's starts have been sent, and send the lost ones again."""
+    notes = [(check.route.fan_out_id, check.released, 0) for check in in_order]
+    notes += [(check.route.fan_out_id, check.released, check.resends + 1) for check, _ in lost]
+    if not notes:
+        return []
+    ids, positions, resends = zip(*notes, strict=True)
+    await windows.lock(tx, ids)
+    await tx.run(_NOTE, id=ids, position=positions, resends=resends)
+    messages = [
+        message
+        for check, missing in lost
+        for message in packs.starts(tx.namespace, check.route, missing, check.now)
+    ]
+    await outbox.add(tx, messages)
+    return messages
+
+
+async def fail_unhealthy(tx: Transaction, ids: Sequence[str]) -> None:
+    # Locking first lets the next statement see an intent that was committing meanwhile.
+    await instances.lock(tx, ids)
+    await tx.run(_FAIL_UNHEALTHY, ids=ids)

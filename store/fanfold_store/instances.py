@@ -1,0 +1,134 @@
+"""An instance's row: its creation, its fence, and its way to waiting or to an end."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from fanfold_contracts.states import Outcome
+from fanfold_store.transaction import Statement, Transaction, arrays
+
+
+class Fence(Struct, frozen=True):
+    """The right to write for an instance, until somebody else raises its epoch."""
+
+    id: str
+    epoch: int
+
+
+class Fenced(Protocol):
+    @property
+    def fence(self) -> Fence: ...
+
+
+class Unload(Struct, frozen=True):
+    id: str
+    wake_at: float | None
+
+
+class End(Struct, frozen=True):
+    id: str
+    state: Outcome
+    attempts: int
+    result: bytes | None
+    error: str | None
+
+
+class Standing(Struct, frozen=True):
+    state: str
+    result: bytes | None
+    error: str | None
+    ended: bool
+
+
+_CREATE_ROOT = Statement("""
+    INSERT INTO fanfold.instances (id, service, workflow, input, state, wake_at, started_at)
+    VALUES (:id, :service, :workflow, :input, 'waiting', fanfold.now(), fanfold.now())
+    ON CONFLICT DO NOTHING
+""")
+_LOCK = Statement("""
+    SELECT id, epoch, state = 'running' FROM fanfold.instances
+    WHERE id = ANY(:ids) ORDER BY id FOR NO KEY UPDATE
+""")
+_UNLOAD = Statement("""
+    UPDATE fanfold.instances i
+    SET state = 'waiting', owner_id = NULL, woken = false, recoveries = 0,
+        wake_at = CASE WHEN i.woken THEN (SELECT fanfold.now()) ELSE to_timestamp(u.wake_at) END
+    FROM unnest(CAST(:id AS text[]), CAST(:wake_at AS float8[])) AS u(id, wake_at)
+    WHERE i.id = u.id
+    RETURNING i.wake_at <= (SELECT fanfold.now())
+""")
+_END = Statement("""
+    UPDATE fanfold.instances i
+    SET state = e.state, owner_id = NULL, ended_at = (SELECT fanfold.now()),
+        attempts = e.attempts, result = e.result, error = e.error
+    FROM unnest(
+        CAST(:id AS text[]), CAST(:state AS text[]), CAST(:attempts AS int[]),
+        CAST(:result AS bytea[]), CAST(:error AS text[])) AS e(id, state, attempts, result, error)
+    WHERE i.id = e.id
+""")
+_WAKE = Statement("""
+    UPDATE fanfold.instances
+    SET woken = state = 'running',
+        wake_at = CASE WHEN state = 'waiting' THEN least(wake_at, (SELECT fanfold.now())) END
+    WHERE id = ANY(:ids) AND ended_at IS NULL
+""")
+_FORGIVE = Statement("UPDATE fanfold.instances SET recoveries = 0 WHERE id = ANY(:ids)")
+_NOTE_PARENTS = Statement(
+    "UPDATE fanfold.instances SET is_parent = true WHERE id = ANY(:ids) AND NOT is_parent"
+)
+_STANDING = Statement(
+    "SELECT state, result, error, ended_at IS NOT NULL FROM fanfold.instances WHERE id = :id"
+)
+
+
+async def create_root(
+    tx: Transaction, instance_id: str, service: str, workflow: str, argument: bytes
+) -> None:
+    await tx.run(_CREATE_ROOT, id=instance_id, service=service, workflow=workflow, input=argument)
+
+
+async def lock(tx: Transaction, ids: Collection[str]) -> set[Fence]:
+    """Lock the rows, and return the fences of those that are loaded.
+
+    The lock order of the whole store is windows, then instances, each by id. A fan-out and its
+    items are guarded by its window once it has one, and by its parent until then.
+    """
+    rows = await tx.run(_LOCK, ids=list(ids))
+    return {Fence(instance_id, epoch) for instance_id, epoch, running in rows if running}
+
+
+async def standing_fences(tx: Transaction, writes: Iterable[Fenced]) -> set[Fence]:
+    return await lock(tx, {write.fence.id for write in writes})
+
+
+async def unload(tx: Transaction, unloads: Sequence[Unload]) -> bool:
+    """True if any of them is due again already."""
+    rows = await tx.run(_UNLOAD, **arrays(unloads, "id", "wake_at")) if unloads else []
+    return any(due for (due,) in rows)
+
+
+async def end(tx: Transaction, ends: Sequence[End]) -> None:
+    if ends:
+        await tx.run(_END, **arrays(ends, *End.__struct_fields__))
+
+
+async def wake(tx: Transaction, ids: Collection[str]) -> None:
+    if ids:
+        await lock(tx, ids)
+        await tx.run(_WAKE, ids=list(ids))
+
+
+async def forgive(tx: Transaction, ids: Sequence[str]) -> None:
+    """These have made progress since their last recovery, so they are no suspects."""
+    if ids:
+        await tx.run(_FORGIVE, ids=ids)
+
+
+async def note_parents(tx: Transaction, ids: Sequence[str]) -> None:
+    await tx.run(_NOTE_PARENTS, ids=ids)
+
+
+async def standing(tx: Transaction, instance_id: str) -> Standing | None:
+    rows = await tx.run(_STANDING, id=instance_id)
+    return Standing(*rows[0]) if rows else None

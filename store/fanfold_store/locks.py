@@ -1,0 +1,219 @@
+"""Which owner runs an instance: claiming a start, taking a due instance, and freeing either."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from fanfold_store import steps
+from fanfold_store.instances import Fence
+from fanfold_store.steps import Entry
+from fanfold_store.transaction import Statement, Transaction
+
+
+class Start(Struct, frozen=True):
+    """A start message."""
+
+    fan_out_id: str
+    workflow: str
+    positions: Sequence[int]
+    reply_to: str
+    released_at: float
+
+
+class Loaded(Struct, frozen=True):
+    """All that an owner needs to run an instance."""
+
+    fence: Fence
+    workflow: str
+    root_id: str
+    input: bytes
+    shared: bytes | None
+    key: str | None
+    fan_out_id: str | None
+    position: int | None
+    reply_to: str | None
+    recoveries: int
+    is_parent: bool
+    journal: dict[str, Entry]
+    now: float
+
+
+class Claimed(Struct, frozen=True):
+    loaded: list[Loaded]
+    strangers: list[Start]
+    """Starts that match no fan-out of this service."""
+
+
+_CALLS = Statement("""
+    SELECT id, root_id, shared, child_service, child_workflow, released,
+           extract(epoch FROM (SELECT fanfold.now()))::float8 AS now
+    FROM fanfold.fan_outs WHERE id = ANY(:ids)
+""")
+# Only a pending item can be claimed, so a start that outlives its instance's row starts nothing.
+_CLAIM = Statement("""
+    WITH claimed AS (
+        INSERT INTO fanfold.instances (
+            id, service, workflow, fan_out_id, position, reply_to, released_at,
+            state, owner_id, epoch, wake_at, started_at)
+        SELECT item.instance_id, :service, s.workflow, s.fan_out_id, s.position, s.reply_to,
+               to_timestamp(s.released_at),
+               CASE WHEN CAST(:owner_id AS text) IS NULL THEN 'waiting' ELSE 'running' END,
+               :owner_id, 1,
+               CASE WHEN CAST(:owner_id AS text) IS NULL THEN (SELECT fanfold.now()) END,
+               (SELECT fanfold.now())
+        FROM unnest(
+                 CAST(:fan_out_id AS text[]), CAST(:position AS int[]), CAST(:workflow AS text[]),
+                 CAST(:reply_to AS text[]), CAST(:released_at AS float8[])
+             ) AS s(fan_out_id, position, workflow, reply_to, released_at),
+             LATERAL (SELECT instance_id, state FROM fanfold.items
+                      WHERE fan_out_id = s.fan_out_id AND position = s.position OFFSET 0) item
+        WHERE item.state = 'pending'
+        ORDER BY item.instance_id
+        ON CONFLICT DO NOTHING
+        RETURNING id, workflow, fan_out_id, position, reply_to, owner_id)
+    SELECT c.id, c.workflow, c.fan_out_id, c.position, c.reply_to, item.key, item.data
+    FROM claimed c,
+         LATERAL (SELECT key, data FROM fanfold.items
+                  WHERE fan_out_id = c.fan_out_id AND position = c.position OFFSET 0) item
+    WHERE c.owner_id IS NOT NULL
+""")
+_DUE = Statement("""
+    SELECT id, recoveries FROM fanfold.instances
+    WHERE service = :service AND wake_at <= (SELECT fanfold.now()) AND workflow = ANY(:workflows)
+    ORDER BY wake_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
+""")
+_TAKE = Statement("""
+    WITH taken AS (
+        UPDATE fanfold.instances
+        SET state = 'running', owner_id = :owner_id, epoch = epoch + 1, wake_at = NULL
+        WHERE id = ANY(:ids) RETURNING *)
+    SELECT t.id, t.epoch, t.workflow, t.fan_out_id, t.position, t.reply_to, t.recoveries,
+           t.is_parent, item.key, coalesce(t.input, item.data) AS input,
+           extract(epoch FROM (SELECT fanfold.now()))::float8 AS now
+    FROM taken t
+    LEFT JOIN LATERAL (SELECT key, data FROM fanfold.items
+                       WHERE fan_out_id = t.fan_out_id AND position = t.position OFFSET 0) item
+    ON true
+""")
+_HELD_BY = Statement("SELECT id, epoch FROM fanfold.instances WHERE owner_id = :owner_id")
+_ORPHANS = Statement("""
+    SELECT id FROM fanfold.instances i
+    WHERE owner_id IS NOT NULL AND NOT EXISTS (SELECT FROM fanfold.owners WHERE id = i.owner_id)
+    FOR NO KEY UPDATE SKIP LOCKED
+""")
+_IDLE = Statement("""
+    SELECT id FROM fanfold.instances WHERE owner_id = :owner_id AND id <> ALL(:running)
+    ORDER BY id FOR NO KEY UPDATE
+""")
+_FREE = Statement("""
+    UPDATE fanfold.instances
+    SET state = 'waiting', owner_id = NULL, epoch = epoch + 1, woken = false,
+        wake_at = (SELECT fanfold.now()), recoveries = recoveries + :recoveries
+    WHERE id = ANY(:ids)
+""")
+
+
+async def claim(
+    tx: Transaction, service: str, starts: Sequence[Start], owner_id: str | None
+) -> Claimed:
+    """Create the instances that do not exist yet. With no owner they are left due, for anyone."""
+    rows = await tx.run(_CALLS, ids=list({start.fan_out_id for start in starts}))
+    calls = {row["id"]: row for row in rows if row["child_service"] == service}
+    wanted: list[tuple[str, int, str, str, float]] = []
+    strangers = []
+    for start in starts:
+        call = calls.get(start.fan_out_id)
+        if call is None or call["child_workflow"] != start.workflow:
+            strangers.append(start)
+        else:
+            wanted += [
+                (start.fan_out_id, position, start.workflow, start.reply_to, start.released_at)
+                for position in start.positions
+                if position <= call["released"]
+            ]
+    if not wanted:
+        return Claimed([], strangers)
+    names = ("fan_out_id", "position", "workflow", "reply_to", "released_at")
+    columns = dict(zip(names, zip(*wanted, strict=True), strict=True))
+    loaded = []
+    for row in await tx.run(_CLAIM, service=service, owner_id=owner_id, **columns):
+        instance_id, workflow, fan_out_id, position, reply_to, key, data = row
+        call = calls[fan_out_id]
+        loaded.append(
+            Loaded(
+                fence=Fence(instance_id, 1),
+                workflow=workflow,
+                root_id=call["root_id"],
+                input=data,
+                shared=call["shared"],
+                key=key,
+                fan_out_id=fan_out_id,
+                position=position,
+                reply_to=reply_to,
+                recoveries=0,
+                is_parent=False,
+                journal={},
+                now=call["now"],
+            )
+        )
+    return Claimed(loaded, strangers)
+
+
+async def due(
+    tx: Transaction, service: str, workflows: Sequence[str], most: int
+) -> list[tuple[str, int]]:
+    """Lock the instances that have been due longest, and return each id with its recoveries."""
+    rows = await tx.run(_DUE, service=service, workflows=workflows, most=most)
+    return [(instance_id, recoveries) for instance_id, recoveries in rows]
+
+
+async def take(tx: Transaction, ids: Sequence[str], owner_id: str) -> list[Loaded]:
+    """Load instances that `due` has locked in this transaction."""
+    if not ids:
+        return []
+    rows = await tx.run(_TAKE, ids=ids, owner_id=owner_id)
+    journals = await steps.journals(tx, ids)
+    fan_out_ids = list({row["fan_out_id"] for row in rows} - {None})
+    calls = {call["id"]: call for call in await tx.run(_CALLS, ids=fan_out_ids)}
+    loaded = []
+    for row in rows:
+        call = calls.get(row["fan_out_id"])
+        loaded.append(
+            Loaded(
+                fence=Fence(row["id"], row["epoch"]),
+                workflow=row["workflow"],
+                root_id=call["root_id"] if call else row["id"],
+                input=row["input"],
+                shared=call["shared"] if call else None,
+                key=row["key"],
+                fan_out_id=row["fan_out_id"],
+                position=row["position"],
+                reply_to=row["reply_to"],
+                recoveries=row["recoveries"],
+                is_parent=row["is_parent"],
+                journal=journals[row["id"]],
+                now=row["now"],
+            )
+        )
+    return loaded
+
+
+async def held_by(tx: Transaction, owner_id: str) -> set[Fence]:
+    return {Fence(*row) for row in await tx.run(_HELD_BY, owner_id=owner_id)}
+
+
+async def free_idle(tx: Transaction, owner_id: str, running: Collection[str]) -> int:
+    """Free what an owner has locked and is not running, as after a claim whose answer was lost."""
+    rows = await tx.run(_IDLE, owner_id=owner_id, running=list(running))
+    return await _free(tx, [row["id"] for row in rows], recoveries=0)
+
+
+async def recover(tx: Transaction) -> int:
+    """Free the instances whose owner is gone."""
+    return await _free(tx, [row["id"] for row in await tx.run(_ORPHANS)], recoveries=1)
+
+
+async def _free(tx: Transaction, ids: Sequence[str], *, recoveries: int) -> int:
+    if ids:
+        await tx.run(_FREE, ids=ids, recoveries=recoveries)
+    return len(ids)

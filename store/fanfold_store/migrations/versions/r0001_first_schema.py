@@ -1,0 +1,252 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.Text(collation="C")
+TIME = sa.DateTime(timezone=True)
+
+
+def _count(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.Integer(), server_default="0", nullable=False)
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean(), server_default=sa.false(), nullable=False)
+
+
+def upgrade() -> None:
+    op.create_table("clock", sa.Column("skew", sa.Interval(), nullable=False))
+    op.create_table(
+        "owners",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("service", ID, nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=False),
+        sa.Column("http", sa.Text(), nullable=False),
+        sa.Column("broker", sa.Text(), nullable=False),
+        sa.Column("started_at", TIME, nullable=False),
+        sa.Column("expires_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "instances",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("service", ID, nullable=False),
+        sa.Column("workflow", ID, nullable=False),
+        sa.Column("input", sa.LargeBinary()),
+        sa.Column("fan_out_id", ID),
+        sa.Column("position", sa.Integer()),
+        sa.Column("reply_to", sa.Text()),
+        sa.Column("released_at", TIME),
+        sa.Column("state", ID, nullable=False),
+        sa.Column("owner_id", ID),
+        _count("epoch"),
+        _count("recoveries"),
+        sa.Column("wake_at", TIME),
+        _flag("woken"),
+        _flag("is_parent"),
+        sa.Column("started_at", TIME, nullable=False),
+        sa.Column("ended_at", TIME),
+        _count("attempts"),
+        sa.Column("result", sa.LargeBinary()),
+        sa.Column("error", sa.Text()),
+        sa.CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
+        sa.CheckConstraint(
+            "state IN ('running', 'waiting', 'completed',"
+            " 'failed', 'skipped', 'unknown', 'cancelled')",
+            name="instances_state",
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "instances_due",
+        "instances",
+        ["service", "wake_at"],
+        postgresql_where=sa.text("wake_at IS NOT NULL"),
+    )
+    op.create_index(
+        "instances_locked",
+        "instances",
+        ["owner_id"],
+        postgresql_where=sa.text("owner_id IS NOT NULL"),
+    )
+    op.create_table(
+        "steps",
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("name", ID, nullable=False),
+        sa.Column("state", ID, nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        _count("attempts"),
+        _flag("marked"),
+        sa.CheckConstraint(
+            "state IN ('trying', 'completed', 'failed', 'skipped', 'unknown', 'cancelled')",
+            name="steps_state",
+        ),
+        sa.PrimaryKeyConstraint("instance_id", "name"),
+    )
+    op.create_table(
+        "callers",
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("reply_to", ID, nullable=False),
+        sa.Column("correlation_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("instance_id", "reply_to", "correlation_id"),
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("service", sa.Text()),
+        sa.Column("queue", sa.Text()),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("reply_to", sa.Text()),
+        sa.Column("correlation_id", ID),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        _count("attempts"),
+        sa.Column("due_at", TIME, nullable=False),
+        sa.CheckConstraint("(service IS NULL) <> (queue IS NULL)", name="outbox_destination"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("outbox_due", "outbox", ["due_at"])
+    op.create_table(
+        "windows",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        _count("in_flight"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "fan_outs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("parent_id", ID, nullable=False),
+        sa.Column("parent_key", ID),
+        sa.Column("service", ID, nullable=False),
+        sa.Column("name", ID, nullable=False),
+        sa.Column("state", ID, nullable=False),
+        _count("pages"),
+        sa.Column("cursor", sa.LargeBinary()),
+        _count("rows_read"),
+        _count("duplicates"),
+        _count("already_taken"),
+        _count("total"),
+        _count("completed"),
+        _count("failed"),
+        _count("skipped"),
+        _count("unknown"),
+        _count("cancelled"),
+        sa.Column("window_id", ID),
+        sa.Column("child_service", ID),
+        sa.Column("child_workflow", ID),
+        sa.Column("pack", sa.Integer()),
+        sa.Column("shared", sa.LargeBinary()),
+        sa.Column("deadline", sa.Interval()),
+        sa.Column("opened_at", TIME),
+        _count("released"),
+        _count("unreleased"),
+        sa.Column("check_at", TIME),
+        _count("sent_position"),
+        sa.Column("sent_at", TIME),
+        _count("resends"),
+        sa.CheckConstraint(
+            "state IN ('loading', 'loaded', 'releasing', 'settling', 'finished')",
+            name="fan_outs_state",
+        ),
+        sa.CheckConstraint(
+            "completed + failed + skipped + unknown + cancelled <= total", name="fan_outs_add_up"
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("fan_outs_of_root", "fan_outs", ["root_id", "name", "id"])
+    op.create_index(
+        "fan_outs_releasing",
+        "fan_outs",
+        ["window_id", "opened_at"],
+        postgresql_where=sa.text("state = 'releasing'"),
+    )
+    op.create_index(
+        "fan_outs_to_check",
+        "fan_outs",
+        ["service", "check_at"],
+        postgresql_where=sa.text("check_at IS NOT NULL"),
+    )
+    op.create_index(
+        "fan_outs_unfinished",
+        "fan_outs",
+        ["parent_id"],
+        postgresql_where=sa.text("state <> 'finished'"),
+    )
+    op.create_table(
+        "items",
+        sa.Column("fan_out_id", ID, nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("key", ID),
+        sa.Column("instance_id", ID),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.Column("state", ID, nullable=False),
+        _count("attempts"),
+        sa.Column("result", sa.LargeBinary()),
+        sa.Column("error", sa.Text()),
+        sa.Column("ended_at", TIME),
+        sa.CheckConstraint(
+            "state IN ('pending', 'completed', 'failed', 'skipped', 'unknown', 'cancelled')",
+            name="items_state",
+        ),
+        sa.PrimaryKeyConstraint("fan_out_id", "position"),
+    )
+    op.create_index(
+        "items_key",
+        "items",
+        ["key", "fan_out_id"],
+        unique=True,
+        postgresql_where=sa.text("instance_id IS NOT NULL"),
+    )
+    op.create_index(
+        "items_pending",
+        "items",
+        ["fan_out_id", "position"],
+        postgresql_where=sa.text("state = 'pending'"),
+    )
+    op.create_table(
+        "claims",
+        sa.Column("scope", ID, nullable=False),
+        sa.Column("key", ID, nullable=False),
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("fan_out_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("scope", "key"),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("name", ID, nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("definition", sa.LargeBinary(), nullable=False),
+        sa.Column("applied_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("name", "version"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("job", ID, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("key", ID, nullable=False),
+        sa.Column("params", sa.LargeBinary(), nullable=False),
+        sa.Column("date", sa.Date(), nullable=False),
+        _flag("has_orders"),
+        sa.Column("started_at", TIME, nullable=False),
+        sa.Column("ended_at", TIME),
+        sa.Column("error", sa.Text()),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "runs_live", "runs", ["job", "started_at"], postgresql_where=sa.text("ended_at IS NULL")
+    )
+    op.create_index("runs_started", "runs", ["started_at"])
+    op.execute("""
+        CREATE FUNCTION now() RETURNS timestamptz LANGUAGE sql STABLE
+        RETURN statement_timestamp() + coalesce((SELECT skew FROM clock LIMIT 1), interval '0')
+    """)
+    # Each of their rows is updated soon after it is written, which is cheapest on the same page.
+    op.execute("ALTER TABLE fan_outs SET (fillfactor = 50)")
+    op.execute("ALTER TABLE windows SET (fillfactor = 50)")

@@ -1,0 +1,52 @@
+"""The journal: what each named call of an instance has come to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from fanfold_store.transaction import Statement, Transaction, arrays
+
+TRYING = "trying"
+
+
+class Entry(Struct, frozen=True):
+    instance_id: str
+    name: str
+    state: str
+    """`TRYING`, or an outcome."""
+    value: bytes
+    """JSON: the progress so far, the result, or the reason."""
+    attempts: int = 0
+    """Calls made by a step that must happen once."""
+    marked: bool = False
+    """Such a step's effect has happened, or may have."""
+
+
+_RECORD = Statement("""
+    INSERT INTO fanfold.steps (instance_id, name, state, value, attempts, marked)
+    SELECT * FROM unnest(
+        CAST(:instance_id AS text[]), CAST(:name AS text[]), CAST(:state AS text[]),
+        CAST(:value AS bytea[]), CAST(:attempts AS int[]), CAST(:marked AS bool[]))
+    ON CONFLICT (instance_id, name) DO UPDATE
+    SET state = excluded.state, value = excluded.value,
+        attempts = excluded.attempts, marked = excluded.marked
+""")
+_READ = Statement("""
+    SELECT instance_id, name, state, value, attempts, marked
+    FROM fanfold.steps WHERE instance_id = ANY(:ids)
+""")
+
+
+async def record(tx: Transaction, entries: Sequence[Entry]) -> None:
+    """The caller has fenced the instances, and names no step twice."""
+    if entries:
+        await tx.run(_RECORD, **arrays(entries, *Entry.__struct_fields__))
+
+
+async def journals(tx: Transaction, ids: Sequence[str]) -> defaultdict[str, dict[str, Entry]]:
+    found: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+    for row in await tx.run(_READ, ids=ids):
+        entry = Entry(*row)
+        found[entry.instance_id][entry.name] = entry
+    return found

@@ -1,0 +1,152 @@
+"""The connections to PostgreSQL, and what a failure on one means."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Concatenate, ParamSpec, TypeVar
+from urllib.parse import urlsplit
+
+import asyncpg
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_never,
+    wait_random_exponential,
+)
+
+from fanfold_contracts.errors import FanfoldError, Unavailable
+from fanfold_store.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 30
+
+# Tables here grow a thousandfold within seconds, long before statistics notice. So the planner is
+# held to index lookups, and plans are made again every few seconds, from the tables' real sizes.
+PLAN_SECONDS = 5
+_PLANNER = (
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;"
+    " SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;"
+    " SET LOCAL enable_material = off; SET LOCAL jit = off;"
+    " SET LOCAL plan_cache_mode = force_generic_plan"
+)
+
+# Cardinality, data, integrity and size errors are about the values, so trying again cannot help.
+_REFUSALS = ("21", "22", "23", "54")
+FAILURES = (
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    SQLAlchemyError,
+    OSError,
+)
+
+
+class Refused(FanfoldError):
+    """The store will never accept these values."""
+
+
+class Store:
+    """A pool of connections. A transaction left idle for `patience` is ended by the server, so
+    that a frozen process holds no row lock for longer."""
+
+    def __init__(
+        self,
+        url: str,
+        namespace: str,
+        *,
+        connections: int = 8,
+        patience: timedelta = timedelta(seconds=15),
+    ) -> None:
+        self.namespace = namespace
+        self._url = "postgresql://" + url.partition("://")[2]
+        self._begin = (
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNER};"
+            f" SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
+            " SET LOCAL idle_in_transaction_session_timeout ="
+            f" {min(max(patience.total_seconds(), 2), 600) * 1000:.0f}"
+        )
+        self.engine: AsyncEngine = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=self._connect,
+            pool_size=connections,
+            max_overflow=0,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+
+    async def run(
+        self,
+        work: Callable[Concatenate[Transaction, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run `work` in one transaction. After `Unavailable` it may or may not have committed."""
+        try:
+            async with asyncio.timeout(STATEMENT_SECONDS + 5), self.engine.connect() as pooled:
+                connection = (await pooled.get_raw_connection()).driver_connection
+                assert connection is not None
+                try:
+                    await connection.execute(self._begin)
+                    result = await work(Transaction(connection, self.namespace), *args, **kwargs)
+                    await connection.execute("COMMIT")
+                except BaseException:
+                    # A polite rollback or cancel would hang on a silent server.
+                    connection.terminate()
+                    with suppress(*FAILURES):
+                        await pooled.invalidate()
+                    raise
+                return result
+        except FAILURES as failure:
+            raise self.explain(failure) from None
+
+    async def persist(
+        self,
+        work: Callable[Concatenate[Transaction, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Like `run`, but wait out an outage. `work` must be safe to commit twice."""
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(Unavailable),
+            wait=wait_random_exponential(multiplier=0.05, max=1),
+            stop=stop_never,
+            before_sleep=_log_outage,
+            reraise=True,
+        )
+        return await retrying(self.run, work, *args, **kwargs)
+
+    async def close(self) -> None:
+        with suppress(*FAILURES):
+            async with asyncio.timeout(1):
+                await self.engine.dispose()
+
+    def explain(self, failure: BaseException) -> FanfoldError:
+        if isinstance(failure, FanfoldError):
+            return failure
+        cause = getattr(getattr(failure, "orig", None), "__cause__", None) or failure
+        # The detail lines of a server's error may quote a row.
+        words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0] or "no answer"
+        if str(getattr(cause, "sqlstate", "")).startswith(_REFUSALS):
+            return Refused(f"PostgreSQL refused a value: {words}.")
+        address = urlsplit(self._url).netloc.rpartition("@")[2] or "its default address"
+        return Unavailable(f"Cannot use PostgreSQL at {address}: {words.rstrip('.')}.")
+
+    async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+        return await asyncpg.connect(
+            self._url, timeout=CONNECT_SECONDS, max_cached_statement_lifetime=PLAN_SECONDS
+        )
+
+
+def _log_outage(state: RetryCallState) -> None:
+    if state.outcome and state.attempt_number % 30 == 1:
+        log.warning("%s Trying again.", state.outcome.exception())

@@ -1,0 +1,253 @@
+"""The schema. `fanfold` stands for the namespace, here and in every statement."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import (
+    Boolean,
+    CheckConstraint,
+    Column,
+    Date,
+    DateTime,
+    Index,
+    Integer,
+    Interval,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+)
+
+from fanfold_contracts.states import FanOutState, InstanceState, Outcome
+
+metadata = MetaData(schema="fanfold")
+
+# Compared byte by byte: fast, and in the same order as Python sorts them when it takes locks.
+Id = Text(collation="C")
+Time = DateTime(timezone=True)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, Integer, nullable=False, server_default="0")
+
+
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _states(table: str, states: Iterable[str]) -> CheckConstraint:
+    listed = ", ".join(f"'{state}'" for state in states)
+    return CheckConstraint(f"state IN ({listed})", name=f"{table}_state")
+
+
+# At most one row, which tests write to move `fanfold.now()`.
+clock = Table("clock", metadata, _required("skew", Interval))
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("service", Id),
+    _required("host", Text),
+    _required("pid", Integer),
+    _required("http", Text),
+    _required("broker", Text),
+    _required("started_at", Time),
+    _required("expires_at", Time),
+)
+
+instances = Table(
+    "instances",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("service", Id),
+    _required("workflow", Id),
+    # A root has an input of its own. A child reads its input from its item.
+    Column("input", LargeBinary),
+    Column("fan_out_id", Id),
+    Column("position", Integer),
+    Column("reply_to", Text),
+    Column("released_at", Time),
+    _required("state", Id),
+    Column("owner_id", Id),
+    _count("epoch"),
+    _count("recoveries"),
+    Column("wake_at", Time),
+    # Something it may wait for happened while it was loaded, so an unload must not sleep.
+    _flag("woken"),
+    _flag("is_parent"),
+    _required("started_at", Time),
+    Column("ended_at", Time),
+    _count("attempts"),
+    Column("result", LargeBinary),
+    Column("error", Text),
+    _states("instances", [*InstanceState, *Outcome]),
+    CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
+    # locks.recover, locks.held_by
+    Index("instances_locked", "owner_id", postgresql_where=text("owner_id IS NOT NULL")),
+    # locks.due
+    Index("instances_due", "service", "wake_at", postgresql_where=text("wake_at IS NOT NULL")),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("name", Id, primary_key=True),
+    _required("state", Id),
+    _required("value", LargeBinary),
+    _count("attempts"),
+    _flag("marked"),
+    _states("steps", ["trying", *Outcome]),
+)
+
+callers = Table(
+    "callers",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("reply_to", Id, primary_key=True),
+    Column("correlation_id", Id, primary_key=True),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("service", Text),
+    Column("queue", Text),
+    _required("type", Text),
+    Column("reply_to", Text),
+    Column("correlation_id", Id),
+    _required("body", LargeBinary),
+    _count("attempts"),
+    _required("due_at", Time),
+    CheckConstraint("(service IS NULL) <> (queue IS NULL)", name="outbox_destination"),
+    # outbox.take_due
+    Index("outbox_due", "due_at"),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("size", Integer),
+    _count("in_flight"),
+)
+
+fan_outs = Table(
+    "fan_outs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("parent_id", Id),
+    Column("parent_key", Id),
+    _required("service", Id),
+    _required("name", Id),
+    _required("state", Id),
+    _count("pages"),
+    Column("cursor", LargeBinary),
+    _count("rows_read"),
+    _count("duplicates"),
+    _count("already_taken"),
+    _count("total"),
+    *(_count(outcome) for outcome in Outcome),
+    Column("window_id", Id),
+    Column("child_service", Id),
+    Column("child_workflow", Id),
+    Column("pack", Integer),
+    Column("shared", LargeBinary),
+    Column("deadline", Interval),
+    Column("opened_at", Time),
+    # Pending items up to this position are out; `unreleased` counts those beyond it.
+    _count("released"),
+    _count("unreleased"),
+    Column("check_at", Time),
+    # The heartbeat's note: every start up to this position had been sent by this time.
+    _count("sent_position"),
+    Column("sent_at", Time),
+    _count("resends"),
+    _states("fan_outs", FanOutState),
+    CheckConstraint(f"{' + '.join(Outcome)} <= total", name="fan_outs_add_up"),
+    # ledger
+    Index("fan_outs_of_root", "root_id", "name", "id"),
+    # leftovers.settle
+    Index("fan_outs_unfinished", "parent_id", postgresql_where=text("state <> 'finished'")),
+    # windows.refill
+    Index(
+        "fan_outs_releasing", "window_id", "opened_at", postgresql_where=text("state = 'releasing'")
+    ),
+    # checks.take_due
+    Index(
+        "fan_outs_to_check", "service", "check_at", postgresql_where=text("check_at IS NOT NULL")
+    ),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("fan_out_id", Id, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("key", Id),
+    # None for a row that was refused as it was read.
+    Column("instance_id", Id),
+    _required("data", LargeBinary),
+    _required("state", Id),
+    _count("attempts"),
+    Column("result", LargeBinary),
+    Column("error", Text),
+    Column("ended_at", Time),
+    _states("items", ["pending", *Outcome]),
+    # items.add
+    Index(
+        "items_key",
+        "key",
+        "fan_out_id",
+        unique=True,
+        postgresql_where=text("instance_id IS NOT NULL"),
+    ),
+    # windows.refill, checks.children_out
+    Index("items_pending", "fan_out_id", "position", postgresql_where=text("state = 'pending'")),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("scope", Id, primary_key=True),
+    Column("key", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("fan_out_id", Id),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("name", Id, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    _required("definition", LargeBinary),
+    _required("applied_at", Time),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("job", Id),
+    _required("version", Integer),
+    _required("key", Id),
+    _required("params", LargeBinary),
+    _required("date", Date),
+    _flag("has_orders"),
+    _required("started_at", Time),
+    Column("ended_at", Time),
+    Column("error", Text),
+    # runs.newest
+    Index("runs_started", "started_at"),
+    # runs.unfinished
+    Index("runs_live", "job", "started_at", postgresql_where=text("ended_at IS NULL")),
+)

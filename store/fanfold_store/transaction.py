@@ -1,0 +1,52 @@
+"""Static statements, and the transaction that runs them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+from asyncpg import Connection, Record
+from msgspec import Struct
+from sqlalchemy import ClauseElement, text
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.sql.compiler import SQLCompiler
+
+
+class Statement:
+    """SQL, or a SQLAlchemy Core statement, compiled once for each namespace.
+
+    It runs on the driver's own connection, since a batch is a handful of statements and the
+    cost of each round trip is what bounds the rate.
+    """
+
+    def __init__(self, source: str | ClauseElement) -> None:
+        self._source = text(source) if isinstance(source, str) else source
+        self._compiled: dict[str, tuple[str, Sequence[str], dict[str, Any]]] = {}
+
+    def bind(self, namespace: str, values: dict[str, Any]) -> tuple[str, list[Any]]:
+        if namespace not in self._compiled:
+            dialect = postgresql.asyncpg.dialect()  # type: ignore[no-untyped-call]
+            compiled = cast(SQLCompiler, self._source.compile(dialect=dialect))
+            binds = compiled.binds.items()
+            self._compiled[namespace] = (
+                compiled.string.replace("fanfold.", f'"{namespace}".'),
+                compiled.positiontup or (),
+                {name: bind.value for name, bind in binds if not bind.required},
+            )
+        sql, names, constants = self._compiled[namespace]
+        values = constants | values
+        return sql, [values[name] for name in names]
+
+
+class Transaction:
+    def __init__(self, connection: "Connection[Record]", namespace: str) -> None:
+        self._connection = connection
+        self.namespace = namespace
+
+    async def run(self, statement: Statement, **values: Any) -> list[Record]:
+        sql, arguments = statement.bind(self.namespace, values)
+        return await self._connection.fetch(sql, *arguments)
+
+
+def arrays(rows: Iterable[Struct], *fields: str) -> dict[str, list[Any]]:
+    """One array parameter for each of these fields, for `unnest`."""
+    listed = list(rows)
+    return {field: [getattr(row, field) for row in listed] for field in fields}
