@@ -4,6 +4,9 @@ import re
 import socket
 
 import pytest
+from click.testing import CliRunner
+
+from fanfold_cli.main import fanfold
 
 
 def sentence(result):
@@ -24,7 +27,7 @@ def test_every_listed_command_has_help(private):
     names = re.findall(r"^  (\w+)  ", private("--help").stdout.partition("Commands:")[2], re.M)
     assert {"demo", "run", "up", "serve", "report"} <= set(names)
     for name in names:
-        assert "--json" in private(name, "--help").stdout
+        assert "--json" in CliRunner().invoke(fanfold, [name, "--help"]).stdout
     assert re.fullmatch(r"fanfold \d+\.\d+\S*\n", private("--version").stdout)
 
 
