@@ -56,6 +56,14 @@ def by_clamped_page(request):
     return three_from(page * 3 - 3, has_more=page < 3)
 
 
+def by_lenient_page(request):
+    return three_from(max(int(request.query["p"]), 1) * 3 - 3)
+
+
+def by_strict_page(request):
+    return web.Response(status=500) if request.query["p"] == "0" else by_lenient_page(request)
+
+
 async def by_body(request):
     return three_from((await request.json())["from"])
 
@@ -67,6 +75,9 @@ STYLES = {
     "while": (by_last_id, "", 'next = { cursor = "data[-1].id", param = "after", while = "go" }'),
     "page": (lambda r: three_from(int(r.query["p"]) * 3 - 3), "", 'next = { page = "p" }'),
     "page 0": (lambda r: three_from(int(r.query["p"]) * 3), "&p=0", 'next = { page = "p" }'),
+    "page 0, unsaid": (lambda r: three_from(int(r.query["p"]) * 3), "", 'next = { page = "p" }'),
+    "page 0 is 1": (by_lenient_page, "", 'next = { page = "p" }'),
+    "page 0 is a fault": (by_strict_page, "", 'next = { page = "p" }'),
     "has_more": (by_clamped_page, "", 'next = { page = "p" }'),
     "offset": (lambda r: three_from(int(r.query["o"])), "", 'next = { offset = "o" }'),
     "body": (by_body, "", 'json = { q = 1 }\nnext = { offset = "from", in = "body" }'),

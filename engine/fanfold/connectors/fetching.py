@@ -13,6 +13,10 @@ from fanfold_contracts.limits import MIB
 _MOST_REDIRECTS = 10
 
 
+class ServerFault(TryAgain):
+    """A 500, which is also how some servers refuse a request that they did not expect."""
+
+
 def resolved(base: URL, reference: str) -> URL:
     """Where a server's link leads."""
     try:
@@ -37,7 +41,8 @@ async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | Non
     except Failed as failure:
         raise Failed(f"{endpoint.key}: {failure}") from None
     if reply.status in NO_EFFECT_STATUSES or reply.status >= 500:
-        raise TryAgain(f"{endpoint.key}: {described(reply, request)}", after=reply.retry_after)
+        kind = ServerFault if reply.status == 500 else TryAgain
+        raise kind(f"{endpoint.key}: {described(reply, request)}", after=reply.retry_after)
     if not reply.ok:
         raise Failed(f"{endpoint.key}: {described(reply, request)}")
     if reply.oversized:

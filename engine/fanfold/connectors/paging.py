@@ -26,6 +26,8 @@ class Position:
 
     link: str | None = None
     value: str | int | None = None
+    assumed: bool = False
+    """It is page 1, and the job does not say whether there is a page 0."""
 
 
 class Paging:
@@ -40,7 +42,7 @@ class Paging:
         if self._style not in ("page", "offset"):
             return Position()
         if stated is None:
-            return Position(value=1 if self._style == "page" else 0)
+            return Position(value=1, assumed=True) if self._style == "page" else Position(value=0)
         if not re.fullmatch(r"[0-9]{1,15}", str(stated)):
             raise Failed(f"{self._key}: {self.param} does not start at a whole number")
         return Position(value=int(str(stated)))

@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.connectors import lenient_json
 from fanfold.connectors.cursor import Cursor
 from fanfold.connectors.endpoint import Endpoint, described
-from fanfold.connectors.fetching import fetch
+from fanfold.connectors.fetching import ServerFault, fetch
 from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.paging import Paging, Position
@@ -50,6 +50,9 @@ class Source:
             request = self._request(variables, here)
             redactor = redactor_of(request.secrets)
             items, following = await self._read(request, here, redactor)
+            if here.assumed and await self._has_page_zero(variables, items, redactor):
+                here, visited = Position(value=0), set()
+                continue
             if following and _fingerprint(following) in visited:
                 raise Failed(f"{self._name}.next repeats, leading back to a page already read")
             empty_pages = 0 if items else empty_pages + 1
@@ -71,6 +74,18 @@ class Source:
                 onward = Cursor.at(following, redactor, before).encode() if following else None
                 yield Page(rows, onward)
             here, start = following, Cursor()
+
+    async def _has_page_zero(
+        self, variables: Variables, page_one: list[Any], redactor: Redactor
+    ) -> bool:
+        """An API that counts from 1 answers page 0 with an error, with nothing, or with page 1."""
+        zero = Position(value=0)
+        try:
+            items, _ = await self._read(self._request(variables, zero), zero, redactor)
+        except (Failed, ServerFault):
+            return False
+        keys = {row_of(item, self._key).key for item in page_one}
+        return bool(items) and all(row_of(item, self._key).key not in keys for item in items)
 
     def _request(self, variables: Variables, here: Position) -> Request:
         if not (body := self._endpoint.body):

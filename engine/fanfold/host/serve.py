@@ -1,6 +1,7 @@
 """Running a service as the whole of a process."""
 
 import asyncio
+import gc
 import logging
 import signal
 from contextlib import AsyncExitStack
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # Long enough for servers that are starting too, and short enough to report a wrong URL.
 START_SECONDS = 20
+# Python's default would scan a thousand loaded instances over and over, to free nothing.
+ALLOCATIONS_A_COLLECTION = 100_000
 _WRONG_LOGIN = ("authentication failed", "ACCESS_REFUSED", "NOT_ALLOWED", "does not exist")
 
 
@@ -53,6 +56,8 @@ async def serve(app: App, settings: Settings) -> None:
         }
         replica = Replica(app, settings, client, lease_store, resources)
         http = await stack.enter_async_context(probes(settings.http, replica.condition))
+        gc.freeze()
+        gc.set_threshold(ALLOCATIONS_A_COLLECTION)
         replica.start(http)
         stack.push_async_callback(replica.drain)
         log.info("The %s service is up, with its probes on %s.", app.name, http)

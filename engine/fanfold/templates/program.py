@@ -54,7 +54,7 @@ def follow(path: tuple[str, ...], variables: Variables) -> Any:
     """What lies at a plain path, or None when it takes Jinja to say."""
     value: Any = variables
     for name in path:
-        if type(value) is not dict:
+        if not isinstance(value, dict):
             return None
         value = value.get(name)
     return value

@@ -1,0 +1,71 @@
+"""The migrations, and what a service does about a schema that it cannot use."""
+
+import asyncio
+
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, text
+
+from fanfold_store import schema, tables
+from fanfold_store.store import Store
+
+
+async def test_the_migrations_produce_the_declared_schema(deployment):
+    declared = MetaData()
+    for table in tables.metadata.tables.values():
+        table.to_metadata(declared, schema=None)
+
+    def differences(connection):
+        connection.execute(text(f"SET LOCAL search_path = {deployment.namespace}"))
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        found = compare_metadata(context, declared)
+        connection.execute(text(f"CREATE SCHEMA {deployment.namespace}_declared"))
+        connection.execute(text(f"SET LOCAL search_path = {deployment.namespace}_declared"))
+        declared.create_all(connection, checkfirst=False)
+        return found, [definitions(connection, end) for end in ("", "_declared")]
+
+    def definitions(connection, end):
+        """Alembic compares neither an index's predicate nor a check."""
+        name = deployment.namespace + end
+        rows = connection.execute(
+            text("""
+                SELECT replace(indexdef, :name || '.', '') FROM pg_indexes
+                WHERE schemaname = :name AND tablename <> 'alembic_version'
+                UNION SELECT pg_get_constraintdef(oid) FROM pg_constraint
+                WHERE connamespace = to_regnamespace(:name) AND contype = 'c'"""),
+            {"name": name},
+        )
+        return set(rows.scalars())
+
+    store = Store(deployment.database_url, deployment.namespace)
+    async with store.engine.connect() as connection:
+        found, (migrated, wanted) = await connection.run_sync(differences)
+    await store.close()
+
+    assert found == []
+    assert migrated == wanted
+    assert (await deployment.sql("SELECT * FROM alembic_version"))[0][0] == schema.REVISION
+
+
+async def test_several_processes_can_migrate_at_once(deployment):
+    await deployment.sql(f"DROP SCHEMA {deployment.namespace} CASCADE")
+
+    results = await asyncio.gather(*(deployment.command("migrate") for _ in range(4)))
+
+    assert [code for code, _, _ in results] == [0] * 4, results
+    assert await deployment.runs.recent() == []
+
+
+async def test_a_service_refuses_in_words_a_schema_that_it_cannot_use(deployment):
+    for statement, words in (
+        ("UPDATE alembic_version SET version_num = '9999'", "upgrade Fanfold"),
+        ("UPDATE alembic_version SET version_num = '0000'", "run `fanfold migrate`"),
+        ("DROP TABLE alembic_version", "run `fanfold migrate`"),
+    ):
+        await deployment.sql(statement)
+
+        code, _, errors = await deployment.command("serve", "send")
+
+        assert code == 1
+        assert words in errors
+        assert len(errors.splitlines()) == 1
