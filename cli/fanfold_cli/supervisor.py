@@ -38,11 +38,8 @@ async def _until_live(client: Client, waiting: list[Replica]) -> None:
     while waiting:
         await asyncio.sleep(0.1)
         with suppress(Unavailable):
-            live = {
-                (owner.service, owner.pid)
-                for owner in await client.owners()
-                if owner.alive and owner.broker != "disconnected"
-            }
+            # A service enters its owner row only once it has reached both servers.
+            live = {(owner.service, owner.pid) for owner in await client.owners() if owner.alive}
             waiting = [each for each in waiting if (each.service, each.pid) not in live]
         for replica in waiting:
             if replica.ended:

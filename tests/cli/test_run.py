@@ -6,6 +6,9 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import suppress
+
+import psutil
 
 from tests.cli.processes import alive, family, until
 
@@ -58,6 +61,23 @@ def test_a_service_that_dies_is_started_again(named, job, receiver):
 
     assert run.process.wait(90) == 0, run.stderr
     receiver.assert_everyone_once()
+
+
+def test_a_service_that_keeps_dying_ends_the_command(named):
+    up = named.begin("up")
+    up.until_it_says("Fanfold is up")
+    others = [up.service("management"), up.service("processing")]
+
+    def kill_send_until_up_ends():
+        with suppress(ValueError, psutil.NoSuchProcess):
+            up.service("send").kill()
+        return up.process.poll() is not None
+
+    until(kill_send_until_up_ends)
+
+    assert up.process.returncode == 1
+    assert up.stderr.splitlines()[-1].startswith("Error: The send service does not stay up")
+    assert not alive(others)
 
 
 def test_up_serves_other_commands_and_rides_out_a_crash_of_its_store(private, job, receiver):
