@@ -6,13 +6,16 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
 
-.PHONY: demo test lint format constraints install
+.PHONY: demo test soak lint format constraints install
 
 demo: $(READY)
 	$(BIN)/fanfold demo $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+
+soak: $(READY)
+	$(BIN)/pytest -m soak --capture no tests/faults $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +26,12 @@ class Servers:
     broker_url: str = field(repr=False)
 
 
+def pytest_addoption(parser):
+    for server in ("postgresql", "rabbitmq"):
+        meaning = f"Start the private {server} from the programs in this folder."
+        parser.addoption(f"--{server}-bin", type=Path, metavar="DIR", help=meaning)
+
+
 def pytest_configure(config):
     if hasattr(config, "workerinput"):
         config.stash[HOME] = Path(config.workerinput["fanfold_home"])
@@ -39,6 +46,20 @@ def pytest_configure_node(node):
     node.workerinput["fanfold_home"] = str(node.config.stash[HOME])
 
 
+@contextmanager
+def private_servers(config, name):
+    local = LocalServers(config.stash[HOME] / name)
+    local.postgres.binaries = config.getoption("postgresql_bin")
+    local.rabbitmq.binaries = config.getoption("rabbitmq_bin")
+    # Another thread, so that the tests' own event loop is left as it is.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(asyncio.run, local.start()).result()
+            yield local
+        finally:
+            thread.submit(asyncio.run, local.stop()).result()
+
+
 @pytest.fixture(scope="session")
 def servers(pytestconfig):
     if all(NAMED_URLS):
@@ -46,11 +67,12 @@ def servers(pytestconfig):
         return
     if any(NAMED_URLS):
         pytest.exit(f"Set both {' and '.join(URL_VARIABLES)}, or neither.", returncode=2)
-    local = LocalServers(pytestconfig.stash[HOME])
-    # Another thread, so that the tests' own event loop is left as it is.
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            thread.submit(asyncio.run, local.start()).result()
-            yield Servers(local.postgres.url, local.rabbitmq.url)
-        finally:
-            thread.submit(asyncio.run, local.stop()).result()
+    with private_servers(pytestconfig, "shared") as local:
+        yield Servers(local.postgres.url, local.rabbitmq.url)
+
+
+@pytest.fixture(scope="session")
+def own_servers(pytestconfig, worker_id):
+    """For tests that kill or block a server. These are private even if the URLs name others."""
+    with private_servers(pytestconfig, f"own-{worker_id}") as local:
+        yield local

@@ -23,6 +23,7 @@ COMMANDS = {
     "runs": ("runs", "List the latest runs."),
     "status": ("runs", "Show how a run stands."),
     "report": ("report", "Print a run's ledger as CSV."),
+    "dead-letters": ("dead_letters", "List, replay or discard messages that were not handled."),
 }
 
 
@@ -34,7 +35,8 @@ class Subcommands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, _ = COMMANDS[cmd_name]
-        command: click.Command = getattr(import_module(f"fanfold_cli.commands.{module}"), cmd_name)
+        commands = import_module(f"fanfold_cli.commands.{module}")
+        command: click.Command = getattr(commands, cmd_name.replace("-", "_"))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -28,6 +28,12 @@ class Settings:
     heartbeat: timedelta = timedelta(seconds=15)
     http: tuple[str, int] = ("127.0.0.1", 0)
 
+    @property
+    def required_broker_url(self) -> str:
+        if self.broker_url is None:
+            raise UsageError("FANFOLD_BROKER_URL is not set.")
+        return self.broker_url
+
     @classmethod
     def from_env(cls, environ: Mapping[str, str] = os.environ) -> Self:
         values: dict[str, Any] = {}

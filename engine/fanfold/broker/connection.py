@@ -11,9 +11,12 @@ from aiormq.exceptions import AMQPError, ChannelInvalidStateError
 from pamqp.exceptions import PAMQPException
 from yarl import URL
 
+from fanfold.broker import odd_properties
 from fanfold_contracts.errors import Unavailable
 
 CONNECT_SECONDS = 5
+ANSWER_SECONDS = 10
+WATCH_SECONDS = 0.25
 CLOSE_SECONDS = 0.5
 HEARTBEAT_SECONDS = 10
 
@@ -35,6 +38,7 @@ class _Abortable(TransportFactory):
 @asynccontextmanager
 async def connected(url: str, name: str) -> AsyncIterator[Connection]:
     """Any failure of the connection, on the way in or inside the block, raises `Unavailable`."""
+    odd_properties.tolerate()
     given = URL(url)
     connection = Connection(
         given.with_query({"heartbeat": str(HEARTBEAT_SECONDS), "name": name, **given.query})

@@ -11,14 +11,18 @@ from aiormq import Channel as RawChannel
 from aiormq.abc import DeliveredMessage
 
 from fanfold.broker import topology
-from fanfold.broker.connection import FAILURES, connected, was_cancelled
+from fanfold.broker.connection import (
+    ANSWER_SECONDS,
+    FAILURES,
+    WATCH_SECONDS,
+    connected,
+    was_cancelled,
+)
 from fanfold.broker.delivery import Delivery
 from fanfold_contracts.messages import reply_queue, start_queue
 
 REPLY_PREFETCH = 500
-WATCH_SECONDS = 0.25
 REDECLARE_SECONDS = 5
-ANSWER_SECONDS = 10
 
 
 class Consumer:

@@ -11,12 +11,17 @@ from aiormq import spec
 from aiormq.exceptions import DeliveryError, PublishError
 
 from fanfold.broker import topology
-from fanfold.broker.connection import FAILURES, connected, is_blocked, was_cancelled
-from fanfold.broker.consumer import ANSWER_SECONDS, WATCH_SECONDS
-from fanfold.broker.dead_letters import as_dead_letter
+from fanfold.broker.connection import (
+    ANSWER_SECONDS,
+    FAILURES,
+    WATCH_SECONDS,
+    connected,
+    is_blocked,
+    was_cancelled,
+)
+from fanfold.broker.dead_letters import PERSISTENT, as_dead_letter
 from fanfold_contracts.messages import Outgoing, dead_letter_queue
 
-PERSISTENT = 2
 # RabbitMQ 3 returns a mandatory message for this address even when it has delivered it.
 DIRECT_REPLY_TO = "amq.rabbitmq.reply-to."
 
@@ -35,6 +40,7 @@ class Publisher:
         self._channel: AbstractChannel | None = None
         self._declared: set[str] = set()
         self._declaring = asyncio.Lock()
+        self._dead_lettering = asyncio.Lock()
         self._unconfirmed: dict[object, float] = {}
         self.blocked = False
 
@@ -67,9 +73,11 @@ class Publisher:
         self, queue: str, body: bytes, properties: spec.Basic.Properties, reason: str
     ) -> bool:
         dead = as_dead_letter(properties, queue, reason)
-        published = await self._publish(
-            "", dead_letter_queue(self._namespace), body, dead, self._service
-        )
+        # One at a time: returns are matched by the message's id, which here may repeat.
+        async with self._dead_lettering:
+            published = await self._publish(
+                "", dead_letter_queue(self._namespace), body, dead, self._service
+            )
         return published is Published.CONFIRMED
 
     async def _publish(

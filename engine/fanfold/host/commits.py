@@ -22,8 +22,9 @@ class Commits:
         self.page = GroupCommit(store, loading.add_pages, follow, _page_bytes)
         self.claim = GroupCommit(store, claims.take, follow)
         self.open = GroupCommit(store, fan_outs.open_all, follow, lambda it: len(it.shared or b""))
+        # Settling costs much the same for one reply as for many, and the window hides the wait.
         self.settle = GroupCommit(
-            store, fan_outs.settle, follow, lambda reply: len(reply.positions) * ROW_BYTES
+            store, fan_outs.settle, follow, lambda it: len(it.positions) * ROW_BYTES, rest=5
         )
         self.leftovers = GroupCommit(store, leftovers.settle, follow)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from time import monotonic
 from typing import Any, Generic, TypeVar, cast
 
 from fanfold_contracts.limits import MIB
@@ -19,6 +20,7 @@ Answer = TypeVar("Answer")
 
 MOST_REQUESTS = 1000
 MOST_BYTES = 8 * MIB
+LONGEST_REST_SECONDS = 0.05
 
 
 class Ticket(Generic[Request, Answer]):
@@ -57,7 +59,10 @@ class GroupCommit(Generic[Request, Answer]):
         write: Callable[[Transaction, Sequence[Request]], Awaitable[Committed[Answer]]],
         follow: Callable[[Committed[Any]], None],
         weigh: Callable[[Request], int] = lambda _: 0,
+        rest: float = 0,
     ) -> None:
+        """After a commit, the next batch gathers for `rest` times as long as that one took."""
+        self._rest = rest
         self._store = store
         self._write = write
         self._follow = follow
@@ -89,7 +94,10 @@ class GroupCommit(Generic[Request, Answer]):
                 weight += self._weigh(ticket.request)
             if not self._waiting:
                 self._wanted.clear()
+            began = monotonic()
             await self._commit(batch)
+            if self._rest:
+                await asyncio.sleep(min(self._rest * (monotonic() - began), LONGEST_REST_SECONDS))
 
     async def _commit(self, batch: Sequence[Ticket[Request, Answer]]) -> None:
         """An outage is waited out. Any other failure is narrowed down to the request at fault."""

@@ -159,8 +159,8 @@ def _read_versioned(delivery: Delivery, shape: type[T]) -> T:
 
 def _optional(delivery: Delivery, name: str) -> str | None:
     value: str | None = getattr(delivery.properties, name)
-    if value and "\x00" in value:
-        raise UsageError(f"The message's {name} holds NUL.")
+    if value and storable(value) != value:
+        raise UsageError(f"The message's {name} holds NUL, or is not UTF-8.")
     return value or None
 
 

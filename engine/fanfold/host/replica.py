@@ -43,7 +43,7 @@ class Replica:
         lease_store: Store,
         resources: Mapping[type[Any], object],
     ) -> None:
-        url, namespace, store = str(settings.broker_url), settings.namespace, client._store
+        url, namespace, store = settings.required_broker_url, settings.namespace, client._store
         prefetch = settings.prefetch or app.prefetch
         self._app = app
         self._settings = settings

@@ -15,7 +15,7 @@ from fanfold.host.probes import probes
 from fanfold.host.replica import Replica
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
-from fanfold_contracts.errors import Unavailable, UsageError
+from fanfold_contracts.errors import Unavailable
 from fanfold_store import schema
 from fanfold_store.store import Store
 
@@ -30,8 +30,6 @@ _WRONG_LOGIN = ("authentication failed", "ACCESS_REFUSED", "NOT_ALLOWED", "does 
 
 async def serve(app: App, settings: Settings) -> None:
     """Run until TERM or INT, then drain within 25 seconds."""
-    if settings.broker_url is None:
-        raise UsageError("FANFOLD_BROKER_URL is not set.")
     # They log each failure with a traceback, and the host reports it in a sentence.
     for library in ("aiormq", "aio_pika", "sqlalchemy.pool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
@@ -84,7 +82,7 @@ async def _reach_servers(app: App, settings: Settings, store: Store, stop: async
         with attempt:
             await store.run(schema.check)
             async with (
-                connected(str(settings.broker_url), settings.namespace) as connection,
+                connected(settings.required_broker_url, settings.namespace) as connection,
                 asyncio.timeout(START_SECONDS),
             ):
                 await topology.declare(await connection.channel(), settings.namespace, app.name)

@@ -51,12 +51,6 @@ class Journal:
         if self._refusal:
             raise Failed(str(self._refusal))
 
-    def once_recorded(self, follow: Callable[[], object]) -> None:
-        if self._last:
-            self._last.then(follow)
-        else:
-            follow()
-
     async def leave(self, way: Unload | End) -> Refused | None:
         self._checkpoint().leave = way
         assert self._last

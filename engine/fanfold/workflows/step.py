@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -118,21 +119,14 @@ class Step:
     async def _attempt(self) -> None:
         if not self._may_call(self._execution.now()):
             return self._conclude(Outcome.UNKNOWN, "")
-        if not self._strict:
+        if self._once and not self._strict and not self._intended:
             # A repeat does no harm here, so the intent need not wait for a slot.
-            if self._once and not self._intended:
-                self._record_intent()
-            await self._journal.recorded()
-        if self._slot:
-            await self._slot.acquire()
-        try:
+            self._record_intent()
+        await self._journal.recorded()
+        # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
+        # and a crash leaves one unknown a slot at most.
+        async with self._slot or nullcontext():
             await self._attempt_in_slot()
-        finally:
-            if self._slot and self._strict:
-                # Held until the outcome is safe, so a crash leaves one unknown a slot at most.
-                self._journal.once_recorded(self._slot.release)
-            elif self._slot:
-                self._slot.release()
 
     async def _attempt_in_slot(self) -> None:
         execution = self._execution
