@@ -5,11 +5,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 import asyncpg
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import event
+from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from tenacity import (
     AsyncRetrying,
@@ -83,6 +84,8 @@ class Store:
             pool_use_lifo=True,
             hide_parameters=True,
         )
+        self._connections: set[asyncpg.Connection[asyncpg.Record]] = set()
+        event.listen(self.engine.sync_engine, "checkout", _replace_if_closed)
 
     async def run(
         self,
@@ -107,6 +110,8 @@ class Store:
                     raise
                 return result
         except FAILURES as failure:
+            if isinstance(failure, TimeoutError):
+                self.drop_connections()
             raise self.explain(failure) from None
 
     async def persist(
@@ -125,6 +130,11 @@ class Store:
         )
         return await retrying(self.run, work, *args, **kwargs)
 
+    def drop_connections(self) -> None:
+        """When one has gone silent the rest probably have, and each would take as long to tell."""
+        for connection in self._connections:
+            connection.terminate()
+
     async def close(self) -> None:
         with suppress(*FAILURES):
             async with asyncio.timeout(1):
@@ -142,9 +152,17 @@ class Store:
         return Unavailable(f"Cannot use PostgreSQL at {address}: {words.rstrip('.')}.")
 
     async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
-        return await asyncpg.connect(
+        connection = await asyncpg.connect(
             self._url, timeout=CONNECT_SECONDS, max_cached_statement_lifetime=PLAN_SECONDS
         )
+        self._connections = {each for each in self._connections if not each.is_closed()}
+        self._connections.add(connection)
+        return connection
+
+
+def _replace_if_closed(adapter: Any, *_: object) -> None:
+    if adapter.driver_connection.is_closed():
+        raise DisconnectionError
 
 
 def _log_outage(state: RetryCallState) -> None:

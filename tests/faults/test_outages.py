@@ -143,7 +143,7 @@ async def test_a_step_and_a_timer_outlast_the_consumer_timeout(stage, tmp_path):
             instance_id = await deployment.client.start(lab.long_steps, diary)
             await deployment.has(60, "instances WHERE workflow = 'long_step'")
             await channel.default_exchange.publish(aio_pika.Message(b""), canary.name)
-            await canary.consume(lambda _: asyncio.sleep(0))
+            await canary.consume(asyncio.Queue().put)
             await until(lambda: channel.is_closed)
     finally:
         await rabbitmq.ctl("eval", timeouts.format(1_800_000, 60_000))

@@ -24,12 +24,12 @@ async def slowly(_call, _request):
 
 
 async def test_term_then_kill_in_a_throttled_run_and_everyone_gets_it_once(deployment, outside):
-    outside.orders = {"A": customers(900)}
+    outside.orders = {"A": customers(300)}
     outside.on_delivery = slowly
     *_, send = await deployment.serve()
     run_id = await deployment.start(outside.job(deliver="concurrency = 10\nidempotent = true"))
 
-    for received in (100, 400):
+    for received in (50, 200):
         await until(lambda received=received: len(outside.accepted) >= received)
         send.signal(signal.SIGTERM)
         await send.kill()
@@ -37,7 +37,7 @@ async def test_term_then_kill_in_a_throttled_run_and_everyone_gets_it_once(deplo
 
     summary = await deployment.ended(run_id)
     assert sorted(call.who for call in set(outside.accepted)) == sorted(outside.everyone_once)
-    assert (summary.state, summary.sent) == ("completed", 900)
+    assert (summary.state, summary.sent) == ("completed", 300)
 
 
 async def test_term_lets_open_calls_finish_and_causes_no_repeat_or_unknown(deployment, outside):

@@ -7,7 +7,7 @@ from typing import Any
 
 from aio_pika import Connection
 from aiormq.connection import TCPTransportFactory, TLSTransportFactory, TransportFactory
-from aiormq.exceptions import AMQPError, ChannelInvalidStateError
+from aiormq.exceptions import AMQPError
 from pamqp.exceptions import PAMQPException
 from yarl import URL
 
@@ -20,8 +20,8 @@ WATCH_SECONDS = 0.25
 CLOSE_SECONDS = 0.5
 HEARTBEAT_SECONDS = 10
 
-# aiormq raises RuntimeError for a connection that has closed, and EOFError for one cut short.
-FAILURES = (AMQPError, ChannelInvalidStateError, PAMQPException, OSError, RuntimeError, EOFError)
+# aiormq raises RuntimeError for a connection that has closed, and the last two for one cut short.
+FAILURES = (AMQPError, PAMQPException, OSError, RuntimeError, EOFError, StopAsyncIteration)
 
 
 class _Abortable(TransportFactory):

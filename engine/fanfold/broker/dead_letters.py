@@ -92,7 +92,7 @@ def _describe(message: DeliveredMessage) -> DeadLetter:
     properties = message.header.properties
     headers = properties.headers or {}
     queue = str(headers.get(QUEUE) or headers.get("x-first-death-queue") or "")
-    cause = headers.get("x-first-death-reason", "no reason given")
+    cause = str(headers.get("x-first-death-reason", "no reason given"))
     if cause == "delivery_limit":
         cause = f"it was delivered {topology.DELIVERY_LIMIT} times and never settled"
     identity = ascii((queue, properties.message_type, properties.message_id)).encode()

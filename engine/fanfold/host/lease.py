@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 class Lease:
     """`store` is for the lease alone, so that a busy pool cannot starve it."""
 
-    def __init__(self, store: Store, length: timedelta) -> None:
+    def __init__(self, store: Store, length: timedelta, on_silence: Callable[[], None]) -> None:
+        self._on_silence = on_silence
         self._store = store
         self._length = length
         self._seconds = length.total_seconds()
@@ -51,6 +52,8 @@ class Lease:
             async with asyncio.timeout(max(self._seconds / 2, 1)):
                 kept = await self._store.run(self._write, owner_id, process, broker, may_reap)
         except (Unavailable, TimeoutError) as failure:
+            if isinstance(failure, TimeoutError):
+                self._on_silence()
             self._unbroken_since = None
             raise self._store.explain(failure) from None
         if not kept:

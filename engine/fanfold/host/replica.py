@@ -48,7 +48,7 @@ class Replica:
         self._app = app
         self._settings = settings
         self._commits = Commits(store, self._follow)
-        self._lease = Lease(lease_store, settings.lease)
+        self._lease = Lease(lease_store, settings.lease, store.drop_connections)
         self._publisher = Publisher(url, namespace, app.name)
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)

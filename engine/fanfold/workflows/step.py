@@ -118,7 +118,8 @@ class Step:
 
     async def _attempt(self) -> None:
         if not self._may_call(self._execution.now()):
-            return self._conclude(Outcome.UNKNOWN, "")
+            self._conclude(Outcome.UNKNOWN, "")
+            return
         if self._once and not self._strict and not self._intended:
             # A repeat does no harm here, so the intent need not wait for a slot.
             self._record_intent()
