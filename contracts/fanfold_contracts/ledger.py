@@ -45,6 +45,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     """None for a job without orders."""
     error: str | None
     """Why the run's source, or its first failed order, could not be loaded."""
+    reason: str | None
+    """Why it is paused, or who has cancelled it. A cancelled run is `running` until it has ended."""
+    version: int
     started_at: datetime
     ended_at: datetime | None
 
@@ -59,3 +62,4 @@ class Record(Struct, frozen=True, kw_only=True):
     error: str | None
     time: datetime | None
     receiver_id: str | None
+    instance: str | None

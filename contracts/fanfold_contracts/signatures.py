@@ -45,6 +45,7 @@ class Order(Struct, frozen=True):
 
 MANAGE_RUN = Signature("management", "manage_run", Summary, pack=5)
 PROCESS_ORDER = Signature("processing", "process_order", type(None), pack=5)
+NOTIFY = Signature("management", "notify", type(None), pack=5)
 SEND_DOCUMENT = Signature("send", "send_document", object, pack=25)
 
 # The names under which a run collects its orders, and an order its customers. The ledger is

@@ -9,6 +9,14 @@ class Failed(Exception):
     """It definitely did not work, and trying again would not help."""
 
 
+class Unauthorized(Failed):
+    """The credentials were refused, so the same would happen to every other call."""
+
+
+class Cancelled(Exception):
+    """The root was cancelled. It is raised once, and the workflow may catch it to tidy up."""
+
+
 class Skipped(Exception):
     """There was nothing to do."""
 
@@ -25,9 +33,14 @@ class TryAgain(Exception):
         self.after = after
 
 
+class SlowDown(TryAgain):
+    """The receiver is getting too many calls, so a step's rate is lowered in every replica."""
+
+
 _RAISED: dict[Outcome, type[Exception]] = {
     Outcome.FAILED: Failed,
     Outcome.SKIPPED: Skipped,
+    Outcome.CANCELLED: Cancelled,
     Outcome.UNKNOWN: OutcomeUnknown,
 }
 
@@ -37,4 +50,4 @@ def outcome_of(error: BaseException) -> Outcome | None:
 
 
 def error_for(outcome: str, reason: str) -> Exception:
-    return _RAISED.get(Outcome(outcome), Failed)(reason)
+    return _RAISED[Outcome(outcome)](reason)

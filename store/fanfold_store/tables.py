@@ -4,11 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import (
+    ARRAY,
+    BigInteger,
     Boolean,
     CheckConstraint,
     Column,
     Date,
     DateTime,
+    Double,
+    Identity,
     Index,
     Integer,
     Interval,
@@ -20,6 +24,7 @@ from sqlalchemy import (
     text,
 )
 
+from fanfold_contracts.oversight import ApprovalState
 from fanfold_contracts.states import FanOutState, InstanceState, Outcome
 
 metadata = MetaData(schema="fanfold")
@@ -83,6 +88,8 @@ instances = Table(
     _flag("woken"),
     _flag("is_parent"),
     _required("started_at", Time),
+    # Time spent paused, which does not count towards its deadline.
+    Column("excused", Interval),
     Column("ended_at", Time),
     _count("attempts"),
     Column("result", LargeBinary),
@@ -136,8 +143,111 @@ windows = Table(
     "windows",
     metadata,
     Column("id", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("child_service", Id),
+    _required("child_workflow", Id),
     _required("size", Integer),
+    _required("policy", LargeBinary),
     _count("in_flight"),
+    # Children that the last heartbeat found waiting for a timer.
+    _count("asleep"),
+    # Recent settlements, fading with age: about the last few seconds of work.
+    Column("recent", Double, nullable=False, server_default="0"),
+    Column("recent_at", Time),
+    # Since the last resume.
+    _count("outcomes"),
+    _count("failed"),
+    _count("unknown"),
+    # windows.lock_of_root
+    Index("windows_of_root", "root_id"),
+)
+
+# How many children of a workflow were settled in each second.
+pace = Table(
+    "pace",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    Column("workflow", Id, primary_key=True),
+    Column("second", Time, primary_key=True),
+    _required("settled", Integer),
+)
+
+# What holds for a root instance and all beneath it.
+controls = Table(
+    "controls",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    _count("revision"),
+    Column("paused_at", Time),
+    Column("cancelled_at", Time),
+    Column("reason", Text),
+    _required("tracked", ARRAY(Text)),
+    # The job to send notices for, if it wants them.
+    Column("notify", Text),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("instance_id", Id),
+    _required("name", Id),
+    # Put aside by a retry, so that it is asked again.
+    _flag("superseded"),
+    Column("key", Id),
+    _required("total", Integer),
+    _required("samples", LargeBinary),
+    _required("approvers", ARRAY(Text)),
+    _required("state", Id),
+    _required("asked_at", Time),
+    Column("expires_at", Time),
+    Column("decided_at", Time),
+    Column("decided_by", Text),
+    Column("note", Text),
+    _states("approvals", ApprovalState),
+    # approvals.ask
+    Index(
+        "approvals_current",
+        "instance_id",
+        "name",
+        unique=True,
+        postgresql_where=text("NOT superseded"),
+    ),
+    # approvals.listed, ledger.standings
+    Index("approvals_of_root", "root_id", "state"),
+    Index("approvals_waiting", "asked_at", postgresql_where=text("state = 'waiting'")),
+)
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    Column("number", BigInteger, Identity(), primary_key=True),
+    _required("time", Time),
+    _required("by", Text),
+    _required("action", Text),
+    _required("detail", Text),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    Column("instance_id", Id, primary_key=True),
+    Column("time", Time, primary_key=True),
+    Column("event", Id, primary_key=True),
+    _required("detail", Text),
+)
+
+rates = Table(
+    "rates",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("next_at", Time),
+    # The share of the rate that was left by the last 429, and when that came.
+    Column("share", Double, nullable=False, server_default="1"),
+    Column("slowed_at", Time),
 )
 
 fan_outs = Table(
@@ -196,6 +306,9 @@ items = Table(
     Column("key", Id),
     # None for a row that was refused as it was read.
     Column("instance_id", Id),
+    _count("generation"),
+    # An earlier generation may have had its effect, and this one goes on from that one's journal.
+    _flag("marked"),
     _required("data", LargeBinary),
     _required("state", Id),
     _count("attempts"),
@@ -210,6 +323,13 @@ items = Table(
         "fan_out_id",
         unique=True,
         postgresql_where=text("instance_id IS NOT NULL"),
+    ),
+    # ledger.problems, retrying
+    Index(
+        "items_trouble",
+        "fan_out_id",
+        "position",
+        postgresql_where=text("state IN ('failed', 'skipped', 'unknown', 'cancelled')"),
     ),
     # windows.refill, checks.children_out
     Index("items_pending", "fan_out_id", "position", postgresql_where=text("state = 'pending'")),
@@ -246,8 +366,41 @@ runs = Table(
     _required("started_at", Time),
     Column("ended_at", Time),
     Column("error", Text),
+    # When retention next has something to do for it, and whether its instances have gone.
+    Column("tidy_at", Time),
+    _flag("trimmed"),
+    Index("runs_to_tidy", "tidy_at", postgresql_where=text("tidy_at IS NOT NULL")),
     # runs.newest
     Index("runs_started", "started_at"),
     # runs.unfinished
     Index("runs_live", "job", "started_at", postgresql_where=text("ended_at IS NULL")),
+)
+
+# One row for each job.
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("job", Id, primary_key=True),
+    _flag("disabled"),
+    Column("next_tick", Time),
+)
+
+ticks = Table(
+    "ticks",
+    metadata,
+    Column("job", Id, primary_key=True),
+    Column("due_at", Time, primary_key=True),
+    _required("outcome", Id),
+    Column("run_id", Id),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Id, primary_key=True),
+    _required("role", Id),
+    _required("digest", LargeBinary),
+    _required("created_at", Time),
+    Column("revoked_at", Time),
+    Index("tokens_digest", "digest", unique=True),
 )

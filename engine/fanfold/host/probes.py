@@ -12,7 +12,7 @@ READY = {"store": "connected", "broker": "connected", "work": "taking"}
 
 @asynccontextmanager
 async def probes(
-    address: tuple[str, int], condition: Callable[[], dict[str, str]]
+    application: web.Application, address: tuple[str, int], condition: Callable[[], dict[str, str]]
 ) -> AsyncIterator[str]:
     """Serve `/healthz` and `/readyz`, and give the `host:port` that they are on."""
 
@@ -25,7 +25,6 @@ async def probes(
             {"ready": now == READY, **now}, status=200 if now == READY else 503
         )
 
-    application = web.Application()
     application.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.25)
     await runner.setup()

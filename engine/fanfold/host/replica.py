@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fanfold.broker.consumer import Consumer
@@ -47,6 +48,7 @@ class Replica:
         prefetch = settings.prefetch or app.prefetch
         self._app = app
         self._settings = settings
+        self._client = client
         self._commits = Commits(store, self._follow)
         self._lease = Lease(lease_store, settings.lease, store.drop_connections)
         self._publisher = Publisher(url, namespace, app.name)
@@ -87,6 +89,8 @@ class Replica:
         self._keep(self._taking_work, self._recover, self._lease.interval)
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
         self._keep(self._taking_work, self._heartbeat.beat, beat_seconds)
+        for chore, interval in self._app.chores:
+            self._keep(self._taking_work, partial(chore, self._client), interval.total_seconds())
         self._taking_work.spawn(self._loader.loop.run())
 
     async def drain(self) -> None:

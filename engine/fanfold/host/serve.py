@@ -6,6 +6,7 @@ import logging
 import signal
 from contextlib import AsyncExitStack
 
+from aiohttp import web
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_delay, wait_fixed
 
 from fanfold.broker import topology
@@ -53,7 +54,10 @@ async def serve(app: App, settings: Settings) -> None:
             for kind, provide in app.providers.items()
         }
         replica = Replica(app, settings, client, lease_store, resources)
-        http = await stack.enter_async_context(probes(settings.http, replica.condition))
+        site = web.Application()
+        for build in app.sites:
+            site = build(await stack.enter_async_context(Client(settings)))
+        http = await stack.enter_async_context(probes(site, settings.http, replica.condition))
         gc.freeze()
         gc.set_threshold(ALLOCATIONS_A_COLLECTION)
         replica.start(http)

@@ -5,8 +5,10 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar, get_type_hints
 
+from aiohttp import web
 from msgspec import json
 
 from fanfold.client import Client
@@ -42,6 +44,8 @@ class App:
         self.workflows: dict[str, Workflow] = {}
         self.starters: dict[str, Starter] = {}
         self.providers: dict[type[Any], Callable[[Client], AbstractAsyncContextManager[Any]]] = {}
+        self.chores: list[tuple[Callable[[Client], Awaitable[object]], timedelta]] = []
+        self.sites: list[Callable[[Client], web.Application]] = []
         self.pack = 1
 
     def workflow(self, function: Callable[..., Awaitable[T]]) -> Signature[T]:
@@ -85,3 +89,11 @@ class App:
     ) -> None:
         """Open one of these in each process, for `ctx.resource(kind)`."""
         self.providers[kind] = provider
+
+    def every(self, interval: timedelta, chore: Callable[[Client], Awaitable[object]]) -> None:
+        """Call this in each replica, again and again. An error is logged, and it is called again."""
+        self.chores.append((chore, interval))
+
+    def site(self, build: Callable[[Client], web.Application]) -> None:
+        """Serve this at `FANFOLD_HTTP`, with the probes added. Its client fails in an outage."""
+        self.sites[:] = [build]

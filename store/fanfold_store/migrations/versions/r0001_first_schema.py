@@ -50,6 +50,7 @@ def upgrade() -> None:
         _flag("woken"),
         _flag("is_parent"),
         sa.Column("started_at", TIME, nullable=False),
+        sa.Column("excused", sa.Interval()),
         sa.Column("ended_at", TIME),
         _count("attempts"),
         sa.Column("result", sa.LargeBinary()),
@@ -113,8 +114,102 @@ def upgrade() -> None:
     op.create_table(
         "windows",
         sa.Column("id", ID, nullable=False),
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("child_service", ID, nullable=False),
+        sa.Column("child_workflow", ID, nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("policy", sa.LargeBinary(), nullable=False),
         _count("in_flight"),
+        _count("asleep"),
+        sa.Column("recent", sa.Double(), server_default="0", nullable=False),
+        sa.Column("recent_at", TIME),
+        _count("outcomes"),
+        _count("failed"),
+        _count("unknown"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("windows_of_root", "windows", ["root_id"])
+    op.create_table(
+        "pace",
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("workflow", ID, nullable=False),
+        sa.Column("second", TIME, nullable=False),
+        sa.Column("settled", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("root_id", "workflow", "second"),
+    )
+    op.create_table(
+        "controls",
+        sa.Column("root_id", ID, nullable=False),
+        _count("revision"),
+        sa.Column("paused_at", TIME),
+        sa.Column("cancelled_at", TIME),
+        sa.Column("reason", sa.Text()),
+        sa.Column("tracked", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("notify", sa.Text()),
+        sa.PrimaryKeyConstraint("root_id"),
+    )
+    op.create_table(
+        "approvals",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("name", ID, nullable=False),
+        _flag("superseded"),
+        sa.Column("key", ID),
+        sa.Column("total", sa.Integer(), nullable=False),
+        sa.Column("samples", sa.LargeBinary(), nullable=False),
+        sa.Column("approvers", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("state", ID, nullable=False),
+        sa.Column("asked_at", TIME, nullable=False),
+        sa.Column("expires_at", TIME),
+        sa.Column("decided_at", TIME),
+        sa.Column("decided_by", sa.Text()),
+        sa.Column("note", sa.Text()),
+        sa.CheckConstraint(
+            "state IN ('waiting', 'approved', 'rejected', 'withdrawn', 'not_needed')",
+            name="approvals_state",
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "approvals_current",
+        "approvals",
+        ["instance_id", "name"],
+        unique=True,
+        postgresql_where=sa.text("NOT superseded"),
+    )
+    op.create_index("approvals_of_root", "approvals", ["root_id", "state"])
+    op.create_index(
+        "approvals_waiting",
+        "approvals",
+        ["asked_at"],
+        postgresql_where=sa.text("state = 'waiting'"),
+    )
+    op.create_table(
+        "actions",
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("number", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("root_id", "number"),
+    )
+    op.create_table(
+        "events",
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("time", TIME, nullable=False),
+        sa.Column("event", ID, nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("root_id", "instance_id", "time", "event"),
+    )
+    op.create_table(
+        "rates",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("next_at", TIME, nullable=False),
+        sa.Column("share", sa.Double(), server_default="1", nullable=False),
+        sa.Column("slowed_at", TIME),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -184,6 +279,8 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("key", ID),
         sa.Column("instance_id", ID),
+        _count("generation"),
+        _flag("marked"),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.Column("state", ID, nullable=False),
         _count("attempts"),
@@ -208,6 +305,12 @@ def upgrade() -> None:
         "items",
         ["fan_out_id", "position"],
         postgresql_where=sa.text("state = 'pending'"),
+    )
+    op.create_index(
+        "items_trouble",
+        "items",
+        ["fan_out_id", "position"],
+        postgresql_where=sa.text("state IN ('failed', 'skipped', 'unknown', 'cancelled')"),
     )
     op.create_table(
         "claims",
@@ -237,12 +340,42 @@ def upgrade() -> None:
         sa.Column("started_at", TIME, nullable=False),
         sa.Column("ended_at", TIME),
         sa.Column("error", sa.Text()),
+        sa.Column("tidy_at", TIME),
+        _flag("trimmed"),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
         "runs_live", "runs", ["job", "started_at"], postgresql_where=sa.text("ended_at IS NULL")
     )
     op.create_index("runs_started", "runs", ["started_at"])
+    op.create_index(
+        "runs_to_tidy", "runs", ["tidy_at"], postgresql_where=sa.text("tidy_at IS NOT NULL")
+    )
+    op.create_table(
+        "schedules",
+        sa.Column("job", ID, nullable=False),
+        _flag("disabled"),
+        sa.Column("next_tick", TIME),
+        sa.PrimaryKeyConstraint("job"),
+    )
+    op.create_table(
+        "ticks",
+        sa.Column("job", ID, nullable=False),
+        sa.Column("due_at", TIME, nullable=False),
+        sa.Column("outcome", ID, nullable=False),
+        sa.Column("run_id", ID),
+        sa.PrimaryKeyConstraint("job", "due_at"),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("name", ID, nullable=False),
+        sa.Column("role", ID, nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("revoked_at", TIME),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_index("tokens_digest", "tokens", ["digest"], unique=True)
     op.execute("""
         CREATE FUNCTION now() RETURNS timestamptz LANGUAGE sql STABLE
         RETURN statement_timestamp() + coalesce((SELECT skew FROM clock LIMIT 1), interval '0')
