@@ -3,5 +3,6 @@
 from fanfold.jobs.catalog import Catalog, Variables
 from fanfold.jobs.reading import check_secrets, read_job
 from fanfold.jobs.runs import Runs
+from fanfold.jobs.tokens import Tokens
 
-__all__ = ["Catalog", "Runs", "Variables", "check_secrets", "read_job"]
+__all__ = ["Catalog", "Runs", "Tokens", "Variables", "check_secrets", "read_job"]
