@@ -26,14 +26,23 @@ class Check(Struct, frozen=True):
     overdue: list[str]
 
 
+# A check this late means that the store, or every replica of the parent, has been down.
+_LATE_SECONDS = 60
+
 _TAKE_DUE = Statement("""
-    UPDATE fanfold.fan_outs SET check_at = (SELECT fanfold.now()) + :interval
-    WHERE id = ANY(ARRAY(
-        SELECT id FROM fanfold.fan_outs
-        WHERE service = :service AND check_at <= (SELECT fanfold.now())
-        ORDER BY check_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED))
-    RETURNING id
+    UPDATE fanfold.fan_outs f SET check_at = statement_timestamp() + :interval
+    FROM (SELECT id, check_at FROM fanfold.fan_outs
+          WHERE service = :service AND check_at <= statement_timestamp()
+          ORDER BY check_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED) due
+    WHERE f.id = due.id
+    RETURNING f.id, f.released, extract(epoch FROM statement_timestamp() - due.check_at)::float8
 """)
+_OUT = Statement("""
+    SELECT instance_id FROM fanfold.items
+    WHERE fan_out_id = :id AND state = 'pending' AND position <= :released
+""")
+# A child that only lacks a live replica to run it is not overdue. The grace covers the time that
+# an owner takes to report a wait for a slot.
 _CHILDREN_OUT = Statement("""
     SELECT f.id, f.service, f.child_service, f.child_workflow, f.pack,
            extract(epoch FROM (SELECT fanfold.now()))::float8, f.released,
@@ -45,9 +54,14 @@ _CHILDREN_OUT = Statement("""
                    WHERE c.ended_at IS NOT NULL AND c.is_parent), '{}'),
                coalesce(array_agg(c.id) FILTER (
                    WHERE c.ended_at IS NULL
-                     AND c.started_at + f.deadline < (SELECT fanfold.now())), '{}')
+                     AND c.started_at + coalesce(c.excused, '0') + f.deadline + interval '5 s'
+                         < (SELECT fanfold.now())
+                     AND coalesce(c.wake_at > (SELECT fanfold.now()), true)
+                     AND (c.owner_id IS NULL OR c.owner_id = ANY(ARRAY(
+                         SELECT id FROM fanfold.owners WHERE expires_at > statement_timestamp())))
+               ), '{}')
         FROM fanfold.items i
-        LEFT JOIN LATERAL (SELECT id, started_at, ended_at, is_parent FROM fanfold.instances
+        LEFT JOIN LATERAL (SELECT * FROM fanfold.instances
                            WHERE id = i.instance_id OFFSET 0) c ON true
         WHERE i.fan_out_id = f.id AND i.state = 'pending' AND i.position <= f.released) seen
     WHERE f.id = ANY(:ids)
@@ -78,6 +92,13 @@ _FAIL_UNHEALTHY = Statement("""
 
 async def take_due(tx: Transaction, service: str, interval: timedelta, most: int) -> list[str]:
     rows = await tx.run(_TAKE_DUE, service=service, interval=interval, most=most)
+    excuses = {}
+    for fan_out_id, released, late in rows:
+        if late > _LATE_SECONDS:
+            out = await tx.run(_OUT, id=fan_out_id, released=released)
+            excuses |= {child: late for (child,) in out}
+    if excuses:
+        await instances.excuse(tx, excuses)
     return [row["id"] for row in rows]
 
 

@@ -24,6 +24,7 @@ class Opening(Struct, frozen=True):
 
 
 class Counts(Struct, frozen=True):
+    window_id: str | None
     finished: bool
     total: int
     completed: int
@@ -53,7 +54,7 @@ _OPEN = Statement("""
     RETURNING f.window_id
 """)
 _COUNTS = Statement("""
-    SELECT id, state = 'finished', total, completed, failed, skipped, unknown, cancelled
+    SELECT id, window_id, state = 'finished', total, completed, failed, skipped, unknown, cancelled
     FROM fanfold.fan_outs WHERE id = ANY(:ids)
 """)
 # The outcome is read from the child's own row, and counted only if its item was still pending.

@@ -1,6 +1,6 @@
 """An instance's row: its creation, its fence, and its way to waiting or to an end."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -73,6 +73,12 @@ _WAKE = Statement("""
         wake_at = CASE WHEN state = 'waiting' THEN least(wake_at, (SELECT fanfold.now())) END
     WHERE id = ANY(:ids) AND ended_at IS NULL
 """)
+_EXCUSE = Statement("""
+    UPDATE fanfold.instances i
+    SET excused = coalesce(i.excused, '0') + make_interval(secs => e.seconds)
+    FROM unnest(CAST(:id AS text[]), CAST(:seconds AS float8[])) AS e(id, seconds)
+    WHERE i.id = e.id
+""")
 _FORGIVE = Statement("UPDATE fanfold.instances SET recoveries = 0 WHERE id = ANY(:ids)")
 _NOTE_PARENTS = Statement(
     "UPDATE fanfold.instances SET is_parent = true WHERE id = ANY(:ids) AND NOT is_parent"
@@ -117,6 +123,12 @@ async def wake(tx: Transaction, ids: Collection[str]) -> None:
     if ids:
         await lock(tx, ids)
         await tx.run(_WAKE, ids=list(ids))
+
+
+async def excuse(tx: Transaction, seconds: Mapping[str, float]) -> None:
+    """Put off their deadlines, for time in which they could not have worked."""
+    await lock(tx, seconds)
+    await tx.run(_EXCUSE, id=list(seconds), seconds=list(seconds.values()))
 
 
 async def forgive(tx: Transaction, ids: Sequence[str]) -> None:

@@ -31,6 +31,7 @@ class Loaded(Struct, frozen=True):
     key: str | None
     fan_out_id: str | None
     position: int | None
+    window_id: str | None
     reply_to: str | None
     recoveries: int
     is_parent: bool
@@ -45,7 +46,7 @@ class Claimed(Struct, frozen=True):
 
 
 _CALLS = Statement("""
-    SELECT id, root_id, shared, child_service, child_workflow, released,
+    SELECT id, root_id, shared, child_service, child_workflow, released, window_id,
            extract(epoch FROM (SELECT fanfold.now()))::float8 AS now
     FROM fanfold.fan_outs WHERE id = ANY(:ids)
 """)
@@ -85,7 +86,8 @@ _DUE = Statement("""
 _TAKE = Statement("""
     WITH taken AS (
         UPDATE fanfold.instances
-        SET state = 'running', owner_id = :owner_id, epoch = epoch + 1, wake_at = NULL
+        SET state = 'running', owner_id = :owner_id, epoch = epoch + 1, wake_at = NULL,
+            excused = coalesce(excused, '0') + ((SELECT fanfold.now()) - wake_at)
         WHERE id = ANY(:ids) RETURNING *)
     SELECT t.id, t.epoch, t.workflow, t.fan_out_id, t.position, t.reply_to, t.recoveries,
            t.is_parent, item.key, coalesce(t.input, item.data) AS input,
@@ -105,10 +107,12 @@ _IDLE = Statement("""
     SELECT id FROM fanfold.instances WHERE owner_id = :owner_id AND id <> ALL(:running)
     ORDER BY id FOR NO KEY UPDATE
 """)
+# Nobody knows how long the owner has been gone, so the deadline starts anew.
 _FREE = Statement("""
     UPDATE fanfold.instances
     SET state = 'waiting', owner_id = NULL, epoch = epoch + 1, woken = false,
-        wake_at = (SELECT fanfold.now()), recoveries = recoveries + :recoveries
+        wake_at = (SELECT fanfold.now()), recoveries = recoveries + :recoveries,
+        excused = (SELECT fanfold.now()) - started_at
     WHERE id = ANY(:ids)
 """)
 
@@ -149,6 +153,7 @@ async def claim(
                 key=key,
                 fan_out_id=fan_out_id,
                 position=position,
+                window_id=call["window_id"],
                 reply_to=reply_to,
                 recoveries=0,
                 is_parent=False,
@@ -188,6 +193,7 @@ async def take(tx: Transaction, ids: Sequence[str], owner_id: str) -> list[Loade
                 key=row["key"],
                 fan_out_id=row["fan_out_id"],
                 position=row["position"],
+                window_id=call["window_id"] if call else None,
                 reply_to=row["reply_to"],
                 recoveries=row["recoveries"],
                 is_parent=row["is_parent"],

@@ -83,6 +83,8 @@ instances = Table(
     _flag("woken"),
     _flag("is_parent"),
     _required("started_at", Time),
+    # Time spent paused, which does not count towards its deadline.
+    Column("excused", Interval),
     Column("ended_at", Time),
     _count("attempts"),
     Column("result", LargeBinary),

@@ -51,7 +51,7 @@ _RELEASE = Statement("""
     UPDATE fanfold.fan_outs f
     SET released = next.positions[r.count], unreleased = f.unreleased - r.count,
         state = CASE WHEN f.unreleased = r.count THEN 'settling' ELSE 'releasing' END,
-        check_at = coalesce(f.check_at, (SELECT fanfold.now()))
+        check_at = coalesce(f.check_at, statement_timestamp())
     FROM unnest(CAST(:id AS text[]), CAST(:count AS int[])) AS r(id, count),
          LATERAL (SELECT ARRAY(
              SELECT position FROM fanfold.items

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -170,3 +171,24 @@ async def long_step(ctx: Context, _number: int, diary: str) -> None:
 @app.workflow
 async def long_steps(ctx: Context, diary: str) -> Tally:
     return await ctx.fan_out("each", await ctx.collect("all", numbers(60)), long_step, shared=diary)
+
+
+@app.workflow
+async def gives_up_early(ctx: Context, _: None) -> str:
+    with suppress(Skipped):
+        await asyncio.gather(ctx.child("seven", square, 7), ctx.sleep("nap", timedelta(days=30)))
+    return "done"
+
+
+@app.workflow
+async def fans_out_twice(ctx: Context, _: None) -> None:
+    found = await ctx.collect("numbers", numbers(2))
+    await ctx.fan_out("one", found, square)
+    await ctx.fan_out("two", found, parent)
+
+
+@app.workflow
+async def tree(ctx: Context, _number: int, depth: int | None) -> None:
+    if (depth or 0) < 2:
+        found = await ctx.collect("numbers", numbers(3))
+        await ctx.fan_out("branches", found, tree, shared=(depth or 0) + 1, in_flight=2)

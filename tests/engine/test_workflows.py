@@ -120,3 +120,13 @@ async def test_a_peer_takes_over_from_a_killed_owner(deployment, diary):
     await until(lambda: notes(diary) == ["hung", "hung"])
     [owner] = await deployment.client.owners()
     assert (owner.pid, owner.loaded) == (second.process.pid, 1)
+
+
+async def test_unusual_shapes_end_or_say_why_they_cannot(deployment, call):
+    await deployment.serve(LAB)
+
+    assert await call(lab.gives_up_early, None) == "done"
+    with pytest.raises(Failed, match="only once"):
+        await call(lab.fans_out_twice, None)
+    await call(lab.tree, 0)
+    assert await deployment.count("instances WHERE workflow = 'tree' AND state = 'completed'") == 13

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import aio_pika
 import pamqp.encode
 from aiohttp import web
+from pamqp.commands import Basic
 
 from fanfold_contracts.limits import MESSAGE_BYTES, NESTING, RECORD_BYTES
 from tests.harness import amqp
@@ -30,6 +31,12 @@ BAD_MESSAGES = {
     "has no reply_to": ("send", PACK, START | {"reply_to": None}),
     "Expected `int` >= 1": ("send", PACK | {"positions": [-1]}, START),
 }
+
+
+class WithoutId(Basic.Properties):
+    """aiormq gives a message an id if it can, which most clients do not."""
+
+    message_id = property(lambda _: None, lambda *_: None)
 
 
 async def dead_letters(deployment, *arguments):
@@ -213,3 +220,46 @@ async def test_a_secret_reaches_no_row_and_no_log(deployment, outside):
     assert "401" in str([list(map(tuple, rows)) for rows in stored])
     assert "s3cr3t" not in str([list(map(tuple, rows)) for rows in stored])
     assert all("s3cr3t" not in replica.output for replica in replicas)
+
+
+async def test_a_start_with_no_id_that_comes_again_is_not_acted_on_blindly(deployment, outside):
+    await deployment.apply(outside.job())
+    [management] = await deployment.serve("management")
+    await management.term()
+    async with deployment.channel() as channel:
+        raw = await channel.get_underlay_channel()
+        await raw.basic_publish(
+            b'{"job": "letters"}',
+            routing_key=deployment.queue("management"),
+            properties=WithoutId(message_type="run.start"),
+        )
+        await (await channel.get_queue(deployment.queue("management"))).get()
+
+    await deployment.serve("management")
+
+    await depth_is(deployment, 1)
+    assert "no message_id" in (await dead_letters(deployment))[0]["reason"]
+    assert await deployment.runs.recent() == []
+
+
+async def test_a_source_that_circles_or_stays_busy_fails_in_the_end(deployment, outside):
+    outside.orders = {"circles": [], "busy": []}
+
+    async def answer(order, skip):
+        if order == "busy" or outside.pages.total() % 3 == 0:
+            return web.Response(status=429, headers={"Retry-After": "0"})
+        people = [{"ref": outside.pages.total()}]
+        return web.json_response({"people": people, "onward": (skip + 1) % 5})
+
+    outside.on_page = answer
+    await deployment.serve()
+    job = outside.job(source='retry = { attempts = 4, first = "10ms" }').replace(
+        'offset = "skip"', 'cursor = "onward", param = "skip"'
+    )
+
+    summary = await deployment.run(job)
+
+    reasons = " ".join(each.reason for each in await deployment.runs.problems(summary.id))
+    assert (summary.state, summary.sent) == ("failed", 0)
+    assert "repeats" in reasons
+    assert "429" in reasons

@@ -1,5 +1,7 @@
 """A parent notices a child that never started, hung, or whose reply was lost."""
 
+import asyncio
+import signal
 from datetime import timedelta
 
 import pytest
@@ -26,6 +28,17 @@ async def queued(deployment, outside, count=100):
     return run_id, parents
 
 
+async def checked(deployment, times):
+    checks = set()
+
+    async def often_enough():
+        [(at,)] = await deployment.sql("SELECT check_at FROM fan_outs WHERE name = 'customers'")
+        checks.add(at)
+        return len(checks) >= times
+
+    await until(often_enough)
+
+
 async def purge(deployment, name):
     async with deployment.channel() as channel:
         await (await channel.get_queue(deployment.queue(name))).purge()
@@ -43,14 +56,8 @@ async def test_starts_that_were_purged_are_sent_again(deployment, outside):
 
 async def test_a_queue_that_is_merely_long_does_not_grow(deployment, outside):
     await queued(deployment, outside)
-    checks = set()
 
-    async def checked_ten_times():
-        [(at,)] = await deployment.sql("SELECT check_at FROM fan_outs WHERE name = 'customers'")
-        checks.add(at)
-        return len(checks) >= 10
-
-    await until(checked_ten_times)
+    await checked(deployment, 10)
 
     assert await deployment.depth("send") == 4
 
@@ -115,7 +122,7 @@ async def test_a_child_that_hangs_fails_as_unhealthy_and_is_dropped(deployment, 
     instance_id = await deployment.client.start(lab.impatient, diary)
     await until(lambda: notes(diary))
 
-    await deployment.skip_time(timedelta(hours=1))
+    await deployment.skip_time(timedelta(hours=2))
 
     with pytest.raises(Failed, match="Unhealthy: it was still running at its deadline"):
         await deployment.client.result(lab.impatient, instance_id)
@@ -130,10 +137,41 @@ async def test_an_unhealthy_record_is_unknown_only_if_it_may_have_been_sent(depl
     run_id = await deployment.start(job)
     await until(lambda: outside.open_calls == 2)
 
-    await deployment.skip_time(timedelta(hours=1))
+    await deployment.skip_time(timedelta(hours=2))
 
     summary = await deployment.ended(run_id)
     ledger = await deployment.ledger(run_id)
     assert (summary.unknown, summary.failed) == (2, 3)
     assert {ledger[call.who].state for call in outside.calls} == {"unknown"}
     assert all(row.error.startswith("Unhealthy") for row in ledger.values())
+
+
+async def test_days_with_no_replica_do_not_count_against_the_deadline(deployment, outside):
+    outside.orders = {"A": customers(100)}
+    deployment.configure(lease="2s")
+    *_, stopped, killed = await deployment.serve("management", "processing", "send", "send")
+    outside.on_lookup = outside.hang
+    run_id = await deployment.start(outside.job())
+    await deployment.has(100, "instances WHERE service = 'send'")
+    stopped.signal(signal.SIGTERM)
+    await killed.kill()
+    outside.on_lookup = None
+    outside.closing.set()
+    await stopped.ended()
+    await deployment.has(0, "owners WHERE service = 'send' AND expires_at > now()")
+
+    await deployment.skip_time(timedelta(days=3))
+    await checked(deployment, 3)
+    await deployment.serve("send")
+
+    assert (await deployment.ended(run_id)).sent == 100
+
+
+async def test_waiting_for_a_slot_does_not_count_against_the_deadline(deployment, outside):
+    outside.orders = {"A": customers(60)}
+    outside.on_delivery = lambda *_: asyncio.sleep(0.2)
+    await deployment.serve()
+
+    summary = await deployment.run(outside.job(top='deadline = "2s"', deliver="concurrency = 1"))
+
+    assert summary.sent == 60

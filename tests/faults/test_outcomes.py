@@ -75,6 +75,7 @@ async def test_the_jobs_own_reading_of_a_reply_decides(deployment, outside):
             "later": [says("later"), says("queued")],
             "blocked": [says("blocked")],
             "other": [says("other")],
+            "doubtful": [web.json_response({"status": "later"}, status=504)],
             "garbled": [web.Response(text="<html>")],
         },
     )
@@ -93,6 +94,7 @@ async def test_the_jobs_own_reading_of_a_reply_decides(deployment, outside):
         "later": ("sent", "7"),
         "blocked": ("skipped", None),
         "other": ("failed", None),
+        "doubtful": ("unknown", None),
         "garbled": ("unknown", None),
     }
 

@@ -16,6 +16,7 @@ class Delivery:
         self.queue = queue
         self.body = message.body
         self.properties = message.header.properties
+        self.redelivered = bool(message.redelivered)
         self.arrived = monotonic()
         self._channel = message.channel
         self._tag = message.delivery_tag

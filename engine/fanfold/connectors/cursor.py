@@ -8,6 +8,19 @@ from fanfold.connectors.paging import Position
 from fanfold.connectors.redaction import Concealed, Redactor
 
 
+class Trail(msgspec.Struct, frozen=True, array_like=True):
+    """Enough of the way so far to notice a circle across retries, by Brent's method."""
+
+    replies: int = 0
+    landmark: str = ""
+    empty_in_a_row: int = 0
+
+    def past(self, fingerprint: str, *, empty: bool) -> "Trail":
+        replies = self.replies + 1
+        landmark = fingerprint if replies.bit_count() == 1 else self.landmark
+        return Trail(replies, landmark, self.empty_in_a_row + 1 if empty else 0)
+
+
 class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     link: Concealed | None = None
     value: Concealed | int | None = None
@@ -17,10 +30,17 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Rows of this reply that have been handed over."""
     digest: str = ""
     """Of their keys, to tell whether the reply still begins with the same rows."""
+    trail: Trail = Trail()
 
     @classmethod
     def at(
-        cls, position: Position, redactor: Redactor, before: int, taken: int = 0, digest: str = ""
+        cls,
+        position: Position,
+        redactor: Redactor,
+        trail: Trail,
+        before: int,
+        taken: int = 0,
+        digest: str = "",
     ) -> Self:
         link, value = position.link, position.value
         return cls(
@@ -29,6 +49,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             before=before,
             taken=taken,
             digest=digest,
+            trail=trail,
         )
 
     @classmethod

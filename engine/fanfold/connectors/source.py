@@ -42,9 +42,10 @@ class Source:
             here: Position | None = start.position(redactor_of(request.secrets))
         else:
             here = self._paging.first(self._stated_start(variables, request))
-        visited: set[bytes] = set()
+        visited: set[str] = set()
         contents: set[str] = set()
-        before, empty_pages = start.before, 0
+        before, trail = start.before, start.trail
+        visited.add(trail.landmark)
         while here is not None:
             visited.add(_fingerprint(here))
             request = self._request(variables, here)
@@ -55,8 +56,8 @@ class Source:
                 continue
             if following and _fingerprint(following) in visited:
                 raise Failed(f"{self._name}.next repeats, leading back to a page already read")
-            empty_pages = 0 if items else empty_pages + 1
-            if empty_pages > MOST_EMPTY_PAGES:
+            onward_trail = trail.past(_fingerprint(here), empty=not items)
+            if onward_trail.empty_in_a_row > MOST_EMPTY_PAGES:
                 raise Failed(f"{self._name}.next leads on after {MOST_EMPTY_PAGES:,} empty pages")
             self._check_count(before + len(items), complete=following is None)
 
@@ -64,16 +65,17 @@ class Source:
             for rows in in_batches(row_of(item, self._key) for item in items[taken:]):
                 taken, digest = taken + len(rows), _chained(digest, rows)
                 if taken < len(items):
-                    yield Page(rows, Cursor.at(here, redactor, before, taken, digest).encode())
+                    within = Cursor.at(here, redactor, trail, before, taken, digest)
+                    yield Page(rows, within.encode())
                     await asyncio.sleep(0)
                     continue
                 if items and digest in contents:
                     raise Failed(f"{self._name}.next brings the same page again")
                 contents.add(digest)
                 before += taken
-                onward = Cursor.at(following, redactor, before).encode() if following else None
-                yield Page(rows, onward)
-            here, start = following, Cursor()
+                onward = Cursor.at(following, redactor, onward_trail, before) if following else None
+                yield Page(rows, onward.encode() if onward else None)
+            here, start, trail = following, Cursor(), onward_trail
 
     async def _has_page_zero(
         self, variables: Variables, page_one: list[Any], redactor: Redactor
@@ -144,8 +146,8 @@ class Source:
         return (start.taken, digest) if digest == start.digest else (0, "")
 
 
-def _fingerprint(position: Position) -> bytes:
-    return hashlib.blake2b(f"{position.link} {position.value}".encode(), digest_size=16).digest()
+def _fingerprint(position: Position) -> str:
+    return hashlib.blake2b(f"{position.link} {position.value}".encode(), digest_size=16).hexdigest()
 
 
 def _chained(digest: str, rows: Iterable[Row]) -> str:

@@ -40,10 +40,10 @@ class Verdict:
 
         if reply.status in NO_EFFECT_STATUSES:
             raise TryAgain(described(reply, request), after=reply.retry_after)
-        if holds.get("retry_if"):
-            raise TryAgain(described(reply, request, " meets retry_if"), after=reply.retry_after)
         if not 200 <= reply.status < 500:
             raise OutcomeUnknown(described(reply, request))
+        if holds.get("retry_if"):
+            raise TryAgain(described(reply, request, " meets retry_if"), after=reply.retry_after)
         if holds.get("skip_if"):
             raise Skipped(described(reply, request, " meets skip_if"))
         if reply.status == 409 and self._idempotent:

@@ -105,7 +105,12 @@ class Intake:
             correlation_id = _optional(delivery, "correlation_id")
             reply_to = _optional(delivery, "reply_to")
             starter = self._starter_for(delivery)
-            key = _optional(delivery, "message_id") or token_hex(12)
+            if not (key := _optional(delivery, "message_id")) and delivery.redelivered:
+                raise UsageError(
+                    "The message has come again and has no message_id, so it may have been acted"
+                    " on already; look, and replay it if not."
+                )
+            key = key or token_hex(12)
             instance_id = await starter.start(self._client, _read(delivery, starter.request), key)
             if reply_to:
                 self._relay.send(

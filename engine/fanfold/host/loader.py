@@ -9,12 +9,12 @@ from time import monotonic
 from fanfold.broker.delivery import Delivery
 from fanfold.host.loops import Loop
 from fanfold.workflows.execution import Execution, Surroundings
-from fanfold_store import locks
+from fanfold_store import instances, locks
 from fanfold_store.locks import Loaded, Start
 from fanfold_store.transaction import Transaction
 
 POLL_SECONDS = 0.5
-SWEEP_SECONDS = 5
+SWEEP_SECONDS = 2
 # No start message is held for much longer than this, whether it waits for room or for a
 # straggler. That keeps clear of the broker's consumer timeout, and lets a parent trust an empty
 # queue.
@@ -32,9 +32,9 @@ class Pack:
         self._loaded = 0
         self._timer: asyncio.TimerHandle | None = None
 
-    def hold_for(self, instances: int) -> None:
-        self._loaded = instances
-        if instances:
+    def hold_for(self, count: int) -> None:
+        self._loaded = count
+        if count:
             self._timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self.delivery.ack)
         else:
             self.delivery.ack()
@@ -170,4 +170,7 @@ class Loader:
         if held - running:
             await self._store.run(locks.free_idle, owner_id, [fence.id for fence in running])
             self._look_at = 0.0
+        queued = {it.fence.id: it.take_queued_seconds(SWEEP_SECONDS) for it in self.executions}
+        if excuses := {each: seconds for each, seconds in queued.items() if seconds}:
+            await self._store.run(instances.excuse, excuses)
         self._sweep_at = monotonic() + SWEEP_SECONDS

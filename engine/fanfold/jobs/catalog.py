@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any, Self
 
 from msgspec import Raw, json
@@ -16,6 +17,7 @@ from fanfold_contracts.signatures import Run
 from fanfold_store import jobs
 
 MOST_PLANS = 200
+LARGE_BYTES = 4096
 
 
 class Catalog:
@@ -57,4 +59,10 @@ class Variables(dict[str, Any]):
             self.add(name, value)
 
     def add(self, name: str, value: Raw) -> None:
-        self[name] = exact_json.loads(value)
+        large = len(value) > LARGE_BYTES
+        self[name] = _shared_copy(bytes(value)) if large else exact_json.loads(value)
+
+
+# The records of an order would otherwise each parse, and hold, their own copy of a large order or
+# lookup reply. Templates cannot change a value.
+_shared_copy = lru_cache(maxsize=32)(exact_json.loads)

@@ -146,13 +146,14 @@ class Context:
     ) -> Tally:
         """Run `workflow(ctx, item, shared)` for each item, and wait for them all.
 
-        `in_flight` bounds the children out at once, over all calls of this name and workflow
-        under one root. A child that has not ended `deadline` after its start fails as unhealthy.
+        `in_flight` bounds the children out at once, over this call and the same call of its
+        siblings. A child that has not ended `deadline` after its start fails as unhealthy.
         """
         self._execution.begin_call(name)
         try:
             if not self._has_ended(name):
-                window = derive_id(self._execution.instance.root_id, name, workflow.name)
+                instance = self._execution.instance
+                window = derive_id(instance.window_id or instance.root_id, name, workflow.name)
                 await self._execution.journal.recorded()
                 tally = await self._fan_out(
                     collection, workflow, shared, window, in_flight, deadline
@@ -241,6 +242,8 @@ class Context:
         )
         while not (it := await fenced(execution, execution.around.commits.open(opening))).finished:
             await execution.park(None)
+        if it.window_id != window:
+            raise Failed("A collection can be fanned out only once.")
         return Tally(it.total, it.completed, it.failed, it.skipped, it.unknown, it.cancelled)
 
     def _has_ended(self, name: str) -> bool:

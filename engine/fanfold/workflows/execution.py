@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NoReturn
@@ -54,7 +54,10 @@ class Execution:
         self._open_calls = 0
         self._open_attempts = 0
         self._parked: dict[object, float | None] = {}
+        self._queued_since: list[float] = []
+        self._queued_seconds = 0.0
         self._leaving = False
+        self._ending = False
         self._closed = False
         self._unload: Unload | None = None
         self._task: asyncio.Task[None] | None = None
@@ -80,6 +83,22 @@ class Execution:
         self._open_calls -= 1
         self._consider_unloading()
 
+    async def queue_for(self, turn: Awaitable[object]) -> None:
+        """Wait in line for a throttle, which does not count towards the deadline."""
+        self._queued_since.append(monotonic())
+        try:
+            await turn
+        finally:
+            self._queued_seconds += monotonic() - self._queued_since.pop()
+
+    def take_queued_seconds(self, at_least: float) -> float:
+        now = monotonic()
+        seconds = self._queued_seconds + now - min(self._queued_since, default=now)
+        if seconds < at_least:
+            return 0
+        self._queued_since, self._queued_seconds = [now] * len(self._queued_since), 0
+        return seconds
+
     async def begin_attempt(self) -> None:
         """From here to `end_attempt`, a drain waits for the instance."""
         self.check_open()
@@ -92,7 +111,7 @@ class Execution:
         self._consider_unloading()
 
     def check_open(self) -> None:
-        if self._closed:
+        if self._closed or self._ending:
             raise Unloading
 
     async def park(self, until: float | None) -> None:
@@ -135,6 +154,8 @@ class Execution:
             asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._unload_if_idle)
 
     def _unload_if_idle(self) -> None:
+        if self._ending:
+            return
         if self._leaving:
             if not self._open_attempts:
                 self.unload(self.now())
@@ -145,6 +166,7 @@ class Execution:
         try:
             end = await self._outcome()
             self.check_open()
+            self._ending = True
             if self.is_parent:
                 reason = end.error or "Its parent ended without sending it."
                 await self.settle_leftovers(None, Outcome.CANCELLED, reason)

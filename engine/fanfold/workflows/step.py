@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -70,7 +69,6 @@ class Step:
         self._timeout = timeout
         self._once = once
         self._remembered = remembered.total_seconds() if remembered else 0
-        self._strict = once and not remembered
         self._slot = slot
         self._resumable = resumable
         entry = self._journal.entries.get(name)
@@ -113,21 +111,22 @@ class Step:
         if seconds <= IN_MEMORY_SECONDS:
             await asyncio.sleep(seconds)
             return
-        self._record_progress()
         await self._execution.park(self._progress.due_at)
 
     async def _attempt(self) -> None:
         if not self._may_call(self._execution.now()):
             self._conclude(Outcome.UNKNOWN, "")
             return
-        if self._once and not self._strict and not self._intended:
-            # A repeat does no harm here, so the intent need not wait for a slot.
-            self._record_intent()
         await self._journal.recorded()
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one unknown a slot at most.
-        async with self._slot or nullcontext():
+        if self._slot:
+            await self._execution.queue_for(self._slot.acquire())
+        try:
             await self._attempt_in_slot()
+        finally:
+            if self._slot:
+                self._slot.release()
 
     async def _attempt_in_slot(self) -> None:
         execution = self._execution
@@ -135,7 +134,7 @@ class Step:
         if self._resumable:
             execution.end_attempt()
         try:
-            if self._strict:
+            if self._once:
                 self._record_intent()
                 await self._journal.recorded()
             await execution.around.lease.held()
@@ -183,7 +182,7 @@ class Step:
 
     def _may_call(self, at: float) -> bool:
         marked_at = self._progress.marked_at
-        return not marked_at or (not self._strict and at < marked_at + self._remembered)
+        return not marked_at or bool(self._remembered and at < marked_at + self._remembered)
 
     def _mark(self, began: float, doubt: str) -> None:
         if self._once and not self._progress.marked_at:
@@ -191,16 +190,15 @@ class Step:
 
     def _try_again(self, reason: str, after: timedelta | None) -> None:
         progress = self._progress
-        if after is None:
+        wait = after.total_seconds() if after else 0
+        # A source has no deadline to end its waiting, so each of its failures spends an attempt.
+        if after is None or self._resumable:
             progress.spent += 1
-            wait = self._retry.wait_after(progress.spent) * random.uniform(0.8, 1)
-        else:
-            wait = after.total_seconds()
+            wait = max(wait, self._retry.wait_after(progress.spent) * random.uniform(0.8, 1))
         progress.due_at = self._execution.now() + wait
         if progress.spent >= self._retry.attempts or not self._may_call(progress.due_at):
             return self._conclude(Outcome.FAILED, reason)
-        if self._strict or not self._once:
-            self._record_progress()
+        self._record_progress()
         raise _Again
 
     def _complete(self, result: object, began: float) -> None:

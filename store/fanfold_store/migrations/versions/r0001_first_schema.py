@@ -50,6 +50,7 @@ def upgrade() -> None:
         _flag("woken"),
         _flag("is_parent"),
         sa.Column("started_at", TIME, nullable=False),
+        sa.Column("excused", sa.Interval()),
         sa.Column("ended_at", TIME),
         _count("attempts"),
         sa.Column("result", sa.LargeBinary()),
