@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from fanfold_contracts.policies import PROFILES, Event, PauseOn
 from fanfold_contracts.retry import Retry
 
 IDEMPOTENCY_HEADER = "Idempotency-Key"
+NOTICES = ("approval_wanted", "paused", "tick_missed", "order_ended", "run_ended")
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -26,6 +28,8 @@ class Call(Struct, frozen=True, kw_only=True):
     timeout: timedelta = timedelta(seconds=30)
     retry: Retry = Retry()
     concurrency: int = 100
+    rate: float | None = None
+    """Calls a second, over all replicas."""
 
 
 class Next(Struct, frozen=True, kw_only=True):
@@ -77,6 +81,36 @@ class Deliver(Struct, frozen=True, kw_only=True):
     reply: ReplyRules = ReplyRules()
 
 
+class Schedule(Struct, frozen=True, kw_only=True):
+    cron: str
+    timezone: str = "UTC"
+    catch_up: timedelta = timedelta(hours=1)
+    overlap: Literal["allow", "skip"] = "allow"
+    params: dict[str, Any] = {}
+
+
+class ApprovalRule(Struct, frozen=True, kw_only=True):
+    name: str
+    per: Literal["order", "run"] = "order"
+    when: str | None = None
+    approvers: tuple[str, ...] = ()
+    """Token names. Empty means any approver."""
+    timeout: timedelta | None = None
+    on_timeout: Literal["approve", "reject"] = "reject"
+
+
+class Notify(Struct, frozen=True, kw_only=True):
+    call: Call
+    events: tuple[str, ...] = NOTICES
+
+
+class Retention(Struct, frozen=True, kw_only=True):
+    """Both count from the end of a run."""
+
+    tracking: timedelta = timedelta(days=30)
+    ledger: timedelta = timedelta(days=400)
+
+
 class Job(Struct, frozen=True, kw_only=True):
     name: str
     once_per: str = "ever"
@@ -86,4 +120,14 @@ class Job(Struct, frozen=True, kw_only=True):
     customers: Source
     lookups: tuple[Lookup, ...] = ()
     deliver: Deliver
+    schedule: Schedule | None = None
+    approvals: tuple[ApprovalRule, ...] = ()
+    pause_on: PauseOn = PauseOn()
+    notify: Notify | None = None
+    tracked: tuple[Event, ...] = PROFILES["errors"]
+    retention: Retention = Retention()
     files: dict[str, str] = {}
+
+    @property
+    def timezone(self) -> str:
+        return self.schedule.timezone if self.schedule else "UTC"

@@ -382,6 +382,8 @@ schedules = Table(
     metadata,
     Column("job", Id, primary_key=True),
     _flag("disabled"),
+    # As last armed, which a later version of the job that was only run does not change.
+    Column("definition", LargeBinary),
     Column("next_tick", Time),
 )
 

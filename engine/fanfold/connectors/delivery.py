@@ -21,6 +21,8 @@ class Delivery:
         idempotent = deliver.idempotent
         self.retry = deliver.call.retry
         self.slot = endpoint.slot
+        self.rate = endpoint.rate
+        self.concurrency = deliver.call.concurrency
         self.remembered = idempotent.remembered if idempotent else None
         self._endpoint = endpoint
         self._header = idempotent.header if idempotent else IDEMPOTENCY_HEADER

@@ -13,6 +13,7 @@ from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
 from fanfold_contracts.job import Call
+from fanfold_contracts.policies import Rate
 
 _LONGEST_HEADER = 65_536
 
@@ -21,6 +22,7 @@ class Endpoint:
     def __init__(self, job: str, call: Call, scope: Scope, http: Http) -> None:
         self.key = scope.key
         self.slot = http.slot(job, scope.key, call.concurrency)
+        self.rate = Rate(f"{job}\n{scope.key}", call.rate) if call.rate else None
         self.body = Body.of(call, scope)
         self._http, self._method, self._timeout = http, call.method, call.timeout.total_seconds()
         scope = scope.knowing("secret")

@@ -6,7 +6,7 @@ from yarl import URL
 
 from fanfold.connectors.endpoint import Endpoint, described
 from fanfold.connectors.http import NO_EFFECT_STATUSES, Reply, Request
-from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
+from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
 from fanfold.templates.address import quoted
 from fanfold_contracts.limits import MIB
 
@@ -41,10 +41,11 @@ async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | Non
     except Failed as failure:
         raise Failed(f"{endpoint.key}: {failure}") from None
     if reply.status in NO_EFFECT_STATUSES or reply.status >= 500:
-        kind = ServerFault if reply.status == 500 else TryAgain
+        kind = {429: SlowDown, 500: ServerFault}.get(reply.status, TryAgain)
         raise kind(f"{endpoint.key}: {described(reply, request)}", after=reply.retry_after)
     if not reply.ok:
-        raise Failed(f"{endpoint.key}: {described(reply, request)}")
+        refusal = Unauthorized if reply.status == 401 else Failed
+        raise refusal(f"{endpoint.key}: {described(reply, request)}")
     if reply.oversized:
         raise Failed(f"{endpoint.key}: the reply is over {limit // MIB} MiB")
     if reply.cut:

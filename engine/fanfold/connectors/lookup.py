@@ -21,6 +21,7 @@ class Lookup:
         self.name = lookup.name
         self.retry = lookup.call.retry
         self.slot = endpoint.slot
+        self.rate = endpoint.rate
         self._endpoint = endpoint
         self._cache = Cache(lookup.cache) if lookup.cache else None
 

@@ -29,6 +29,7 @@ _PARSED_ON_THE_LOOP = 256 * KIB
 class Source:
     def __init__(self, source: job.Source, endpoint: Endpoint, scope: Scope) -> None:
         self.retry = source.call.retry
+        self.rate = endpoint.rate
         self._name, self._endpoint, self._expect = scope.key, endpoint, source.expect
         self._items = JsonPath(source.items, scope.at("items")) if source.items else None
         self._key = JsonPath(source.key, scope.at("key"))

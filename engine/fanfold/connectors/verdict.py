@@ -7,7 +7,7 @@ from fanfold.connectors import lenient_json
 from fanfold.connectors.endpoint import described
 from fanfold.connectors.http import NO_EFFECT_STATUSES, Reply, Request
 from fanfold.connectors.redaction import redactor_of
-from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, TryAgain
+from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, SlowDown, TryAgain, Unauthorized
 from fanfold.templates.escaping import CONTROL
 from fanfold.templates.expressions import Condition, Expression
 from fanfold.templates.program import Variables
@@ -39,7 +39,8 @@ class Verdict:
                 doubt = redactor_of(request.secrets).excerpt(str(failure))
 
         if reply.status in NO_EFFECT_STATUSES:
-            raise TryAgain(described(reply, request), after=reply.retry_after)
+            kind = SlowDown if reply.status == 429 else TryAgain
+            raise kind(described(reply, request), after=reply.retry_after)
         if not 200 <= reply.status < 500:
             raise OutcomeUnknown(described(reply, request))
         if holds.get("retry_if"):
@@ -48,6 +49,8 @@ class Verdict:
             raise Skipped(described(reply, request, " meets skip_if"))
         if reply.status == 409 and self._idempotent:
             raise OutcomeUnknown(described(reply, request))
+        if reply.status == 401:
+            raise Unauthorized(described(reply, request))
         if not reply.ok:
             remark = ", a redirect, which a delivery never follows" if reply.status < 400 else ""
             raise Failed(described(reply, request, remark))

@@ -12,16 +12,19 @@ from fanfold_contracts.retry import Retry
 
 CALL_KEYS = (
     *("url", "method", "headers", "json", "form", "body", "content_type"),
-    *("timeout", "retry", "concurrency"),
+    *("timeout", "retry", "concurrency", "rate"),
 )
-CALL_KEYS_NOT_YET = ("auth", "rate")
+CALL_KEYS_NOT_YET = ("auth",)
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
-def read_call(table: Table, files: TemplateFiles, *, delivers: bool = False) -> Call:
+def read_call(
+    table: Table, files: TemplateFiles, *, delivers: bool = False, retry: Retry | None = None
+) -> Call:
     url = table.required_text("url")
     body = _body(table, files)
     method = (table.text("method") or ("POST" if body or delivers else "GET")).upper()
@@ -39,7 +42,8 @@ def read_call(table: Table, files: TemplateFiles, *, delivers: bool = False) -> 
         method=method,
         headers=headers,
         content_type=content_type,
-        retry=_retry(table.table("retry")),
+        retry=_retry(table.table("retry"), retry or Retry()),
+        rate=_rate(table),
         **body,
         **stated(
             timeout=table.duration("timeout"), concurrency=table.number("concurrency", 1, 10_000)
@@ -91,9 +95,22 @@ def _check_content_type(table: Table, content_type: str) -> None:
         )
 
 
-def _retry(table: Table) -> Retry:
+def _rate(table: Table) -> float | None:
+    wanted = 'calls a second, minute or hour in quotes, such as "500/s", "100/m" or "1000/h"'
+    if (text := table.typed("rate", str, wanted)) is None:
+        return None
+    match = re.fullmatch(r" *([0-9]{1,9}(?:\.[0-9]{1,6})?) */ *([smh]) *", text)
+    if not match:
+        raise table.wrong("rate", f"must be {wanted}.")
+    per_second = float(match[1]) / _SECONDS[match[2]]
+    if per_second < 1 / _SECONDS["h"]:
+        raise table.wrong("rate", 'must be at least "1/h".')
+    return per_second
+
+
+def _retry(table: Table, default: Retry) -> Retry:
     table.allow(("attempts", "first", "max"))
-    first, most, default = table.duration("first"), table.duration("max"), Retry()
+    first, most = table.duration("first"), table.duration("max")
     if first and most and first > most:
         raise table.wrong("first", "must not be longer than max.")
     return Retry(

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from fanfold.connectors.delivery import Delivery
 from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.hook import NOTICE_FIELDS, Hook
 from fanfold.connectors.http import Http
 from fanfold.connectors.lookup import Lookup
 from fanfold.connectors.source import Source
@@ -15,8 +16,20 @@ from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
 from fanfold_contracts.durations import LONGEST
-from fanfold_contracts.job import Call, Job
+from fanfold_contracts.job import ApprovalRule, Call, Job
 from fanfold_contracts.limits import KEY_CHARACTERS
+
+
+class PlannedApproval:
+    def __init__(self, rule: ApprovalRule, scope: Scope) -> None:
+        self.name, self.per, self.approvers = rule.name, rule.per, rule.approvers
+        self.timeout = rule.timeout
+        self.approve_on_timeout = rule.on_timeout == "approve"
+        self._when = Condition(rule.when, scope.knowing("total").at("when")) if rule.when else None
+
+    def wanted(self, variables: Variables, total: int) -> bool:
+        """Raises Failed."""
+        return self._when is None or self._when.holds({**variables, "total": total})
 
 
 class Plan:
@@ -32,7 +45,7 @@ class Plan:
             self.secrets += [name for name in compiled.secrets if name not in self.secrets]
             return compiled
 
-        known = Scope("", ("run", "params"), job.files)
+        known = of_run = Scope("", ("run", "params"), job.files)
         self._once_per = Text(job.once_per, known.at("once_per"))
 
         self.orders: Source | None = None
@@ -40,6 +53,13 @@ class Plan:
             scope = known.at("orders")
             self.orders = Source(job.orders, endpoint(job.orders.call, scope), scope)
             known = known.knowing("order")
+
+        self.approvals = [
+            PlannedApproval(
+                rule, (known if rule.per == "order" else of_run).at(f"approvals.{rule.name}")
+            )
+            for rule in job.approvals
+        ]
 
         scope = known.at("customers")
         self.customers = Source(job.customers, endpoint(job.customers.call, scope), scope)
@@ -57,6 +77,11 @@ class Plan:
 
         scope = known.at("deliver")
         self.delivery = Delivery(job.deliver, endpoint(job.deliver.call, scope), scope)
+
+        self.hook: Hook | None = None
+        if job.notify:
+            scope = Scope("notify", ("notice",), job.files, {"notice": NOTICE_FIELDS})
+            self.hook = Hook(job.notify, endpoint(job.notify.call, scope))
 
     def once_scope(self, variables: Variables) -> str | None:
         """The value under which orders are taken once. None if every run takes them anew."""

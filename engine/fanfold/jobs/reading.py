@@ -8,7 +8,15 @@ from fanfold.connectors.http import Http
 from fanfold.connectors.secrets import read_secrets
 from fanfold.jobs.call_tables import CALL_KEYS, CALL_KEYS_NOT_YET, read_call
 from fanfold.jobs.deliver_table import read_deliver
+from fanfold.jobs.oversight_tables import (
+    read_approvals,
+    read_notify,
+    read_pause_on,
+    read_retention,
+    read_tracking,
+)
 from fanfold.jobs.plan import Plan
+from fanfold.jobs.schedule_table import read_schedule
 from fanfold.jobs.source_tables import read_source
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles, read_text
@@ -17,8 +25,10 @@ from fanfold.templates.scope import JINJA_NAMES
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.job import Job, Lookup
 
-_KEYS = ("name", "once_per", "in_flight", "deadline", "orders", "customers", "lookups", "deliver")
-_NOT_YET = ("schedule", "approvals", "pause_on", "notify", "tracking", "retention")
+_KEYS = (
+    *("name", "once_per", "in_flight", "deadline", "orders", "customers", "lookups", "deliver"),
+    *("schedule", "approvals", "pause_on", "notify", "tracking", "retention"),
+)
 _TAKEN_NAMES = {
     *("run", "params", "order", "customer", "secret", "reply", "self", *JINJA_NAMES),
     *("true", "false", "none", "True", "False", "None", "and", "or", "not", "in", "is", "if"),
@@ -51,10 +61,8 @@ def check_secrets(job: Job) -> None:
 
 
 def _job(table: Table, files: TemplateFiles) -> Job:
-    table.allow(_KEYS, not_yet=_NOT_YET)
-    name = table.required_text("name")
-    if not re.fullmatch(r"\w[\w .-]{0,99}(?<! )", name):
-        raise table.wrong("name", "must be up to 100 letters, digits, spaces, '.', '_' or '-'.")
+    table.allow(_KEYS)
+    name = table.required_name("name")
     once_per = table.text("once_per")
     if once_per not in (None, "ever", "run") and not re.search(r"\{[{%]", once_per):
         raise table.wrong("once_per", 'must be "ever", "run" or a template like "{{ run.date }}".')
@@ -69,8 +77,17 @@ def _job(table: Table, files: TemplateFiles) -> Job:
         lookups=tuple(_lookup(lookups, each, files) for each in lookups.values),
         deliver=read_deliver(table.table("deliver"), files),
         deadline=table.duration("deadline"),
+        schedule=read_schedule(table.table("schedule"), once_per) if "schedule" in table else None,
+        approvals=read_approvals(table),
+        pause_on=read_pause_on(table.table("pause_on")),
+        notify=read_notify(table.table("notify"), files) if "notify" in table else None,
+        retention=read_retention(table.table("retention")),
         files=files.contents,
-        **stated(once_per=once_per, in_flight=table.number("in_flight", 1, 1_000_000)),
+        **stated(
+            once_per=once_per,
+            in_flight=table.number("in_flight", 1, 1_000_000),
+            tracked=read_tracking(table.table("tracking")),
+        ),
     )
 
 

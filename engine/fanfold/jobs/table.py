@@ -1,5 +1,6 @@
 """One table of a job file, read key by key into checked values."""
 
+import re
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -51,6 +52,12 @@ class Table:
             raise self.wrong(key, "is missing.")
         return value
 
+    def required_name(self, key: str) -> str:
+        name = self.required_text(key)
+        if not re.fullmatch(r"\w[\w .-]{0,99}(?<! )", name):
+            raise self.wrong(key, "must be up to 100 letters, digits, spaces, '.', '_' or '-'.")
+        return name
+
     def number(self, key: str, least: int, most: int) -> int | None:
         wanted = f"a whole number from {least} to {most:,}"
         value = self.typed(key, int, wanted)
@@ -67,6 +74,28 @@ class Table:
         if duration is not None and duration < timedelta(milliseconds=1):
             raise self.wrong(key, "must be at least 1ms.")
         return duration
+
+    def choice(self, key: str, known: Collection[str]) -> str | None:
+        if (value := self.text(key)) is not None:
+            self._check_among(key, value, known)
+        return value
+
+    def texts(self, key: str, known: Collection[str] | None = None) -> tuple[str, ...] | None:
+        """A list, without its repeats."""
+        wanted = "a list of names in quotes"
+        if (values := self.typed(key, list, wanted)) is None:
+            return None
+        for value in values:
+            if not (isinstance(value, str) and value.strip()):
+                raise self.wrong(key, f"must be {wanted}.")
+            if known is not None:
+                self._check_among(key, value, known)
+        return tuple(dict.fromkeys(values))
+
+    def _check_among(self, key: str, value: str, known: Collection[str]) -> None:
+        if value not in known:
+            listed = ", ".join(f'"{each}"' for each in known)
+            raise self.wrong(key, f"takes {listed}, not {value!r}{suggestion(value, known)}")
 
     def table(self, key: str) -> "Table":
         """An absent table reads as an empty one."""

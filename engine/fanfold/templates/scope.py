@@ -13,7 +13,10 @@ from fanfold.templates.sandbox import SANDBOXES
 from fanfold_contracts.errors import UsageError
 
 JINJA_NAMES = frozenset(["caller", "kwargs", "loop", "varargs", *SANDBOXES[False].globals])
-_FIXED_FIELDS = {"run": ("id", "date"), "reply": ("status", "headers", "json", "text")}
+_FIXED_FIELDS: dict[str, tuple[str, ...]] = {
+    "run": ("id", "date"),
+    "reply": ("status", "headers", "json", "text"),
+}
 _OTHER_FILES = (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
 
 
@@ -31,6 +34,7 @@ class Scope:
     key: str
     variables: tuple[str, ...]
     files: Mapping[str, str] = field(default_factory=dict)
+    fixed_fields: Mapping[str, tuple[str, ...]] = field(default_factory=_FIXED_FIELDS.copy)
 
     def at(self, key: str) -> Self:
         return replace(self, key=f"{self.key}.{key}" if self.key else key)
@@ -59,7 +63,7 @@ class Scope:
         paths = map(path_of, tree.find_all((nodes.Getattr, nodes.Getitem)))
         fields = [path for path in paths if path and len(path) == 2]
         for holder, name in fields:
-            if holder not in own and name not in (known := _FIXED_FIELDS.get(holder, (name,))):
+            if holder not in own and name not in (known := self.fixed_fields.get(holder, (name,))):
                 raise self.wrong(f"uses {holder}.{name}, but {holder} has only {', '.join(known)}.")
         secrets = [name for holder, name in fields if holder == "secret"]
         if len(secrets) != loaded.count("secret") or not all(

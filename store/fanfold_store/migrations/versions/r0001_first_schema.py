@@ -355,6 +355,7 @@ def upgrade() -> None:
         "schedules",
         sa.Column("job", ID, nullable=False),
         _flag("disabled"),
+        sa.Column("definition", sa.LargeBinary()),
         sa.Column("next_tick", TIME),
         sa.PrimaryKeyConstraint("job"),
     )

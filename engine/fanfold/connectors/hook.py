@@ -1,0 +1,44 @@
+"""The `[notify]` call. Telling someone twice beats not telling them, so a doubt is TryAgain."""
+
+from typing import Any
+
+from fanfold.connectors import exact_json
+from fanfold.connectors.delivery import Document
+from fanfold.connectors.endpoint import Endpoint, described
+from fanfold.connectors.http import NO_EFFECT_STATUSES
+from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain
+from fanfold_contracts.job import IDEMPOTENCY_HEADER, Notify
+from fanfold_contracts.limits import REPLY_BYTES
+from fanfold_contracts.oversight import Notice
+
+NOTICE_FIELDS = (*Notice.__struct_fields__, "text", "summary")
+
+
+class Hook:
+    def __init__(self, notify: Notify, endpoint: Endpoint) -> None:
+        self.events = notify.events
+        self.retry = notify.call.retry
+        self.slot = endpoint.slot
+        self.rate = endpoint.rate
+        self._endpoint = endpoint
+
+    def compose(self, notice: dict[str, Any], key: str) -> Document:
+        """Raises Failed."""
+        if body := self._endpoint.body:
+            return Document(key, body.content_type, body.render({"notice": notice}).decode())
+        return Document(key, "application/json", exact_json.dumps(notice).decode())
+
+    async def send(self, document: Document, notice: dict[str, Any]) -> None:
+        """One try. Raises TryAgain or Failed."""
+        body = (document.body or "").encode()
+        request = self._endpoint.request({"notice": notice}, body, document.content_type)
+        request.headers[IDEMPOTENCY_HEADER] = f'"{document.key}"'
+        try:
+            reply = await self._endpoint.exchange(request, REPLY_BYTES)
+        except OutcomeUnknown as doubt:
+            raise TryAgain(str(doubt)) from None
+        if reply.status in (*NO_EFFECT_STATUSES, 409) or reply.status >= 500:
+            kind = SlowDown if reply.status == 429 else TryAgain
+            raise kind(described(reply, request), after=reply.retry_after)
+        if not reply.ok:
+            raise Failed(described(reply, request))

@@ -1,0 +1,66 @@
+"""The applied jobs: their schedules, and the chores that they bring."""
+
+import difflib
+
+from msgspec import json
+
+from fanfold.client import Client
+from fanfold.jobs.cron import tick_after
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.job import Schedule
+from fanfold_contracts.reasons import storable
+from fanfold_contracts.schedules import JobInfo
+from fanfold_store import jobs, schedules
+from fanfold_store.transaction import Transaction
+
+TICKS_LISTED = 10
+
+
+class Jobs:
+    def __init__(self, client: Client) -> None:
+        self._run = client._run
+
+    async def listed(self) -> list[JobInfo]:
+        return await self._run(_listed)
+
+    async def disable(self, name: str) -> None:
+        """Stop the job's schedule. Its live runs go on, and it can still be started by hand."""
+        await self._run(_switch, storable(name), True)
+
+    async def enable(self, name: str) -> None:
+        """Go on with the next tick from now: those in between are not caught up."""
+        await self._run(_switch, storable(name), False)
+
+
+async def _listed(tx: Transaction) -> list[JobInfo]:
+    ticks = await schedules.last_ticks(tx, TICKS_LISTED)
+    found = []
+    for row in await schedules.listed(tx):
+        schedule = json.decode(row.definition, type=Schedule) if row.definition else None
+        found.append(
+            JobInfo(
+                name=row.name,
+                version=row.version,
+                applied_at=row.applied_at,
+                disabled=row.disabled,
+                cron=schedule.cron if schedule else None,
+                timezone=schedule.timezone if schedule else None,
+                next_tick=row.next_tick,
+                ticks=ticks.get(row.name, []),
+            )
+        )
+    return found
+
+
+async def _switch(tx: Transaction, name: str, disabled: bool) -> None:
+    if name not in (names := await jobs.names(tx)):
+        near = difflib.get_close_matches(name, names, 1)
+        advice = f"did you mean {near[0]!r}?" if near else "`fanfold jobs` lists them."
+        raise UsageError(f"There is no job {name!r}; {advice}")
+    row = await schedules.lock(tx, name)
+    if row.disabled == disabled:
+        return
+    next_tick = None
+    if row.definition and not disabled:
+        next_tick = tick_after(json.decode(row.definition, type=Schedule), row.now)
+    await schedules.put(tx, name, row.definition, disabled, next_tick)

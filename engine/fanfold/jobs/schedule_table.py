@@ -1,0 +1,83 @@
+"""The `[schedule]` table."""
+
+import json
+from datetime import UTC, date, datetime, time
+from typing import Any
+from zoneinfo import available_timezones
+
+from cronsim import CronSimError
+
+from fanfold.connectors import exact_json
+from fanfold.jobs.cron import tick_after
+from fanfold.jobs.table import Table, stated
+from fanfold.templates.scope import nearest
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.job import Schedule
+from fanfold_contracts.limits import NESTING, PARAMS_BYTES
+
+_FIELDS = 'five fields (minute, hour, day, month, weekday), such as "0 6 * * 1-5"'
+
+
+def read_schedule(table: Table, once_per: str | None) -> Schedule:
+    table.allow(Schedule.__struct_fields__)
+    overlap = table.choice("overlap", ("allow", "skip"))
+    schedule = Schedule(
+        cron=" ".join(table.required_text("cron").split()),
+        params=_params(table),
+        **stated(
+            timezone=_timezone(table),
+            catch_up=table.duration("catch_up"),
+            # Two such runs at once would both send to everyone.
+            overlap=overlap or ("skip" if once_per == "run" else None),
+        ),
+    )
+    _check_cron(table, schedule)
+    if once_per is None:
+        raise UsageError(
+            'once_per is missing, and a scheduled job must state it: "ever" sends to each only'
+            ' once, "run" at every tick, and a template like "{{ run.date }}" once for each value.'
+        )
+    return schedule
+
+
+def _check_cron(table: Table, schedule: Schedule) -> None:
+    # cronsim would take a sixth field, for seconds, at the front, where others put it last.
+    if len(schedule.cron.split()) != 5:
+        raise table.wrong("cron", f"must have {_FIELDS}.")
+    try:
+        first = tick_after(schedule, datetime.now(UTC))
+    except (CronSimError, ValueError) as problem:
+        raise table.wrong("cron", f"has a {str(problem).lower()}; it takes {_FIELDS}.") from None
+    if first is None:
+        raise table.wrong("cron", "matches no day that will ever come.")
+
+
+def _timezone(table: Table) -> str | None:
+    if (name := table.text("timezone")) is None:
+        return None
+    # "localtime" is whatever each machine is set to, so replicas could disagree about it.
+    zones = available_timezones() - {"localtime"}
+    if name in zones:
+        return name
+    spelled = {part.lower(): zone for zone in sorted(zones) for part in (zone, zone.split("/")[-1])}
+    ending = f"; did you mean {spelled[close]}?" if (close := nearest(name, spelled)) else "."
+    raise table.wrong("timezone", f'must be a zone such as "Europe/Berlin", not {name!r}{ending}')
+
+
+def _params(schedule: Table) -> dict[str, Any]:
+    given = dict(sorted(schedule.table("params").values.items()))
+    try:
+        text = json.dumps(given, allow_nan=False, default=_as_text)
+    except ValueError:
+        raise schedule.wrong("params", "must hold only finite numbers.") from None
+    params: dict[str, Any] = json.loads(text)
+    encoded = exact_json.dumps(params)
+    if exact_json.nested_past(NESTING, params, encoded):
+        raise schedule.wrong("params", f"is nested more than {NESTING} deep.")
+    if len(encoded) > PARAMS_BYTES:
+        raise schedule.wrong("params", f"is larger than {PARAMS_BYTES:,} bytes.")
+    return params
+
+
+def _as_text(moment: date | time) -> str:
+    return moment.isoformat()
