@@ -98,6 +98,13 @@ instances = Table(
     CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
     # locks.recover, locks.held_by
     Index("instances_locked", "owner_id", postgresql_where=text("owner_id IS NOT NULL")),
+    # retention.delete_notices
+    Index(
+        "instances_ended_roots",
+        "workflow",
+        "ended_at",
+        postgresql_where=text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
+    ),
     # locks.due
     Index("instances_due", "service", "wake_at", postgresql_where=text("wake_at IS NOT NULL")),
 )
@@ -341,7 +348,10 @@ claims = Table(
     Column("scope", Id, primary_key=True),
     Column("key", Id, primary_key=True),
     _required("root_id", Id),
+    # Empty once retention has deleted that fan-out.
     _required("fan_out_id", Id),
+    # retention.LEDGER
+    Index("claims_of_root", "root_id", postgresql_where=text("fan_out_id <> ''")),
 )
 
 jobs = Table(

@@ -70,6 +70,12 @@ def upgrade() -> None:
         postgresql_where=sa.text("wake_at IS NOT NULL"),
     )
     op.create_index(
+        "instances_ended_roots",
+        "instances",
+        ["workflow", "ended_at"],
+        postgresql_where=sa.text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
+    )
+    op.create_index(
         "instances_locked",
         "instances",
         ["owner_id"],
@@ -319,6 +325,9 @@ def upgrade() -> None:
         sa.Column("root_id", ID, nullable=False),
         sa.Column("fan_out_id", ID, nullable=False),
         sa.PrimaryKeyConstraint("scope", "key"),
+    )
+    op.create_index(
+        "claims_of_root", "claims", ["root_id"], postgresql_where=sa.text("fan_out_id <> ''")
     )
     op.create_table(
         "jobs",
