@@ -293,6 +293,8 @@ fan_outs = Table(
     CheckConstraint(f"{' + '.join(Outcome)} <= total", name="fan_outs_add_up"),
     # ledger
     Index("fan_outs_of_root", "root_id", "name", "id"),
+    # overview.orders, overview.records
+    Index("fan_outs_of_order", "root_id", "name", "parent_key", "id"),
     # leftovers.settle
     Index("fan_outs_unfinished", "parent_id", postgresql_where=text("state <> 'finished'")),
     # windows.refill

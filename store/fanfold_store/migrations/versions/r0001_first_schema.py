@@ -260,6 +260,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("fan_outs_of_order", "fan_outs", ["root_id", "name", "parent_key", "id"])
     op.create_index("fan_outs_of_root", "fan_outs", ["root_id", "name", "id"])
     op.create_index(
         "fan_outs_releasing",
