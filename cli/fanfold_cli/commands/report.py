@@ -1,17 +1,15 @@
 """`report`: a run's ledger, streamed."""
 
-import csv
 import sys
 from collections.abc import AsyncIterator
 
 import click
-import msgspec
 
 from fanfold.jobs import Runs
 from fanfold_cli import connection, options, output
 from fanfold_cli.invocation import command
-from fanfold_cli.text import cell
 from fanfold_contracts.ledger import Record
+from fanfold_contracts.report import as_csv
 from fanfold_contracts.states import RecordState
 
 
@@ -37,11 +35,8 @@ async def report(run: str, state: str | None) -> None:
 
 
 async def _print_csv(records: AsyncIterator[Record]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(Record.__struct_fields__)
-    async for record in records:
-        values = msgspec.to_builtins(record).values()
-        writer.writerow(cell(value) if isinstance(value, str) else value for value in values)
+    async for portion in as_csv(records):
+        sys.stdout.write(portion)
 
 
 async def _print_json(records: AsyncIterator[Record]) -> None:
