@@ -6,7 +6,7 @@ from secrets import token_urlsafe
 
 from fanfold.client import Client
 from fanfold_contracts.access import Role, Token
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.errors import NotFound, UsageError
 from fanfold_contracts.reasons import storable
 from fanfold_store import tokens
 
@@ -30,7 +30,7 @@ class Tokens:
 
     async def revoke(self, name: str) -> None:
         if not await self._run(tokens.revoke, storable(name)):
-            raise UsageError(f"There is no token {name!r}.")
+            raise NotFound(f"There is no token {name!r}.")
 
     async def listed(self) -> list[Token]:
         """By name, the revoked ones too."""

@@ -1,0 +1,67 @@
+"""The approvals inbox."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from fanfold.jobs import Approvals
+from fanfold_contracts.access import Role
+from fanfold_contracts.limits import ERROR_CHARACTERS
+from fanfold_contracts.oversight import Approval
+from fanfold_contracts.overview import Listing
+from fanfold_management.web.paging import Input, Paged
+from fanfold_management.web.routes import Call, Routes
+
+routes = Routes("approvals")
+
+
+class ApprovalsQuery(Paged, frozen=True):
+    run: str | None = None
+    waiting: bool = True
+
+
+class Decision(Input, frozen=True):
+    note: Annotated[str, Meta(max_length=ERROR_CHARACTERS)] | None = None
+
+
+class Inbox(Struct, frozen=True):
+    waiting: int
+
+
+@routes.get("/approvals")
+async def list_approvals(call: Call, query: ApprovalsQuery) -> Listing[Approval]:
+    """The approvals that wait, oldest first. `waiting=false` adds the decided ones."""
+    found = await Approvals(call.client).listed(
+        run=query.run, waiting=query.waiting, limit=query.limit + 1, after=query.after
+    )
+    return query.by_key(found, lambda approval: approval.id)
+
+
+@routes.get("/inbox")
+async def get_inbox(call: Call) -> Inbox:
+    """How many approvals wait."""
+    return Inbox(await call.overview.waiting_approvals())
+
+
+@routes.get("/approvals/{approval}")
+async def get_approval(call: Call, approval: str) -> Approval:
+    """An approval, with its total and its sample documents."""
+    return await Approvals(call.client).get(approval)
+
+
+@routes.post("/approvals/{approval}/approve", Role.APPROVER)
+async def approve(call: Call, approval: str, body: Decision) -> Approval:
+    """Approve. If the job lists approvers, the token must be one of them."""
+    return await _decide(call, approval, body, approved=True)
+
+
+@routes.post("/approvals/{approval}/reject", Role.APPROVER)
+async def reject(call: Call, approval: str, body: Decision) -> Approval:
+    """Reject. If the job lists approvers, the token must be one of them."""
+    return await _decide(call, approval, body, approved=False)
+
+
+async def _decide(call: Call, approval: str, body: Decision, *, approved: bool) -> Approval:
+    return await Approvals(call.client).decide(
+        approval, approve=approved, by=call.token.name, note=body.note, check_approvers=True
+    )

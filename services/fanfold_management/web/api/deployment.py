@@ -1,0 +1,27 @@
+"""The caller, the replicas and the queues."""
+
+from fanfold_contracts.access import Token
+from fanfold_contracts.overview import Listing, Queues
+from fanfold_contracts.owners import Owner
+from fanfold_management.web.paging import Paged
+from fanfold_management.web.routes import Call, Routes
+
+routes = Routes("deployment")
+
+
+@routes.get("/me")
+async def get_token(call: Call) -> Token:
+    """The name and the role of the caller's token."""
+    return call.token
+
+
+@routes.get("/owners")
+async def list_owners(call: Call, query: Paged) -> Listing[Owner]:
+    """The replicas."""
+    return query.by_offset(await call.client.owners())
+
+
+@routes.get("/queues")
+async def get_queues(call: Call) -> Queues:
+    """The depths of the queues, as of the last few seconds."""
+    return await call.overview.queues()

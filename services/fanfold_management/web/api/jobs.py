@@ -1,0 +1,28 @@
+"""The applied jobs, and switching their schedules."""
+
+from fanfold.jobs import Jobs
+from fanfold_contracts.access import Role
+from fanfold_contracts.overview import Listing
+from fanfold_contracts.schedules import JobInfo
+from fanfold_management.web.paging import Paged
+from fanfold_management.web.routes import Call, Routes
+
+routes = Routes("jobs")
+
+
+@routes.get("/jobs")
+async def list_jobs(call: Call, query: Paged) -> Listing[JobInfo]:
+    """The jobs, with their next tick and their last few."""
+    return query.by_offset(await Jobs(call.client).listed())
+
+
+@routes.post("/jobs/{job}/disable", Role.OPERATOR)
+async def disable_job(call: Call, job: str) -> None:
+    """Stop a job's schedule. Its live runs go on."""
+    await Jobs(call.client).disable(job)
+
+
+@routes.post("/jobs/{job}/enable", Role.OPERATOR)
+async def enable_job(call: Call, job: str) -> None:
+    """Go on with a job's schedule, from its next tick."""
+    await Jobs(call.client).enable(job)

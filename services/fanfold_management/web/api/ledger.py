@@ -1,0 +1,78 @@
+"""Records: of a run, of a customer, and one by one."""
+
+from aiohttp import web
+
+from fanfold import FanfoldError
+from fanfold.jobs import Records, Runs
+from fanfold_contracts.ledger import Record
+from fanfold_contracts.oversight import Sending, Trace
+from fanfold_contracts.overview import Listing
+from fanfold_contracts.report import as_csv
+from fanfold_contracts.states import RecordState
+from fanfold_management.web.paging import Input, Paged
+from fanfold_management.web.routes import Call, Routes
+
+routes = Routes("ledger")
+
+
+class RecordsQuery(Paged, frozen=True):
+    order: str | None = None
+    state: RecordState | None = None
+    customer: str | None = None
+
+
+class ReportQuery(Input, frozen=True):
+    state: RecordState | None = None
+
+
+class HistoryQuery(Paged, frozen=True):
+    customer: str
+    job: str | None = None
+
+
+@routes.get("/runs/{run}/records")
+async def list_records(call: Call, run: str, query: RecordsQuery) -> Listing[Record]:
+    """A run's records, by order. `order` and `customer` are whole keys."""
+    return await call.overview.records(
+        run,
+        order=query.order,
+        state=query.state,
+        customer=query.customer,
+        limit=query.limit,
+        after=query.after,
+    )
+
+
+@routes.get("/runs/{run}/report")
+async def download_report(call: Call, run: str, query: ReportQuery) -> web.StreamResponse:
+    """A run's whole ledger as CSV."""
+    runs = Runs(call.client)
+    summary = await runs.summary(run)
+    response = web.StreamResponse(
+        headers={
+            "Content-Type": "text/csv; charset=utf-8",
+            "Content-Disposition": f'attachment; filename="report-{summary.id}.csv"',
+        }
+    )
+    try:
+        await response.prepare(call.request)
+        async for portion in as_csv(runs.records(summary.id, query.state)):
+            await response.write(portion.encode())
+    except (FanfoldError, ConnectionError):
+        # The status has gone out. Only a broken connection keeps a part from passing for the whole.
+        if call.request.transport:
+            call.request.transport.abort()
+    return response
+
+
+@routes.get("/history")
+async def list_history(call: Call, query: HistoryQuery) -> Listing[Sending]:
+    """One customer's records in every run."""
+    found = await Records(call.client).history(query.customer, job=query.job, limit=query.end + 1)
+    return query.by_offset(found)
+
+
+@routes.get("/instances/{instance}")
+async def get_trace(call: Call, instance: str) -> Trace:
+    """An instance's place in its tree, and its timeline."""
+    return await Records(call.client).trace(instance)

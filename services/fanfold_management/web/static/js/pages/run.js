@@ -1,0 +1,75 @@
+// One run.
+
+import { link } from "../address.js";
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { counted, elapsed, number, words } from "../format.js";
+import { approvalCard } from "../parts/approval.js";
+import { badge, banner, card, exactly, heading } from "../parts/basics.js";
+import { OUTCOMES, progress } from "../parts/progress.js";
+import { pager, table } from "../parts/table.js";
+import { causes } from "../run/causes.js";
+import { chart } from "../run/chart.js";
+import { controls } from "../run/controls.js";
+import { records } from "../run/records.js";
+import { tree } from "../run/tree.js";
+
+export async function runPage(query, id) {
+  const run = await get(["runs", id]);
+  const [waiting, pace, problems, orders, ledger, actions] = await Promise.all([
+    approvals(run), chart(run), causes(run), tree(run, query), records(run, query), audit(run, query),
+  ]);
+  const about = [h("code", run.id), ` · version ${run.version} · started `, exactly(run.started_at), ` · ${elapsed(run)}`];
+  return {
+    title: `${run.job}: ${words(run.state)}`,
+    content: [
+      heading([h("h1", run.job), badge(run.state)], about, controls(run)),
+      run.reason && banner(run.state, run.reason),
+      run.error && banner("failed", run.error),
+      counts(run),
+      waiting,
+      h("div.pair", pace, problems),
+      orders,
+      ledger,
+      actions,
+    ],
+  };
+}
+
+function counts(run) {
+  const stat = (label, count, state) =>
+    h("div", h("dt", { "data-state": state }, label), h("dd", { class: !count && "muted" }, number(count)));
+  const notes = [
+    run.already_taken && `Left out ${counted(run.already_taken, run.orders ? "order" : "customer")} that an earlier run took.`,
+    run.duplicates && `Dropped ${counted(run.duplicates, "exact repeat")} that a source listed.`,
+    run.unknown && "An unknown record may or may not have arrived; it is not sent again unasked.",
+  ].filter(Boolean);
+  return h("section.card", { "aria-label": "Counts" }, h("div.inside",
+    h("dl.stats",
+      stat("Records", run.total),
+      stat("Pending", run.pending),
+      OUTCOMES.map((state) => stat(words(state), run[state], state))),
+    progress(run),
+    notes.length > 0 && h("p.muted", notes.join(" "))));
+}
+
+async function approvals(run) {
+  if (run.ended_at) return null;
+  const { items, next } = await get(["approvals"], { run: run.id, limit: 2 });
+  return [
+    items.map(approvalCard),
+    next && h("a", { href: link(["approvals"], { run: run.id }) }, "More approvals wait in this run."),
+  ];
+}
+
+async function audit(run, query) {
+  const actions = await get(["runs", run.id, "audit"], { after: query.audit, limit: 20 });
+  return card("Audit", null,
+    table(actions.items, [
+      ["Time", (each) => exactly(each.time), "muted"],
+      ["By", (each) => each.by, "wraps"],
+      ["Action", (each) => words(each.action), "strong"],
+      ["Detail", (each) => each.detail, "wraps"],
+    ], { none: "Nobody has acted on this run." }),
+    pager(actions, "audit"));
+}

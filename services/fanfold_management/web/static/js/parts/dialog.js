@@ -1,0 +1,49 @@
+// Asking before something is done. The dialog is outside the page, so no refresh reaches it.
+
+import { h, render } from "../dom.js";
+
+/**
+ * `work` gets the fields' values, and its result is returned; nothing is if the user goes back.
+ * If it fails, the dialog stays, with the reason and with what was typed.
+ */
+export function confirmed({ title, text, fields, yes, danger }, work) {
+  const dialog = document.createElement("dialog");
+  dialog.ariaLabel = title;
+  let working = null;
+
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (working) return;
+    working = (async () => work(Object.fromEntries(new FormData(event.target))))();
+    show();
+    try {
+      await working;
+      dialog.close();
+    } catch (error) {
+      working = null;
+      show(error.message);
+    }
+  };
+  const show = (problem) => render(dialog, h("form", { onsubmit },
+    h("h2", title),
+    h("p.muted", text),
+    fields,
+    problem && h("p.banner", { "data-state": "failed", role: "alert" }, problem),
+    h("div.row.end",
+      h("button", { type: "button", onclick: () => dialog.close() }, "Back"),
+      h("button.primary", { class: danger && "danger", "aria-disabled": working && "true" }, yes))));
+
+  show();
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(working);
+    };
+  });
+}
+
+export function checkbox(name, label) {
+  return h("label.choice", h("input", { type: "checkbox", name }), label);
+}

@@ -1,0 +1,44 @@
+// A run's throughput.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { number } from "../format.js";
+import { card, empty } from "../parts/basics.js";
+
+const HEIGHT = 100;
+const DAY_SECONDS = 86_400;
+
+export async function chart(run) {
+  const { start, seconds, settled } = await get(["runs", run.id, "throughput"]);
+  if (!settled.length) return card("Throughput", null, empty("No record has been settled."));
+
+  const rates = settled.map((count) => count / seconds);
+  const peak = Math.max(...rates);
+  const top = roundUp(peak);
+  const perSecond = (rate) => number(rate, rate < 10 ? 2 : 0);
+  const timeOf = (step) => new Date(Date.parse(start) + step * seconds * 1000).toLocaleString([], {
+    dateStyle: rates.length * seconds > DAY_SECONDS ? "medium" : undefined,
+    timeStyle: "medium",
+  });
+
+  const y = (rate) => HEIGHT * (1 - rate / top);
+  const width = rates.length;
+  const line = [[0, y(rates[0])], ...rates.map((rate, step) => [step + 0.5, y(rate)]), [width, y(rates.at(-1))]].join(" ");
+  const levels = [top, top / 2, 0];
+  const about = `Peak of ${perSecond(peak)} records a second`;
+  return card("Throughput", h("span.muted", about), h("div.inside", h("div.chart",
+    h("div.scale", levels.map((level) => h("span", perSecond(level)))),
+    h("svg", { viewBox: `0 0 ${width} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": about },
+      levels.map((level) => h("line", { x2: width, y1: y(level), y2: y(level) })),
+      h("polygon", { points: `0,${HEIGHT} ${line} ${width},${HEIGHT}` }),
+      h("polyline", { points: line }),
+      rates.map((rate, step) =>
+        h("rect", { x: step, width: 1, height: HEIGHT }, h("title", `${timeOf(step)}: ${perSecond(rate)} a second`)))),
+    h("div.times", h("span", timeOf(0)), h("span", timeOf(width))))));
+}
+
+function roundUp(value) {
+  if (!value) return 1;
+  const magnitude = 10 ** Math.floor(Math.log10(value));
+  return magnitude * ([1, 1.5, 2, 3, 4, 6, 8].find((step) => step * magnitude >= value) ?? 10);
+}
