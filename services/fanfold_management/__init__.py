@@ -1,5 +1,8 @@
 """The management service."""
 
+from fanfold_management import chores, notify, web
 from fanfold_management.workflow import app
 
-__all__ = ["app"]
+app.site(web.build)
+
+__all__ = ["app", "chores", "notify"]

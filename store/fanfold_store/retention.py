@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from fanfold_contracts.oversight import Notice
 from fanfold_contracts.signatures import NOTIFY
+from fanfold_store import notices
 from fanfold_store.transaction import Statement, Transaction, arrays
 
 ROWS_A_COMMIT = 1000
@@ -49,6 +51,7 @@ _END_ABANDONED = Statement("""
     SET ended_at = root.ended_at, tidy_at = root.ended_at, error = coalesce(r.error, root.error)
     FROM fanfold.instances root
     WHERE r.id = ANY(:ids) AND root.id = r.id AND root.ended_at IS NOT NULL
+    RETURNING r.id, (SELECT notify FROM fanfold.controls WHERE root_id = r.id), r.error
 """)
 _TAKE_DUE = Statement("""
     SELECT id, job, version, ended_at, trimmed, fanfold.now() FROM fanfold.runs
@@ -130,7 +133,12 @@ LEDGER = (
 async def end_abandoned(tx: Transaction) -> None:
     """End the runs whose management instance ended without doing so."""
     if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, most=ROWS_A_COMMIT)]:
-        await tx.run(_END_ABANDONED, ids=ids)
+        told = [
+            Notice(event="run_ended", job=job, run=run_id, detail=error or "")
+            for run_id, job, error in await tx.run(_END_ABANDONED, ids=ids)
+            if job
+        ]
+        await notices.add(tx, told)
 
 
 async def take_due(tx: Transaction) -> Due | None:

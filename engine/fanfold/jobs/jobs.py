@@ -1,23 +1,28 @@
 """The applied jobs: their schedules, and the chores that they bring."""
 
 import difflib
+import logging
 
 from msgspec import json
 
 from fanfold.client import Client
+from fanfold.jobs import ticking, tidying
 from fanfold.jobs.cron import tick_after
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.errors import NotFound, Unavailable
 from fanfold_contracts.job import Schedule
 from fanfold_contracts.reasons import storable
 from fanfold_contracts.schedules import JobInfo
 from fanfold_store import jobs, schedules
 from fanfold_store.transaction import Transaction
 
+log = logging.getLogger(__name__)
+
 TICKS_LISTED = 10
 
 
 class Jobs:
     def __init__(self, client: Client) -> None:
+        self._client = client
         self._run = client._run
 
     async def listed(self) -> list[JobInfo]:
@@ -30,6 +35,21 @@ class Jobs:
     async def enable(self, name: str) -> None:
         """Go on with the next tick from now: those in between are not caught up."""
         await self._run(_switch, storable(name), False)
+
+    async def tick(self) -> None:
+        """Start the runs that are due. Any number of processes may do so at once."""
+        for job in await self._run(schedules.due):
+            try:
+                await self._run(ticking.tick, job)
+            except Unavailable:
+                raise
+            except Exception:
+                # It stays the longest overdue, and must not keep the others from their turn.
+                log.exception("The schedule of %s cannot tick.", job)
+
+    async def tidy(self) -> None:
+        """Delete what is past its retention. Any number of processes may do so at once."""
+        await tidying.tidy(self._client)
 
 
 async def _listed(tx: Transaction) -> list[JobInfo]:
@@ -56,7 +76,7 @@ async def _switch(tx: Transaction, name: str, disabled: bool) -> None:
     if name not in (names := await jobs.names(tx)):
         near = difflib.get_close_matches(name, names, 1)
         advice = f"did you mean {near[0]!r}?" if near else "`fanfold jobs` lists them."
-        raise UsageError(f"There is no job {name!r}; {advice}")
+        raise NotFound(f"There is no job {name!r}; {advice}")
     row = await schedules.lock(tx, name)
     if row.disabled == disabled:
         return

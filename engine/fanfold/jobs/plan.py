@@ -20,7 +20,7 @@ from fanfold_contracts.job import ApprovalRule, Call, Job
 from fanfold_contracts.limits import KEY_CHARACTERS
 
 
-class PlannedApproval:
+class Gate:
     def __init__(self, rule: ApprovalRule, scope: Scope) -> None:
         self.name, self.per, self.approvers = rule.name, rule.per, rule.approvers
         self.timeout = rule.timeout
@@ -55,9 +55,7 @@ class Plan:
             known = known.knowing("order")
 
         self.approvals = [
-            PlannedApproval(
-                rule, (known if rule.per == "order" else of_run).at(f"approvals.{rule.name}")
-            )
+            Gate(rule, (known if rule.per == "order" else of_run).at(f"approvals.{rule.name}"))
             for rule in job.approvals
         ]
 

@@ -1,0 +1,9 @@
+"""What every management replica does by the clock. The store sees to it that one of them acts."""
+
+from datetime import timedelta
+
+from fanfold.jobs import Jobs
+from fanfold_management.workflow import app
+
+app.every(timedelta(seconds=1), lambda client: Jobs(client).tick())
+app.every(timedelta(seconds=30), lambda client: Jobs(client).tidy())

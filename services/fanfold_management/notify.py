@@ -1,0 +1,78 @@
+"""One instance a notice: tell the job's `[notify]` hook, however long it takes to answer."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from msgspec import to_builtins
+
+from fanfold import Context, Failed
+from fanfold.jobs import Catalog, Runs
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.ledger import Summary
+from fanfold_contracts.oversight import Notice
+from fanfold_contracts.signatures import NOTIFY
+from fanfold_management.workflow import app
+
+log = logging.getLogger(__name__)
+
+_HAPPENED = {
+    "approval_wanted": "waits for an approval",
+    "paused": "is paused",
+    "tick_missed": "missed its schedule",
+    "order_ended": "has ended",
+    "run_ended": "has ended",
+}
+_COUNTS = ("failed", "skipped", "unknown", "cancelled", "pending")
+
+
+@app.implements(NOTIFY)
+async def notify(ctx: Context, notice: Notice) -> None:
+    # The job as it is now, so that applying it with a mended URL reaches the notices that wait.
+    hook = (await ctx.resource(Catalog).latest(notice.job)).hook
+    if hook is None or notice.event not in hook.events:
+        return
+    try:
+        fields = await ctx.step("describe", _describe, ctx.resource(Runs), notice, timeout=None)
+        document = ctx.remember("document", hook.compose, fields, ctx.id)
+        await ctx.step(
+            "post",
+            hook.send,
+            document,
+            fields,
+            retry=hook.retry,
+            slot=hook.slot,
+            rate=hook.rate,
+            timeout=None,
+        )
+    except Failed as failure:
+        log.warning("The %s notice of %s was not delivered: %s", notice.event, notice.job, failure)
+        raise
+
+
+async def _describe(runs: Runs, notice: Notice) -> dict[str, Any]:
+    summary = None
+    if notice.event == "run_ended" and notice.run:
+        # Retention may have deleted the run by now.
+        with suppress(UsageError):
+            summary = await runs.summary(notice.run)
+    return {**to_builtins(notice), "text": _text(notice, summary), "summary": to_builtins(summary)}
+
+
+def _text(notice: Notice, summary: Summary | None) -> str:
+    subject = f"job {notice.job}"
+    if notice.run:
+        subject = f"run {notice.run} of {subject}"
+    if notice.order:
+        subject = f"order {notice.order} in {subject}"
+    sentences = [f"{subject[0].upper()}{subject[1:]} {_HAPPENED[notice.event]}"]
+    if summary:
+        counts = "".join(f", {n:,} {name}" for name in _COUNTS if (n := getattr(summary, name)))
+        state = summary.state.replace("_", " ")
+        sentences[0] += f", {state}: {summary.sent:,} of {summary.total:,} sent{counts}"
+        sentences.append(summary.error or "")
+    elif notice.detail:
+        sentences[0] += f": {notice.detail}"
+    if notice.approval:
+        sentences.append(f"To let it go on: fanfold approve {notice.approval}")
+    return " ".join(f"{' '.join(each.split()).rstrip('.')}." for each in sentences if each)
