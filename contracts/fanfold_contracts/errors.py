@@ -11,3 +11,11 @@ class UsageError(FanfoldError):
 
 class Unavailable(FanfoldError):
     """A server cannot be reached just now."""
+
+
+class NotFound(UsageError):
+    """There is nothing by that name or id."""
+
+
+class Forbidden(UsageError):
+    """This person may not do that."""

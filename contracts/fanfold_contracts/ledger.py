@@ -46,7 +46,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     error: str | None
     """Why the run's source, or its first failed order, could not be loaded."""
     reason: str | None
-    """Why it is paused, or who has cancelled it. A cancelled run is `running` until it has ended."""
+    """Why it is paused, or who cancelled it. A cancelled run is `running` until it ends."""
     version: int
     started_at: datetime
     ended_at: datetime | None

@@ -14,7 +14,7 @@ class Unauthorized(Failed):
 
 
 class Cancelled(Exception):
-    """The root was cancelled. It is raised once, and the workflow may catch it to tidy up."""
+    """The root was cancelled. A workflow may tidy up in steps that are not stoppable."""
 
 
 class Skipped(Exception):

@@ -1,15 +1,17 @@
 """One instance an order: load its customers whole, then have each one's document sent."""
 
+from contextlib import nullcontext
 from functools import partial
 
 from msgspec import Raw
 
 from fanfold import App, Context, Once
-from fanfold.jobs import Catalog, Variables
+from fanfold.jobs import Asker, Catalog, Variables
 from fanfold_contracts.signatures import CUSTOMERS, ORDERS, PROCESS_ORDER, SEND_DOCUMENT, Order, Run
 
 app = App("processing", prefetch=10)
 app.provide(Catalog, Catalog.open)
+app.provide(Asker, lambda client: nullcontext(Asker(client)))
 
 
 @app.implements(PROCESS_ORDER)
@@ -24,8 +26,9 @@ async def process_order(ctx: Context, order: Raw, run: Run) -> None:
     else:
         once = Once(f"{run.job}\n{CUSTOMERS}\n{period}")
 
-    pages = partial(plan.customers.pages, variables)
-    customers = await ctx.collect(CUSTOMERS, pages, retry=plan.customers.retry, once=once)
+    source, pages = plan.customers, partial(plan.customers.pages, variables)
+    customers = await ctx.collect(CUSTOMERS, pages, retry=source.retry, rate=source.rate, once=once)
+    await ctx.resource(Asker).for_order(ctx, plan, Order(run, order), customers)
     await ctx.fan_out(
         "send",
         customers,
@@ -33,4 +36,7 @@ async def process_order(ctx: Context, order: Raw, run: Run) -> None:
         shared=Order(run, order),
         in_flight=plan.job.in_flight,
         deadline=plan.deadline,
+        concurrency=plan.delivery.concurrency,
+        rate=plan.delivery.rate,
+        pause_on=plan.job.pause_on,
     )

@@ -1,5 +1,7 @@
 """One instance a customer: gather the content, and hand the document to the delivery system."""
 
+from functools import partial
+
 from msgspec import Raw
 
 from fanfold import App, Context, Skipped
@@ -19,20 +21,21 @@ async def send_document(ctx: Context, customer: Raw, order: Order) -> str | None
         raise Skipped(reason)
 
     # Each call has the job's own timeout, so the steps need none.
+    step = partial(ctx.step, timeout=None, pause_on=plan.job.pause_on)
     for lookup in plan.lookups:
-        reply = await ctx.step(
+        reply = await step(
             f"lookup {lookup.name}",
             lookup.fetch,
             variables,
             retry=lookup.retry,
             slot=lookup.slot,
-            timeout=None,
+            rate=lookup.rate,
         )
         variables.add(lookup.name, reply)
 
     delivery = plan.delivery
     document = ctx.remember("document", delivery.compose, variables, ctx.id)
-    return await ctx.step(
+    return await step(
         "deliver",
         delivery.send,
         document,
@@ -41,5 +44,5 @@ async def send_document(ctx: Context, customer: Raw, order: Order) -> str | None
         remembered=delivery.remembered,
         retry=delivery.retry,
         slot=delivery.slot,
-        timeout=None,
+        rate=delivery.rate,
     )

@@ -6,7 +6,8 @@ from datetime import timedelta
 from msgspec import Struct
 
 from fanfold_contracts.messages import Outgoing
-from fanfold_store import instances, outbox, packs, windows
+from fanfold_contracts.policies import Event
+from fanfold_store import events, instances, outbox, packs, windows
 from fanfold_store.packs import Route
 from fanfold_store.transaction import Statement, Transaction
 
@@ -56,6 +57,7 @@ _CHILDREN_OUT = Statement("""
                    WHERE c.ended_at IS NULL
                      AND c.started_at + coalesce(c.excused, '0') + f.deadline + interval '5 s'
                          < (SELECT fanfold.now())
+                     AND (SELECT paused_at IS NULL FROM fanfold.controls WHERE root_id = f.root_id)
                      AND coalesce(c.wake_at > (SELECT fanfold.now()), true)
                      AND (c.owner_id IS NULL OR c.owner_id = ANY(ARRAY(
                          SELECT id FROM fanfold.owners WHERE expires_at > statement_timestamp())))
@@ -86,13 +88,13 @@ _FAIL_UNHEALTHY = Statement("""
         error = 'Unhealthy: it was still '
             || CASE state WHEN 'running' THEN 'running' ELSE 'waiting' END || ' at its deadline.',
         owner_id = NULL, wake_at = NULL, epoch = epoch + 1, ended_at = (SELECT fanfold.now())
-    WHERE id = ANY(:ids) AND ended_at IS NULL
+    WHERE id = ANY(:ids) AND ended_at IS NULL RETURNING id
 """)
 
 
 async def take_due(tx: Transaction, service: str, interval: timedelta, most: int) -> list[str]:
     rows = await tx.run(_TAKE_DUE, service=service, interval=interval, most=most)
-    excuses = {}
+    excuses: dict[str, float] = {}
     for fan_out_id, released, late in rows:
         if late > _LATE_SECONDS:
             out = await tx.run(_OUT, id=fan_out_id, released=released)
@@ -116,13 +118,13 @@ async def latest_claimed(tx: Transaction, service: str) -> float | None:
 async def note_and_resend(
     tx: Transaction, in_order: Sequence[Check], lost: Sequence[tuple[Check, list[int]]]
 ) -> list[Outgoing]:
-    """Note how far each fan-out's starts have been sent, and send the lost ones again."""
+    """Note how far each fan-out's starts have been sent, send the lost again, and refill."""
     notes = [(check.route.fan_out_id, check.released, 0) for check in in_order]
     notes += [(check.route.fan_out_id, check.released, check.resends + 1) for check, _ in lost]
     if not notes:
         return []
     ids, positions, resends = zip(*notes, strict=True)
-    await windows.lock(tx, ids)
+    locked = set((await windows.lock(tx, ids)).values())
     await tx.run(_NOTE, id=ids, position=positions, resends=resends)
     messages = [
         message
@@ -130,10 +132,12 @@ async def note_and_resend(
         for message in packs.starts(tx.namespace, check.route, missing, check.now)
     ]
     await outbox.add(tx, messages)
-    return messages
+    await windows.count_asleep(tx, locked)
+    return messages + await windows.refill(tx, await windows.read(tx, locked))
 
 
 async def fail_unhealthy(tx: Transaction, ids: Sequence[str]) -> None:
     # Locking first lets the next statement see an intent that was committing meanwhile.
     await instances.lock(tx, ids)
-    await tx.run(_FAIL_UNHEALTHY, ids=ids)
+    failed = [row["id"] for row in await tx.run(_FAIL_UNHEALTHY, ids=ids)]
+    await events.add_from_outside(tx, failed, Event.UNHEALTHY, "")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from fanfold_store import instances
-from fanfold_store.checkpoints import Committed
+from fanfold_store.committed import Committed
 from fanfold_store.instances import Fence
 from fanfold_store.transaction import Statement, Transaction, arrays
 

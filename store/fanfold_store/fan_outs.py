@@ -5,15 +5,17 @@ from datetime import timedelta
 
 from msgspec import Struct
 
-from fanfold_store import instances, windows
-from fanfold_store.checkpoints import Committed
+from fanfold_store import controls, instances, pausing, windows
+from fanfold_store.committed import Committed
 from fanfold_store.instances import Fence
 from fanfold_store.transaction import Statement, Transaction, arrays
+from fanfold_store.windows import Policy
 
 
 class Opening(Struct, frozen=True):
     fence: Fence
     id: str
+    root_id: str
     window_id: str
     in_flight: int
     child_service: str
@@ -21,6 +23,7 @@ class Opening(Struct, frozen=True):
     pack: int
     shared: bytes | None
     deadline: timedelta | None
+    policy: Policy
 
 
 class Counts(Struct, frozen=True):
@@ -43,8 +46,10 @@ _OPEN = Statement("""
     UPDATE fanfold.fan_outs f
     SET window_id = o.window_id, child_service = o.child_service,
         child_workflow = o.child_workflow, pack = o.pack, shared = o.shared, deadline = o.deadline,
-        opened_at = clock_timestamp(), unreleased = f.total - f.failed - f.skipped,
-        state = CASE WHEN f.total = f.failed + f.skipped THEN 'finished' ELSE 'releasing' END
+        opened_at = clock_timestamp(),
+        unreleased = f.total - (f.completed + f.failed + f.skipped + f.unknown + f.cancelled),
+        state = CASE WHEN f.total = f.completed + f.failed + f.skipped + f.unknown + f.cancelled
+                     THEN 'finished' ELSE 'releasing' END
     FROM unnest(
         CAST(:id AS text[]), CAST(:window_id AS text[]), CAST(:child_service AS text[]),
         CAST(:child_workflow AS text[]), CAST(:pack AS int[]), CAST(:shared AS bytea[]),
@@ -61,7 +66,7 @@ _COUNTS = Statement("""
 _SETTLE = Statement("""
     WITH settled AS (
         UPDATE fanfold.items i
-        SET state = child.state, attempts = child.attempts, result = child.result,
+        SET state = child.state, attempts = i.attempts + child.attempts, result = child.result,
             error = child.error, ended_at = child.ended_at
         FROM unnest(CAST(:fan_out_id AS text[]), CAST(:position AS int[]))
                  AS r(fan_out_id, position),
@@ -85,7 +90,7 @@ _SETTLE = Statement("""
         skipped = f.skipped + n.skipped, unknown = f.unknown + n.unknown,
         cancelled = f.cancelled + n.cancelled
     FROM counted n WHERE f.id = n.fan_out_id
-    RETURNING f.id, f.window_id, n.settled,
+    RETURNING f.id, f.window_id, n.settled, n.failed, n.unknown,
               f.total = f.completed + f.failed + f.skipped + f.unknown + f.cancelled
 """)
 _FINISH = Statement("""
@@ -100,16 +105,19 @@ _FIRST_ITEM = Statement("""
 
 async def open_all(tx: Transaction, asked: Sequence[Opening]) -> Committed[Counts | None]:
     """Open each fan-out that is not open yet, and say how it stands. None is a fallen fence."""
-    locked = await windows.open_and_lock(tx, {each.window_id: each.in_flight for each in asked})
+    await windows.open_and_lock(tx, {each.window_id: each for each in asked}.values())
+    found = await controls.read(tx, {each.root_id for each in asked}, "share")
     fences = await instances.standing_fences(tx, asked)
     standing = [each for each in asked if each.fence in fences]
     fields = ("id", "window_id", "child_service", "child_workflow", "pack", "shared", "deadline")
     opened = await tx.run(_OPEN, **arrays(standing, *fields))
-    messages = await windows.refill(tx, {row[0]: locked[row[0]] for row in opened})
+    messages = await windows.refill(tx, await windows.read(tx, {row[0] for row in opened}))
     rows = await tx.run(_COUNTS, ids=[each.id for each in standing])
     counts = {row[0]: Counts(*row[1:]) for row in rows}
     return Committed(
-        [counts[each.id] if each.fence in fences else None for each in asked], messages
+        [counts[each.id] if each.fence in fences else None for each in asked],
+        messages,
+        controls=list(found.values()),
     )
 
 
@@ -118,15 +126,21 @@ async def settle(tx: Transaction, replies: Sequence[Reply]) -> Committed[bool]:
 
     Answer False for a reply that names no open fan-out.
     """
-    locked, known = await windows.lock(tx, {reply.fan_out_id for reply in replies})
+    known = await windows.lock(tx, {reply.fan_out_id for reply in replies})
     ended = sorted({(reply.fan_out_id, at) for reply in replies for at in reply.positions})
     rows = await tx.run(
         _SETTLE, fan_out_id=[each[0] for each in ended], position=[each[1] for each in ended]
     )
-    for _, window_id, settled, _ in rows:
-        locked[window_id].in_flight -= settled
-    messages = await windows.refill(tx, {row[1]: locked[row[1]] for row in rows})
-    parents = await finish(tx, [row[0] for row in rows if row[3]])
+    locked = await windows.read(tx, {row[1] for row in rows})
+    for row in rows:
+        locked[row[1]].count(*row[2:5])
+    for window in locked.values():
+        if (cause := window.cause_to_pause()) and await windows.has_work_left(tx, window):
+            pause = pausing.Pause(window.root_id, window.revision, cause)
+            await pausing.pause_themselves(tx, [pause])
+            window.stopped = True
+    messages = await windows.refill(tx, locked)
+    parents = await finish(tx, [row[0] for row in rows if row[5]])
     await instances.wake(tx, parents)
     return Committed(
         [each.fan_out_id in known for each in replies], messages, made_due=bool(parents)

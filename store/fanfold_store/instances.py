@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from fanfold_contracts.states import Outcome
+from fanfold_store import controls
 from fanfold_store.transaction import Statement, Transaction, arrays
 
 
@@ -24,6 +25,8 @@ class Fenced(Protocol):
 class Unload(Struct, frozen=True):
     id: str
     wake_at: float | None
+    held: bool = False
+    """It waits for its root to be resumed."""
 
 
 class End(Struct, frozen=True):
@@ -92,12 +95,14 @@ async def create_root(
     tx: Transaction, instance_id: str, service: str, workflow: str, argument: bytes
 ) -> None:
     await tx.run(_CREATE_ROOT, id=instance_id, service=service, workflow=workflow, input=argument)
+    await controls.add(tx, instance_id)
 
 
 async def lock(tx: Transaction, ids: Collection[str]) -> set[Fence]:
     """Lock the rows, and return the fences of those that are loaded.
 
-    The lock order of the whole store is windows, then instances, each by id. A fan-out and its
+    The lock order of the whole store is run, windows, controls, instances, each by id.
+    A fan-out and its
     items are guarded by its window once it has one, and by its parent until then.
     """
     rows = await tx.run(_LOCK, ids=list(ids))

@@ -38,6 +38,11 @@ class Standing(Struct, frozen=True):
     error: str | None
     failed_order: str | None
     order_error: str | None
+    version: int
+    paused: bool
+    cancelled: bool
+    reason: str | None
+    waiting: bool
 
 
 _SUMS = """
@@ -50,20 +55,26 @@ _SUMS = """
 _STANDINGS = Statement(f"""
     SELECT ({_SUMS} :orders), ({_SUMS} :customers),
            r.id, r.job, r.has_orders, r.started_at, coalesce(r.ended_at, root.ended_at),
-           coalesce(r.error, root.error), failure.key, failure.error
+           coalesce(r.error, root.error), failure.key, failure.error,
+           r.version, c.paused_at IS NOT NULL, c.cancelled_at IS NOT NULL, c.reason,
+           EXISTS (SELECT FROM fanfold.approvals WHERE root_id = r.id AND state = 'waiting')
+           AND NOT EXISTS (SELECT FROM fanfold.fan_outs WHERE root_id = r.id AND name = :customers
+                           AND state IN ('releasing', 'settling'))
     FROM fanfold.runs r
+    LEFT JOIN fanfold.controls c ON c.root_id = r.id
     LEFT JOIN fanfold.instances root ON root.id = r.id
     LEFT JOIN LATERAL (
         SELECT i.key, i.error FROM fanfold.fan_outs f JOIN fanfold.items i ON i.fan_out_id = f.id
         WHERE f.root_id = r.id AND f.name = :orders AND f.failed > 0 AND i.state = 'failed'
         ORDER BY i.position LIMIT 1) failure ON true
-    WHERE r.id = ANY(:ids) ORDER BY r.started_at DESC
+    WHERE r.id = ANY(:ids) ORDER BY r.started_at DESC, r.id DESC
 """)
 _PROBLEMS = Statement("""
     SELECT count(*), i.state, i.error
     FROM fanfold.fan_outs f, LATERAL (
         SELECT state, error FROM fanfold.items
-        WHERE fan_out_id = f.id AND state NOT IN ('pending', 'completed') OFFSET 0) i
+        WHERE fan_out_id = f.id AND state IN ('failed', 'skipped', 'unknown', 'cancelled')
+        OFFSET 0) i
     WHERE f.root_id = :run_id AND f.failed + f.skipped + f.unknown + f.cancelled > 0
     GROUP BY i.state, i.error
     ORDER BY i.state = 'skipped', count(*) DESC, i.error LIMIT :most
@@ -74,7 +85,7 @@ _ORDERS = Statement("""
     ORDER BY length(parent_key), parent_key
 """)
 _RECORDS = Statement("""
-    SELECT s.order_key, i.key, i.state, i.attempts, i.error, i.ended_at, i.result
+    SELECT s.order_key, i.key, i.state, i.attempts, i.error, i.ended_at, i.result, i.instance_id
     FROM unnest(
              CAST(:fan_out_id AS text[]), CAST(:order_key AS text[]),
              CAST(:after AS int[]), CAST(:last AS int[])
@@ -94,6 +105,10 @@ class Stretch(Struct, frozen=True):
     order_key: str | None
     after: int
     last: int
+
+
+def record_state(item_state: str) -> RecordState:
+    return RecordState.SENT if item_state == Outcome.COMPLETED else RecordState(item_state)
 
 
 async def standings(tx: Transaction, run_ids: Sequence[str]) -> list[Standing]:
@@ -126,11 +141,12 @@ async def records(
         Record(
             order=order,
             customer=customer,
-            state=RecordState.SENT if found == Outcome.COMPLETED else RecordState(found),
+            state=record_state(found),
             attempts=attempts,
             error=error,
             time=time,
             receiver_id=json.decode(result) if result else None,
+            instance=instance,
         )
-        for order, customer, found, attempts, error, time, result in rows
+        for order, customer, found, attempts, error, time, result, instance in rows
     ]

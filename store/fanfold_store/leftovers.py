@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fanfold_contracts.states import Outcome
 from fanfold_store import fan_outs, instances, windows
-from fanfold_store.checkpoints import Committed
+from fanfold_store.committed import Committed
 from fanfold_store.instances import Fence
 from fanfold_store.transaction import Statement, Transaction
 
@@ -26,10 +26,17 @@ class Leftovers(Struct, frozen=True):
 _UNFINISHED = Statement("""
     SELECT parent_id, id FROM fanfold.fan_outs WHERE parent_id = ANY(:ids) AND state <> 'finished'
 """)
+_PARENTS_WITH_LEFTOVERS = Statement("""
+    SELECT DISTINCT parent_id FROM fanfold.fan_outs
+    WHERE root_id = :root_id AND state <> 'finished' LIMIT 100
+""")
 _SETTLE = Statement("""
     WITH settled AS (
-        UPDATE fanfold.items
-        SET state = :outcome, error = :reason, ended_at = (SELECT fanfold.now())
+        UPDATE fanfold.items i
+        SET error = :reason, ended_at = (SELECT fanfold.now()),
+            state = CASE WHEN resumes AND EXISTS (
+                SELECT FROM fanfold.steps WHERE instance_id = i.instance_id AND marked
+            ) THEN 'unknown' ELSE :outcome END
         WHERE ctid = ANY(ARRAY(
             SELECT ctid FROM fanfold.items
             WHERE fan_out_id = :id AND state = 'pending'
@@ -38,11 +45,13 @@ _SETTLE = Statement("""
         RETURNING state)
     UPDATE fanfold.fan_outs f
     SET state = 'settling', unreleased = 0,
-        skipped = f.skipped + n.skipped, cancelled = f.cancelled + n.cancelled
+        skipped = f.skipped + n.skipped, cancelled = f.cancelled + n.cancelled,
+        unknown = f.unknown + n.unknown
     FROM (SELECT count(*) FILTER (WHERE state = 'skipped') AS skipped,
+                 count(*) FILTER (WHERE state = 'unknown') AS unknown,
                  count(*) FILTER (WHERE state = 'cancelled') AS cancelled FROM settled) n
     WHERE f.id = :id
-    RETURNING n.skipped + n.cancelled
+    RETURNING n.skipped + n.cancelled + n.unknown
 """)
 
 
@@ -79,3 +88,11 @@ async def settle(tx: Transaction, asked: Sequence[Leftovers]) -> Committed[bool 
         await fan_outs.finish(tx, ids)
         answers.append(more)
     return Committed(answers)
+
+
+async def settle_for_root(tx: Transaction, root_id: str) -> bool:
+    """For orders that a retry took up and a cancel kept from running. True while there is more."""
+    parents = [parent for (parent,) in await tx.run(_PARENTS_WITH_LEFTOVERS, root_id=root_id)]
+    reason = "The run ended without sending it."
+    asked = [Leftovers(parent, None, None, Outcome.CANCELLED, reason) for parent in parents]
+    return any((await settle(tx, asked)).answers) or len(parents) == 100

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fanfold_contracts.pages import Page
 from fanfold_store import claims, instances, items
-from fanfold_store.checkpoints import Committed
+from fanfold_store.committed import Committed
 from fanfold_store.instances import Fence
 from fanfold_store.transaction import Statement, Transaction, arrays
 

@@ -4,7 +4,9 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from fanfold_store import steps
+from fanfold_contracts.policies import Event
+from fanfold_store import controls, events, steps
+from fanfold_store.controls import Control
 from fanfold_store.instances import Fence
 from fanfold_store.steps import Entry
 from fanfold_store.transaction import Statement, Transaction
@@ -26,6 +28,7 @@ class Loaded(Struct, frozen=True):
     fence: Fence
     workflow: str
     root_id: str
+    control: Control
     input: bytes
     shared: bytes | None
     key: str | None
@@ -51,6 +54,7 @@ _CALLS = Statement("""
     FROM fanfold.fan_outs WHERE id = ANY(:ids)
 """)
 # Only a pending item can be claimed, so a start that outlives its instance's row starts nothing.
+# A generation may reuse the last one's id, so its epochs begin above that one's.
 _CLAIM = Statement("""
     WITH claimed AS (
         INSERT INTO fanfold.instances (
@@ -59,22 +63,22 @@ _CLAIM = Statement("""
         SELECT item.instance_id, :service, s.workflow, s.fan_out_id, s.position, s.reply_to,
                to_timestamp(s.released_at),
                CASE WHEN CAST(:owner_id AS text) IS NULL THEN 'waiting' ELSE 'running' END,
-               :owner_id, 1,
+               :owner_id, item.generation * 65536 + 1,
                CASE WHEN CAST(:owner_id AS text) IS NULL THEN (SELECT fanfold.now()) END,
                (SELECT fanfold.now())
         FROM unnest(
                  CAST(:fan_out_id AS text[]), CAST(:position AS int[]), CAST(:workflow AS text[]),
                  CAST(:reply_to AS text[]), CAST(:released_at AS float8[])
              ) AS s(fan_out_id, position, workflow, reply_to, released_at),
-             LATERAL (SELECT instance_id, state FROM fanfold.items
+             LATERAL (SELECT instance_id, state, generation FROM fanfold.items
                       WHERE fan_out_id = s.fan_out_id AND position = s.position OFFSET 0) item
         WHERE item.state = 'pending'
         ORDER BY item.instance_id
         ON CONFLICT DO NOTHING
-        RETURNING id, workflow, fan_out_id, position, reply_to, owner_id)
-    SELECT c.id, c.workflow, c.fan_out_id, c.position, c.reply_to, item.key, item.data
+        RETURNING id, workflow, fan_out_id, position, reply_to, owner_id, epoch)
+    SELECT c.id, c.epoch, c.workflow, c.fan_out_id, c.position, c.reply_to, item.*
     FROM claimed c,
-         LATERAL (SELECT key, data FROM fanfold.items
+         LATERAL (SELECT key, data, resumes FROM fanfold.items
                   WHERE fan_out_id = c.fan_out_id AND position = c.position OFFSET 0) item
     WHERE c.owner_id IS NOT NULL
 """)
@@ -121,7 +125,9 @@ async def claim(
     tx: Transaction, service: str, starts: Sequence[Start], owner_id: str | None
 ) -> Claimed:
     """Create the instances that do not exist yet. With no owner they are left due, for anyone."""
-    rows = await tx.run(_CALLS, ids=list({start.fan_out_id for start in starts}))
+    fan_out_ids = list({start.fan_out_id for start in starts})
+    found = await controls.share_for_fan_outs(tx, fan_out_ids)
+    rows = await tx.run(_CALLS, ids=fan_out_ids)
     calls = {row["id"]: row for row in rows if row["child_service"] == service}
     wanted: list[tuple[str, int, str, str, float]] = []
     strangers = []
@@ -140,14 +146,16 @@ async def claim(
     names = ("fan_out_id", "position", "workflow", "reply_to", "released_at")
     columns = dict(zip(names, zip(*wanted, strict=True), strict=True))
     loaded = []
-    for row in await tx.run(_CLAIM, service=service, owner_id=owner_id, **columns):
-        instance_id, workflow, fan_out_id, position, reply_to, key, data = row
+    rows = await tx.run(_CLAIM, service=service, owner_id=owner_id, **columns)
+    journals = await steps.journals(tx, [row[0] for row in rows if row["resumes"]])
+    for instance_id, epoch, workflow, fan_out_id, position, reply_to, key, data, _ in rows:
         call = calls[fan_out_id]
         loaded.append(
             Loaded(
-                fence=Fence(instance_id, 1),
+                fence=Fence(instance_id, epoch),
                 workflow=workflow,
                 root_id=call["root_id"],
+                control=found[call["root_id"]],
                 input=data,
                 shared=call["shared"],
                 key=key,
@@ -157,7 +165,7 @@ async def claim(
                 reply_to=reply_to,
                 recoveries=0,
                 is_parent=False,
-                journal={},
+                journal=journals[instance_id],
                 now=call["now"],
             )
         )
@@ -180,6 +188,11 @@ async def take(tx: Transaction, ids: Sequence[str], owner_id: str) -> list[Loade
     journals = await steps.journals(tx, ids)
     fan_out_ids = list({row["fan_out_id"] for row in rows} - {None})
     calls = {call["id"]: call for call in await tx.run(_CALLS, ids=fan_out_ids)}
+    roots = {
+        row["id"]: calls[row["fan_out_id"]]["root_id"] if row["fan_out_id"] else row["id"]
+        for row in rows
+    }
+    found = await controls.read(tx, set(roots.values()))
     loaded = []
     for row in rows:
         call = calls.get(row["fan_out_id"])
@@ -187,7 +200,8 @@ async def take(tx: Transaction, ids: Sequence[str], owner_id: str) -> list[Loade
             Loaded(
                 fence=Fence(row["id"], row["epoch"]),
                 workflow=row["workflow"],
-                root_id=call["root_id"] if call else row["id"],
+                root_id=roots[row["id"]],
+                control=found[roots[row["id"]]],
                 input=row["input"],
                 shared=call["shared"] if call else None,
                 key=row["key"],
@@ -216,7 +230,9 @@ async def free_idle(tx: Transaction, owner_id: str, running: Collection[str]) ->
 
 async def recover(tx: Transaction) -> int:
     """Free the instances whose owner is gone."""
-    return await _free(tx, [row["id"] for row in await tx.run(_ORPHANS)], recoveries=1)
+    ids = [row["id"] for row in await tx.run(_ORPHANS)]
+    await events.add_from_outside(tx, ids, Event.ABORTED, "Its process was lost.")
+    return await _free(tx, ids, recoveries=1)
 
 
 async def _free(tx: Transaction, ids: Sequence[str], *, recoveries: int) -> int:

@@ -41,10 +41,10 @@ def new_id() -> str:
     return token_hex(12)
 
 
-async def add(tx: Transaction, messages: Sequence[Outgoing]) -> None:
+async def add(tx: Transaction, messages: Sequence[Outgoing], *, head_start: bool = True) -> None:
     if messages:
         fields = ("id", "service", "queue", "type", "reply_to", "correlation_id", "body")
-        await tx.run(_ADD, wait=HEAD_START_SECONDS, **arrays(messages, *fields))
+        await tx.run(_ADD, wait=HEAD_START_SECONDS * head_start, **arrays(messages, *fields))
 
 
 async def take_due(tx: Transaction, most: int) -> list[Outgoing]:

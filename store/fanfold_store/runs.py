@@ -1,33 +1,67 @@
 """One row for each run. Its id is also the id of its management instance."""
 
-from datetime import date
+from datetime import date, datetime
 
+from msgspec import Struct
 from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from fanfold_contracts.oversight import Notice
+from fanfold_contracts.signatures import Run
+from fanfold_store import controls, notices
 from fanfold_store.tables import instances, runs
 from fanfold_store.transaction import Statement, Transaction
 
-_now = func.fanfold.now()
 
+class Row(Struct, frozen=True):
+    id: str
+    job: str
+    date: date
+    params: bytes
+    has_orders: bool
+    trimmed: bool
+    ended: bool
+
+
+_now = func.fanfold.now()
+_this = runs.c.id == bindparam("run_id")
+_with_root = runs.outerjoin(instances, instances.c.id == runs.c.id)
+_ended = func.coalesce(runs.c.ended_at, instances.c.ended_at).is_not(None)
+_GIVEN = ("id", "job", "version", "date", "key", "params", "has_orders")
+
+_NOW = Statement(select(_now))
 _ADD = Statement(
     insert(runs)
-    .values(
-        {name: bindparam(name) for name in ("id", "job", "version", "key", "params", "has_orders")}
-        | {"date": func.date(func.timezone("UTC", _now)), "started_at": _now}
-    )
+    .values({name: bindparam(name) for name in _GIVEN} | {"started_at": _now})
     .on_conflict_do_nothing()
-    .returning(runs.c.date)
+    .returning(runs.c.id)
+)
+_LOCK = Statement(
+    select(*runs.c["id", "job", "date", "params", "has_orders", "trimmed"], _ended)
+    .select_from(_with_root)
+    .where(_this)
+    .with_for_update(of=runs)
 )
 _END = Statement(
     update(runs)
-    .where(runs.c.id == bindparam("run_id"), runs.c.ended_at.is_(None))
-    .values(ended_at=_now, error=bindparam("error"))
+    .where(_this, runs.c.ended_at.is_(None))
+    .values(ended_at=_now, tidy_at=_now, error=bindparam("error"))
+    .returning(runs.c.id)
 )
-_NEWEST = Statement(select(runs.c.id).order_by(runs.c.started_at.desc()).limit(bindparam("most")))
+_REOPEN = Statement(update(runs).where(_this).values(ended_at=None, tidy_at=None, error=None))
+_SET_VERSION = Statement(update(runs).where(_this).values(version=bindparam("version")))
+_NEWEST = Statement("""
+    SELECT id FROM fanfold.runs
+    WHERE started_at <= coalesce(
+              (SELECT started_at FROM fanfold.runs WHERE id = :before), 'infinity')
+      AND coalesce(
+              (started_at, id) < (SELECT started_at, id FROM fanfold.runs WHERE id = :before), true)
+      AND coalesce(job = CAST(:job AS text), true)
+    ORDER BY started_at DESC, id DESC LIMIT :most
+""")
 _UNFINISHED = Statement(
     select(runs.c.id)
-    .join(instances, instances.c.id == runs.c.id)
+    .select_from(_with_root)
     .where(
         runs.c.job == bindparam("job"),
         runs.c.ended_at.is_(None),
@@ -40,22 +74,38 @@ _UNFINISHED = Statement(
 )
 
 
-async def add(
-    tx: Transaction, run_id: str, job: str, version: int, key: str, params: bytes, has_orders: bool
-) -> date | None:
-    """Return the run's date, or None if the run exists already."""
-    rows = await tx.run(
-        _ADD, id=run_id, job=job, version=version, key=key, params=params, has_orders=has_orders
-    )
-    return rows[0]["date"] if rows else None
+async def now(tx: Transaction) -> datetime:
+    moment: datetime = (await tx.run(_NOW))[0][0]
+    return moment
+
+
+async def add(tx: Transaction, run: Run, key: str, *, has_orders: bool) -> bool:
+    """False if the run exists already."""
+    given = (run.id, run.job, run.version, run.date, key, bytes(run.params), has_orders)
+    return bool(await tx.run(_ADD, **dict(zip(_GIVEN, given, strict=True))))
+
+
+async def lock(tx: Transaction, run_id: str) -> Row | None:
+    rows = await tx.run(_LOCK, run_id=run_id)
+    return Row(*rows[0]) if rows else None
 
 
 async def end(tx: Transaction, run_id: str, error: str | None) -> None:
-    await tx.run(_END, run_id=run_id, error=error)
+    ended = await tx.run(_END, run_id=run_id, error=error)
+    if ended and (job := (await controls.read(tx, [run_id]))[run_id].notify):
+        await notices.add(tx, [Notice(event="run_ended", job=job, run=run_id, detail=error or "")])
 
 
-async def newest(tx: Transaction, most: int) -> list[str]:
-    return [run_id for (run_id,) in await tx.run(_NEWEST, most=most)]
+async def reopen(tx: Transaction, run_id: str) -> None:
+    await tx.run(_REOPEN, run_id=run_id)
+
+
+async def set_version(tx: Transaction, run_id: str, version: int) -> None:
+    await tx.run(_SET_VERSION, run_id=run_id, version=version)
+
+
+async def newest(tx: Transaction, most: int, before: str | None, job: str | None) -> list[str]:
+    return [run_id for (run_id,) in await tx.run(_NEWEST, most=most, before=before, job=job)]
 
 
 async def unfinished(tx: Transaction, job: str, key_prefix: str, params: bytes) -> str | None:

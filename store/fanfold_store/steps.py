@@ -23,6 +23,20 @@ class Entry(Struct, frozen=True):
     """Such a step's effect has happened, or may have."""
 
 
+class Progress(Struct, omit_defaults=True):
+    """The value of an entry that is still `TRYING`."""
+
+    spent: int = 0
+    """Attempts that count against the limit."""
+    due_at: float = 0
+    marked_at: float = 0
+    """When the first attempt with no definite answer began."""
+    doubt: str = ""
+    """What happened to it."""
+    permitted: bool = False
+    """A person has said to try again in spite of that."""
+
+
 _RECORD = Statement("""
     INSERT INTO fanfold.steps (instance_id, name, state, value, attempts, marked)
     SELECT * FROM unnest(
@@ -46,7 +60,7 @@ async def record(tx: Transaction, entries: Sequence[Entry]) -> None:
 
 async def journals(tx: Transaction, ids: Sequence[str]) -> defaultdict[str, dict[str, Entry]]:
     found: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
-    for row in await tx.run(_READ, ids=ids):
+    for row in await tx.run(_READ, ids=ids) if ids else ():
         entry = Entry(*row)
         found[entry.instance_id][entry.name] = entry
     return found

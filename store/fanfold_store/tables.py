@@ -88,7 +88,7 @@ instances = Table(
     _flag("woken"),
     _flag("is_parent"),
     _required("started_at", Time),
-    # Time spent paused, which does not count towards its deadline.
+    # Time in which it could not have worked, which does not count towards its deadline.
     Column("excused", Interval),
     Column("ended_at", Time),
     _count("attempts"),
@@ -316,8 +316,8 @@ items = Table(
     # None for a row that was refused as it was read.
     Column("instance_id", Id),
     _count("generation"),
-    # An earlier generation may have had its effect, and this one goes on from that one's journal.
-    _flag("marked"),
+    # This generation goes on from the journal of the last, under the same id.
+    _flag("resumes"),
     _required("data", LargeBinary),
     _required("state", Id),
     _count("attempts"),

@@ -67,7 +67,7 @@ async def test_a_lost_start_is_sent_again_once_later_ones_have_been_claimed(depl
     await deployment.has(1, "fan_outs WHERE name = 'customers' AND sent_position = 25")
     # Another run keeps the queue from ever being empty.
     outside.orders = {"B": customers(2000, "B")}
-    await deployment.start(outside.job())
+    await deployment.start(outside.job(deliver="concurrency = 1000"))
     await deployment.has(2, "fan_outs WHERE name = 'customers' AND state = 'settling'")
     async with deployment.channel() as channel:
         await (await channel.get_queue(deployment.queue("send"))).get(no_ack=True)

@@ -34,6 +34,7 @@ from fanfold_store.instances import End, Unload
 from fanfold_store.steps import TRYING, Entry
 from fanfold_store.store import Store
 from fanfold_store.transaction import Statement
+from fanfold_store.windows import Policy
 
 WINDOW = 5
 choice = st.integers(0, 1000)
@@ -92,7 +93,7 @@ class Run(RuleBasedStateMachine):
     def open(self, which):
         order, fence = _pick(self.orders, which), self.parent.fence
         opening = fan_outs.Opening(
-            fence, order, self.root, WINDOW, self.service, "w", 2, None, None
+            fence, order, self.root, self.root, WINDOW, self.service, "w", 2, None, None, Policy()
         )
         self._sent(self.do(fan_outs.open_all, [opening]))
 

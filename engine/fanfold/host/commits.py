@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fanfold.host.group_commit import GroupCommit
-from fanfold_store import checkpoints, claims, fan_outs, leftovers, loading
-from fanfold_store.checkpoints import Checkpoint, Committed
+from fanfold_store import approvals, checkpoints, claims, fan_outs, leftovers, loading, pausing
+from fanfold_store.checkpoints import Checkpoint
+from fanfold_store.committed import Committed
 from fanfold_store.instances import End
 from fanfold_store.loading import NextPage
 from fanfold_store.store import Store
@@ -26,6 +27,8 @@ class Commits:
         self.settle = GroupCommit(
             store, fan_outs.settle, follow, lambda it: len(it.positions) * ROW_BYTES, rest=5
         )
+        self.approval = GroupCommit(store, approvals.ask, follow, lambda _: 100 * ROW_BYTES)
+        self.pause = GroupCommit(store, pausing.pause_themselves, follow)
         self.leftovers = GroupCommit(store, leftovers.settle, follow)
 
     def every(self) -> list[GroupCommit[Any, Any]]:

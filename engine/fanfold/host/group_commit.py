@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from fanfold_contracts.limits import MIB
 from fanfold_contracts.reasons import describe
-from fanfold_store.checkpoints import Committed
+from fanfold_store.committed import Committed
 from fanfold_store.store import Refused, Store
 from fanfold_store.transaction import Transaction
 

@@ -13,19 +13,21 @@ from fanfold.broker.consumer import Consumer
 from fanfold.broker.delivery import Delivery
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
+from fanfold.host.board import Board
 from fanfold.host.commits import Commits
 from fanfold.host.heartbeat import Heartbeat
 from fanfold.host.intake import Intake
 from fanfold.host.lease import Lease
 from fanfold.host.loader import Loader
 from fanfold.host.loops import Loop, Tasks
+from fanfold.host.permits import Permits
 from fanfold.host.relay import Relay
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold.workflows.execution import Surroundings
 from fanfold_contracts.errors import FanfoldError
-from fanfold_store import locks
-from fanfold_store.checkpoints import Committed
+from fanfold_store import controls, locks
+from fanfold_store.committed import Committed
 from fanfold_store.owners import Process
 from fanfold_store.store import Store
 
@@ -54,7 +56,10 @@ class Replica:
         self._publisher = Publisher(url, namespace, app.name)
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)
-        around = Surroundings(app, self._commits, self._lease, resources)
+        self._board = Board()
+        around = Surroundings(
+            app, self._commits, self._lease, self._board, Permits(store), resources
+        )
         self._loader = Loader(around, prefetch, self._refuse)
         self._intake = Intake(
             app, client, self._commits, self._publisher, self._relay, self._loader.offer
@@ -87,6 +92,7 @@ class Replica:
         self._keep(self._upkeep, self._relay.forget_confirmed, 0.5)
         self._keep(self._taking_work, self._relay.send_overdue, 1)
         self._keep(self._taking_work, self._recover, self._lease.interval)
+        self._keep(self._taking_work, self._read_controls, 0.5)
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
         self._keep(self._taking_work, self._heartbeat.beat, beat_seconds)
         for chore, interval in self._app.chores:
@@ -140,8 +146,16 @@ class Replica:
 
     def _follow(self, committed: Committed[Any]) -> None:
         self._relay.send(committed.messages)
+        self._board.update(committed.controls)
         if committed.made_due:
             self._loader.look_for_due()
+
+    async def _read_controls(self) -> None:
+        """Each commit reads them too. This is for instances that are making none just now."""
+        roots = {execution.instance.root_id for execution in self._loader.executions}
+        self._board.forget_all_but(roots)
+        if roots:
+            self._board.update((await self._commits.store.run(controls.read, roots)).values())
 
     async def _recover(self) -> None:
         if count := await self._commits.store.run(locks.recover):

@@ -36,8 +36,15 @@ class Catalog:
             yield cls(client, http)
 
     async def plan(self, run: Run) -> Plan:
-        """The job as it was when the run started."""
-        version = (run.job, run.version)
+        """The version of the job that the run follows."""
+        return await self._plan((run.job, run.version))
+
+    async def latest(self, job: str) -> Plan:
+        found = await self._client._run(jobs.latest, job)
+        assert found, "a job is never deleted"
+        return await self._plan((job, found[0]))
+
+    async def _plan(self, version: tuple[str, int]) -> Plan:
         if version in self._plans:
             return self._plans[version]
         async with self._compiling:

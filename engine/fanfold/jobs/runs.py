@@ -1,70 +1,138 @@
-"""Applying jobs, starting their runs, and reading the ledger."""
+"""Applying jobs, starting and steering their runs, and reading the ledger."""
 
-import difflib
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from secrets import token_hex
+from time import monotonic
 
-from msgspec import Raw, json
+from msgspec import json
 
 from fanfold.client import Client
-from fanfold.connectors import exact_json
+from fanfold.jobs import schedules, steering
+from fanfold.jobs.starting import encode_params, start_run
 from fanfold.jobs.summary import summarise
 from fanfold_contracts.errors import UsageError
-from fanfold_contracts.ids import derive_id
 from fanfold_contracts.job import Job
 from fanfold_contracts.ledger import Problem, Record, Summary
-from fanfold_contracts.limits import KEY_CHARACTERS, NESTING, PARAMS_BYTES
+from fanfold_contracts.limits import KEY_CHARACTERS
+from fanfold_contracts.oversight import Action
 from fanfold_contracts.reasons import storable
-from fanfold_contracts.signatures import MANAGE_RUN, Run
-from fanfold_contracts.states import RecordState
-from fanfold_store import instances, jobs, ledger, runs
+from fanfold_contracts.states import Outcome, RecordState
+from fanfold_store import actions, jobs, ledger, leftovers, runs
 from fanfold_store.ledger import Stretch
 from fanfold_store.transaction import Transaction
 
 RECORDS_A_QUERY = 5000
+OPEN_CALLS_SECONDS = 45
 
 
 class Runs:
+    """`by` names whoever acts, for the audit."""
+
     def __init__(self, client: Client) -> None:
         self._run = client._run
 
-    async def apply(self, job: Job) -> int:
-        """Store the job for later runs, and return its version."""
-        return await self._run(jobs.apply, job.name, json.encode(job))
+    async def apply(self, job: Job, *, arm: bool = True) -> int:
+        """Store the job for later runs, and return its version. `arm` starts its schedule."""
+
+        async def store(tx: Transaction) -> int:
+            version = await jobs.apply(tx, job.name, json.encode(job))
+            await schedules.arm(tx, job, arm=arm)
+            return version
+
+        return await self._run(store)
 
     async def start(
-        self, job: str, key: str | None = None, params: Mapping[str, object] | None = None
+        self,
+        job: str,
+        key: str | None = None,
+        params: Mapping[str, object] | None = None,
+        *,
+        by: str = "a program",
     ) -> str:
         """Return the run's id. The same job and key give the same run."""
         key = token_hex(12) if key is None else key
         if not (0 < len(key) <= KEY_CHARACTERS and key == storable(key)):
             raise UsageError(f"A run's key must be text of 1 to {KEY_CHARACTERS} characters.")
-        return await self._run(_start, storable(job), key, _encode(params))
+        return await self._run(start_run, storable(job), key, encode_params(params), by)
 
     async def unfinished(
         self, job: str, key_prefix: str, params: Mapping[str, object] | None = None
     ) -> str | None:
         """The oldest live run of the job with these params, whose key begins like this."""
-        return await self._run(runs.unfinished, job, key_prefix, _encode(params))
+        return await self._run(runs.unfinished, job, key_prefix, encode_params(params))
+
+    async def pause(self, run_id: str, *, by: str) -> None:
+        await self._run(steering.pause, storable(run_id), by)
+
+    async def resume(self, run_id: str, *, by: str, latest: bool = False) -> None:
+        """With `latest`, what is not yet sent follows the job as applied now, approvals first."""
+        give_up_at = monotonic() + OPEN_CALLS_SECONDS
+        while not await self._run(steering.resume, storable(run_id), by, latest):
+            if monotonic() > give_up_at:
+                raise UsageError(
+                    f"Run {run_id} still has calls open, or on a replica that has died;"
+                    " try again once the services have dealt with them."
+                )
+            await asyncio.sleep(0.25)
+
+    async def cancel(self, run_id: str, *, by: str) -> None:
+        await self._run(steering.cancel, storable(run_id), by)
+
+    async def retry(
+        self,
+        run_id: str,
+        *,
+        by: str,
+        unknown: bool = False,
+        cancelled: bool = False,
+        only: str | None = None,
+        latest: bool = False,
+    ) -> int:
+        """Take up an ended run's failures again, and return how many records and orders that is."""
+        run_id, only = storable(run_id), only and storable(only)
+        states = [Outcome.FAILED, *[Outcome.UNKNOWN] * unknown, *[Outcome.CANCELLED] * cancelled]
+        total, failed = await self._run(steering.begin_retry, run_id, by, states, only, latest)
+        count = total
+        while count:
+            count = await self._run(steering.go_on_with_retry, run_id, states, only, failed)
+            total += count
+        return total
+
+    async def resolve(
+        self, run_id: str, *, by: str, only: str, sent: bool, order: str | None = None
+    ) -> None:
+        """Settle an unknown record, once a person has found out what happened to it."""
+        await self._run(steering.resolve, storable(run_id), by, storable(only), sent, order)
 
     async def end(self, run_id: str, error: str | None) -> Summary:
         """Close the run's ledger. This is the management workflow's last step."""
+        while await self._run(leftovers.settle_for_root, run_id):
+            pass
         await self._run(runs.end, run_id, error)
         return await self.summary(run_id)
 
     async def summary(self, run_id: str) -> Summary:
         found = await self._run(ledger.standings, [storable(run_id)])
         if not found:
-            raise UsageError(f"There is no run {run_id!r}; `fanfold runs` lists them.")
+            raise steering.no_such_run(run_id)
         return summarise(found[0])
 
-    async def recent(self, limit: int = 20) -> list[Summary]:
-        ids = await self._run(runs.newest, limit)
+    async def recent(
+        self, limit: int = 20, *, before: str | None = None, job: str | None = None
+    ) -> list[Summary]:
+        ids = await self._run(
+            runs.newest, limit, before and storable(before), job and storable(job)
+        )
         return [summarise(each) for each in await self._run(ledger.standings, ids)]
+
+    async def audit(self, run_id: str) -> list[Action]:
+        await self.summary(run_id)
+        return await self._run(actions.of_root, run_id)
 
     async def problems(self, run_id: str, limit: int = 5) -> list[Problem]:
         """The commonest reasons why records or orders did not go out."""
-        return await self._run(ledger.problems, run_id, limit)
+        return await self._run(ledger.problems, storable(run_id), limit)
 
     async def records(self, run_id: str, state: RecordState | None = None) -> AsyncIterator[Record]:
         """Each order's records as its source listed them, read a few thousand at a time."""
@@ -72,35 +140,6 @@ class Runs:
         for stretches in _in_portions(await self._run(ledger.orders, run_id)):
             for record in await self._run(ledger.records, stretches, state):
                 yield record
-
-
-async def _start(tx: Transaction, job: str, key: str, params: bytes) -> str:
-    if (latest := await jobs.latest(tx, job)) is None:
-        near = difflib.get_close_matches(job, await jobs.names(tx), 1)
-        advice = f"did you mean {near[0]!r}?" if near else "`fanfold apply` adds one."
-        raise UsageError(f"There is no job {job!r}; {advice}")
-    version, definition = latest
-    has_orders = json.decode(definition, type=Job).orders is not None
-    run_id = derive_id("run", job, key)
-    if date := await runs.add(tx, run_id, job, version, key, params, has_orders):
-        run = json.encode(Run(run_id, job, version, date, Raw(params)))
-        await instances.create_root(tx, run_id, MANAGE_RUN.service, MANAGE_RUN.name, run)
-    return run_id
-
-
-def _encode(params: Mapping[str, object] | None) -> bytes:
-    try:
-        encoded = exact_json.dumps(dict(sorted((params or {}).items())))
-        too_deep = exact_json.nested_past(NESTING, exact_json.loads(encoded), encoded)
-    except RecursionError:
-        too_deep = True
-    except (TypeError, ValueError) as problem:
-        raise UsageError(f"The params are not JSON: {problem}.") from None
-    if too_deep:
-        raise UsageError(f"The params are nested more than {NESTING} deep.")
-    if len(encoded) > PARAMS_BYTES:
-        raise UsageError(f"The params are larger than {PARAMS_BYTES:,} bytes.")
-    return encoded
 
 
 def _in_portions(orders: Iterable[Stretch]) -> Iterator[list[Stretch]]:

@@ -30,6 +30,8 @@ def summarise(run: Standing) -> Summary:
         already_taken=orders.skipped + records.already_taken,
         orders=order_counts if run.has_orders else None,
         error=run.error or _order_error(run),
+        reason=run.reason if run.cancelled or run.ended_at is None else None,
+        version=run.version,
         started_at=run.started_at,
         ended_at=run.ended_at,
     )
@@ -38,10 +40,14 @@ def summarise(run: Standing) -> Summary:
 def _state(run: Standing) -> RunState:
     orders, records = run.orders, run.records
     if run.ended_at is None:
-        return RunState.RUNNING
+        return (
+            RunState.PAUSED if run.paused else RunState.WAITING if run.waiting else RunState.RUNNING
+        )
+    if run.cancelled or (orders.cancelled and not (orders.completed or orders.failed or run.error)):
+        return RunState.CANCELLED
     if run.error is not None or (orders.failed and not orders.completed):
         return RunState.FAILED
-    if orders.failed or records.failed or records.unknown or records.cancelled:
+    if orders.failed or orders.cancelled or records.failed or records.unknown or records.cancelled:
         return RunState.COMPLETED_WITH_FAILURES
     return RunState.COMPLETED
 

@@ -91,7 +91,7 @@ class App:
         self.providers[kind] = provider
 
     def every(self, interval: timedelta, chore: Callable[[Client], Awaitable[object]]) -> None:
-        """Call this in each replica, again and again. An error is logged, and it is called again."""
+        """Call this in each replica, again and again. An error is logged, and stops nothing."""
         self.chores.append((chore, interval))
 
     def site(self, build: Callable[[Client], web.Application]) -> None:

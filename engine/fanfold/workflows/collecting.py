@@ -44,7 +44,11 @@ def collection_id(execution: Execution, name: str) -> str:
 
 
 async def collect(
-    execution: Execution, name: str, pages: Pages, once: Once | None, got_page: Callable[[], None]
+    execution: Execution,
+    name: str,
+    pages: Pages,
+    once: Once | None,
+    go_on: Callable[[], Awaitable[None]],
 ) -> Collection:
     """Go on from the last committed page. Raises `Skipped` if another has the claim."""
     commits, instance = execution.around.commits, execution.instance
@@ -52,7 +56,6 @@ async def collect(
     claim = None
     if once:
         claim = Claim(instance.fence, derive_id(once.scope), once.key, instance.root_id, fan_out_id)
-    execution.is_parent = True
     service = execution.around.app.name
     beginning = Beginning(
         instance.fence, fan_out_id, instance.root_id, instance.key, service, name, claim
@@ -67,10 +70,9 @@ async def collect(
             async for page in remaining:
                 asked = NextPage(instance.fence, fan_out_id, progress.pages, page)
                 progress = await fenced(execution, commits.page(asked))
-                got_page()
                 if page.cursor is None:
                     break
-                await execution.around.lease.held()
+                await go_on()
             else:
                 raise Failed("The source ended without a last page.")
 

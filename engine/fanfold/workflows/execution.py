@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NoReturn
 
+from fanfold.host.board import Board
 from fanfold.host.commits import Commits
 from fanfold.host.lease import Lease
-from fanfold.outcomes import Failed, outcome_of
+from fanfold.host.permits import Permits
+from fanfold.outcomes import Cancelled, Failed, outcome_of
 from fanfold.workflows import values
 from fanfold.workflows.app import App
 from fanfold.workflows.context import Context
 from fanfold.workflows.journal import Journal
 from fanfold_contracts.limits import RECORD_BYTES
+from fanfold_contracts.policies import Event
 from fanfold_contracts.reasons import describe, storable
 from fanfold_contracts.states import Outcome
+from fanfold_store.controls import Control
+from fanfold_store.events import Happening
 from fanfold_store.instances import End, Unload
 from fanfold_store.leftovers import Leftovers
 from fanfold_store.locks import Loaded
@@ -39,6 +44,8 @@ class Surroundings:
     app: App
     commits: Commits
     lease: Lease
+    board: Board
+    permits: Permits
     resources: Mapping[type[Any], object]
 
 
@@ -48,6 +55,8 @@ class Execution:
         self.fence = instance.fence
         self.around = around
         self.journal = Journal(instance, around.commits.checkpoint, self.abort)
+        self.root = around.board.root(instance.control)
+        self._held = False
         self.is_parent = instance.is_parent
         self._clock_offset = instance.now - monotonic()
         self._names: set[str] = set()
@@ -69,6 +78,21 @@ class Execution:
     def now(self) -> float:
         """The database's time."""
         return monotonic() + self._clock_offset
+
+    @property
+    def control(self) -> Control:
+        return self.root.control
+
+    def track(self, event: Event, detail: str = "") -> None:
+        if event in self.root.control.tracked:
+            root_id = self.instance.root_id
+            self.journal.note(
+                Happening(root_id, self.fence.id, self.now(), event, storable(detail))
+            )
+
+    def check_not_cancelled(self) -> None:
+        if self.control.cancelled:
+            raise Cancelled(self.control.reason)
 
     def begin_call(self, name: str) -> None:
         self.check_open()
@@ -114,10 +138,11 @@ class Execution:
         if self._closed or self._ending:
             raise Unloading
 
-    async def park(self, until: float | None) -> None:
+    async def park(self, until: float | None, *, held: bool = False) -> None:
         """Wait as a row, if every branch can. If not, come back soon to look again."""
         self.check_open()
         self._parked[token := object()] = until
+        self._held |= held
         self._consider_unloading()
         try:
             await asyncio.sleep(RECHECK_SECONDS if until is None else max(until - self.now(), 0))
@@ -130,7 +155,7 @@ class Execution:
 
     def unload(self, wake_at: float | None) -> None:
         if not self._closed:
-            self._unload = Unload(self.fence.id, wake_at)
+            self._unload = Unload(self.fence.id, wake_at, self._held)
             self.abort()
 
     def abort(self) -> None:
@@ -159,7 +184,8 @@ class Execution:
         if self._leaving:
             if not self._open_attempts:
                 self.unload(self.now())
-        elif self._parked and len(self._parked) == self._open_calls:
+        elif self._parked and len(self._parked) == self._open_calls and not self._closed:
+            self.track(Event.IDLE)
             self.unload(min((at for at in self._parked.values() if at is not None), default=None))
 
     async def _run(self) -> None:
@@ -175,9 +201,11 @@ class Execution:
                 raise
             if self._unload:
                 await self._absorb_cancel()
+                self.track(Event.UNLOADED)
                 await self.journal.leave(self._unload)
             return
         self._closed = True
+        self.track(Event.COMPLETED, f"{end.state}: {end.error}" if end.error else end.state)
         if refusal := await self.journal.leave(end):
             await self.journal.leave(self._end(Outcome.FAILED, str(refusal)))
 
@@ -191,8 +219,10 @@ class Execution:
     async def _outcome(self) -> End:
         instance = self.instance
         workflow = self.around.app.workflows[instance.workflow]
+        self.track(Event.RESUMED if instance.journal or instance.recoveries else Event.STARTED)
         try:
             if instance.recoveries >= RECOVERIES_OF_A_POISON:
+                self.track(Event.UNHEALTHY)
                 raise Failed("Unhealthy: its process died three times while running it alone.")
             given = (instance.input, instance.shared or b"null")
             arguments = [
@@ -209,6 +239,7 @@ class Execution:
             log.exception(
                 "The workflow %s failed in instance %s.", instance.workflow, self.fence.id
             )
+            self.track(Event.UNHANDLED_EXCEPTION, describe(error))
             return self._end(Outcome.FAILED, describe(error))
         return End(self.fence.id, Outcome.COMPLETED, self.journal.attempts, encoded, None)
 

@@ -10,6 +10,7 @@ from fanfold.host.group_commit import GroupCommit, Ticket
 from fanfold.outcomes import Failed
 from fanfold_contracts.states import Outcome
 from fanfold_store.checkpoints import Checkpoint
+from fanfold_store.events import Happening
 from fanfold_store.instances import End, Unload
 from fanfold_store.locks import Loaded
 from fanfold_store.steps import Entry
@@ -44,6 +45,9 @@ class Journal:
 
     def record(self, entry: Entry) -> None:
         self.entries[entry.name] = self._checkpoint().entries[entry.name] = entry
+
+    def note(self, happening: Happening) -> None:
+        self._checkpoint().happenings.append(happening)
 
     async def recorded(self) -> None:
         if self._last:

@@ -287,7 +287,7 @@ def upgrade() -> None:
         sa.Column("key", ID),
         sa.Column("instance_id", ID),
         _count("generation"),
-        _flag("marked"),
+        _flag("resumes"),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.Column("state", ID, nullable=False),
         _count("attempts"),

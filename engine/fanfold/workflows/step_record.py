@@ -1,0 +1,96 @@
+"""What the journal may say about a step, above all one whose effect must happen once.
+
+An attempt of such a step that has no definite answer marks it. A marked step ends only as completed
+or unknown, and is tried again only while the receiver remembers its key, or if a person permits it.
+"""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from msgspec import json
+from msgspec.structs import replace
+
+from fanfold.outcomes import Failed
+from fanfold.workflows import values
+from fanfold_contracts.limits import RECORDED_VALUE_BYTES
+from fanfold_contracts.reasons import storable
+from fanfold_contracts.states import Outcome
+from fanfold_store.steps import TRYING, Entry, Progress
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+INTERRUPTED = "The process stopped before the answer was recorded."
+
+_progress_of = json.Decoder(Progress).decode
+
+
+class StepRecord:
+    def __init__(
+        self, execution: Execution, name: str, once: bool, remembered: timedelta | None
+    ) -> None:
+        self._execution = execution
+        self._name = name
+        self._once = once
+        self._remembered = remembered.total_seconds() if remembered else 0
+        entry = execution.journal.entries.get(name)
+        self.progress = _progress_of(entry.value) if entry else Progress()
+        self._attempts = entry.attempts if entry else 0
+        self._intended = False
+
+    def may_call(self, at: float) -> bool:
+        progress = self.progress
+        if not progress.marked_at or progress.permitted:
+            return True
+        return bool(self._remembered) and at < progress.marked_at + self._remembered
+
+    def count_attempt(self) -> None:
+        self._attempts += self._once
+
+    def mark(self, began: float, doubt: str) -> None:
+        if self._once:
+            self.progress = _marked(self.progress, began, storable(doubt))
+
+    def intend(self) -> None:
+        """Record what will be true if the process dies during the call."""
+        if_interrupted = _marked(self.progress, self._execution.now(), INTERRUPTED)
+        self._write(TRYING, json.encode(if_interrupted), self._attempts + 1, marked=True)
+        self._intended = True
+
+    def withdraw_intent(self) -> None:
+        if self._intended:
+            self.save()
+
+    def save(self) -> None:
+        marked = bool(self.progress.marked_at)
+        self._write(TRYING, json.encode(self.progress), self._attempts, marked=marked)
+
+    def complete(self, result: object, began: float) -> None:
+        try:
+            value = values.encode(result, f"The result of {self._name!r}", RECORDED_VALUE_BYTES)
+        except Failed as problem:
+            self.mark(began, str(problem))
+            self.conclude(Outcome.FAILED, str(problem))
+        else:
+            self._write(Outcome.COMPLETED, value, self._attempts, marked=self._once)
+
+    def conclude(self, outcome: Outcome, reason: str) -> None:
+        marked, doubt = bool(self.progress.marked_at), self.progress.doubt
+        reason = storable(reason)
+        if marked:
+            outcome = Outcome.UNKNOWN
+            reason = doubt if reason in ("", doubt) else f"{doubt} Later: {reason}"
+        self._write(outcome, json.encode(storable(reason)), self._attempts, marked=marked)
+
+    def _write(self, state: str, value: bytes, attempts: int, *, marked: bool) -> None:
+        self._intended = False
+        entry = Entry(self._execution.fence.id, self._name, state, value, attempts, marked)
+        self._execution.journal.record(entry)
+
+
+def _marked(progress: Progress, at: float, doubt: str) -> Progress:
+    if progress.marked_at and not progress.permitted:
+        return progress
+    return replace(progress, marked_at=at, doubt=doubt, permitted=False)
