@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from fanfold.client import Client
 from fanfold.jobs.catalog import Variables
-from fanfold.jobs.plan import Plan, PlannedApproval
+from fanfold.jobs.plan import Gate, Plan
 from fanfold.outcomes import Cancelled, Failed, TryAgain
 from fanfold.workflows.collecting import Collection
 from fanfold.workflows.context import Context
@@ -59,7 +59,7 @@ class Asker:
     async def _question(
         self,
         plan: Plan,
-        gate: PlannedApproval,
+        gate: Gate,
         run: Run,
         fan_out_id: str | None,
         variables: Variables,
