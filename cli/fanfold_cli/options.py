@@ -79,6 +79,16 @@ def params(function: F) -> F:
     )(function)
 
 
+def limit(default: int) -> Callable[[F], F]:
+    return click.option(
+        "--limit",
+        metavar="N",
+        type=click.IntRange(1, 10_000),
+        default=default,
+        help=f"How many. [{default}]",
+    )
+
+
 def wait(function: F) -> F:
-    meaning = "Show progress until the run ends; exit 0 only if it completed."
+    meaning = "Show progress until the run ends or pauses; exit 0 only if it completed."
     return click.option("--wait", is_flag=True, help=meaning)(function)

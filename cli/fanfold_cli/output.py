@@ -45,8 +45,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> list[
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
 
 
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+def local_time(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
 
 
 class _Notes(logging.Handler):

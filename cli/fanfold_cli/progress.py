@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from fanfold_cli.output import note, stderr
 from fanfold_contracts.ledger import Summary
+from fanfold_contracts.states import RunState
 
 RATE_WINDOW_SECONDS = 10
 LINE_SECONDS = 5
@@ -63,6 +64,8 @@ class RunProgress:
 
 
 def _describe(summary: Summary, rate: float) -> str:
+    if summary.state is RunState.WAITING:
+        return f"{summary.total - summary.pending:,} of {summary.total:,}, waiting for a person"
     if not summary.total:
         return "Loading"
     parts = [f"{summary.total - summary.pending:,} of {summary.total:,}"]

@@ -2,19 +2,31 @@
 
 from collections.abc import Iterator
 
-from fanfold.jobs import Runs
-from fanfold_cli import output
+from fanfold import Client
+from fanfold.jobs import Approvals, Runs
+from fanfold_cli import approval, output
 from fanfold_cli.text import counted
 from fanfold_contracts.ledger import Problem, Summary
-from fanfold_contracts.states import RecordState
+from fanfold_contracts.states import RecordState, RunState
+
+APPROVALS_NAMED = 5
 
 
-async def print_summary(runs: Runs, summary: Summary) -> None:
-    problems = await runs.problems(summary.id)
-    output.result(summary, describe(summary, problems))
+async def print_summary(client: Client, summary: Summary) -> None:
+    output.result(summary, await in_words(client, summary))
 
 
-def describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
+async def in_words(client: Client, summary: Summary) -> list[str]:
+    lines = list(_describe(summary, await Runs(client).problems(summary.id)))
+    if not summary.state.ended:
+        asked = await Approvals(client).listed(run=summary.id, limit=APPROVALS_NAMED + 1)
+        lines += map(approval.wanted, asked[:APPROVALS_NAMED])
+        if asked[APPROVALS_NAMED:]:
+            lines.append(f"More are open: fanfold approvals --run {summary.id}")
+    return lines
+
+
+def _describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
     state = summary.state.replace("_", " ")
     if summary.ended_at:
         seconds = (summary.ended_at - summary.started_at).total_seconds()
@@ -22,6 +34,8 @@ def describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
         if summary.sent > 10 * seconds > 0:
             state += f", at {summary.sent / seconds:,.0f} records a second"
     yield f"Run {summary.id} of {summary.job}: {state}."
+    if summary.reason:
+        yield f"Reason: {summary.reason}"
     records = _counts(summary, list(RecordState))
     yield counted(summary.total, "record") + (f": {records}." if records else ".")
     if summary.orders:
@@ -42,6 +56,18 @@ def describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
         yield "An unknown record may or may not have arrived; it is not sent again unasked."
     if summary.failed or summary.unknown:
         yield f"Every record: fanfold report {summary.id}"
+    yield from ways_on(summary)
+
+
+def ways_on(summary: Summary) -> Iterator[str]:
+    if summary.state is RunState.PAUSED:
+        yield f"To go on: fanfold resume {summary.id} (with --latest, as the job is applied now)"
+        yield f"To give it up: fanfold cancel {summary.id}"
+    elif summary.state.ended:
+        if summary.failed or (summary.orders and summary.orders.failed):
+            yield f"To try what failed again: fanfold retry {summary.id}"
+        if summary.unknown:
+            yield f"To settle an unknown: fanfold resolve {summary.id} --only KEY --as sent|failed"
 
 
 def _counts(counts: object, states: list[str]) -> str:

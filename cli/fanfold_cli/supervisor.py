@@ -1,7 +1,7 @@
 """The three services as local processes, kept up for the length of a block."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from fanfold import Client
@@ -15,8 +15,13 @@ SHORT_LIVES, SHORT_SECONDS = 5, 30
 
 
 @asynccontextmanager
-async def services(client: Client, log_level: str = "warning") -> AsyncIterator[None]:
-    """Enter once all three are live. The block is broken off if one cannot be kept up."""
+async def services(
+    client: Client, log_level: str = "warning"
+) -> AsyncIterator[Mapping[str, Replica]]:
+    """Enter once all three are live, with each service's present replica.
+
+    The block is broken off if one cannot be kept up.
+    """
     replicas: dict[str, Replica] = {}
     try:
         for service in SERVICES:
@@ -25,7 +30,7 @@ async def services(client: Client, log_level: str = "warning") -> AsyncIterator[
         try:
             async with asyncio.TaskGroup() as group:
                 watches = [group.create_task(_keep_up(replicas, s, log_level)) for s in SERVICES]
-                yield
+                yield replicas
                 for watch in watches:
                     watch.cancel()
         except ExceptionGroup as failures:

@@ -4,21 +4,24 @@ import asyncio
 import time
 
 from fanfold import Client
-from fanfold.jobs import Runs
+from fanfold.jobs import Approvals, Runs
+from fanfold_cli import approval
 from fanfold_cli.output import note
 from fanfold_cli.progress import RunProgress
-from fanfold_cli.replica import SERVICES
+from fanfold_cli.roll_call import RollCall
+from fanfold_cli.summary import APPROVALS_NAMED
 from fanfold_contracts.errors import Unavailable
 from fanfold_contracts.ledger import Summary
 from fanfold_contracts.states import RunState
 
 POLL_SECONDS = 0.2
-ROLL_CALL_SECONDS = 3
+APPROVAL_SECONDS = 1
 
 
-async def wait_for(client: Client, run: str) -> Summary:
+async def wait_for(client: Client, run: str, *, name_approvals: bool = True) -> Summary:
     """Show progress until the run has ended or paused, through any outage of the store."""
-    runs, roll_call, reachable = Runs(client), _RollCall(client), True
+    runs, roll_call, reachable = Runs(client), RollCall(client), True
+    approvals = _OpenApprovals(client, run)
     with RunProgress() as progress:
         while True:
             asked_at = time.monotonic()
@@ -27,6 +30,8 @@ async def wait_for(client: Client, run: str) -> Summary:
                 if summary.state.ended or summary.state is RunState.PAUSED:
                     return summary
                 await roll_call.take()
+                if name_approvals:
+                    await approvals.name_new()
             except Unavailable as outage:
                 if reachable:
                     note(f"{outage} Still waiting.")
@@ -46,28 +51,22 @@ def exit_code(summary: Summary) -> int:
     return 0 if summary.state is RunState.COMPLETED else 1
 
 
-class _RollCall:
-    """Says when a service that the run needs has no live replica."""
+class _OpenApprovals:
+    """Names a run's oldest open approvals, each once. One may be open while other orders go out."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._missing: list[str] = []
+    def __init__(self, client: Client, run: str) -> None:
+        self._approvals, self._run = Approvals(client), run
+        self._named: set[str] = set()
         self._due = time.monotonic()
 
-    def postpone(self) -> None:
-        self._due = time.monotonic() + ROLL_CALL_SECONDS
-
-    async def take(self) -> None:
+    async def name_new(self) -> None:
         if time.monotonic() < self._due:
             return
-        self.postpone()
-        live = {owner.service for owner in await self._client.owners() if owner.alive}
-        missing = [service for service in SERVICES if service not in live]
-        if missing and missing != self._missing:
-            note(
-                f"No live replica of: {', '.join(missing)}. The run waits for `fanfold up` or"
-                " `fanfold serve`."
-            )
-        elif self._missing and not missing:
-            note("Every service has a live replica now.")
-        self._missing = missing
+        self._due = time.monotonic() + APPROVAL_SECONDS
+        oldest = await self._approvals.listed(run=self._run, limit=APPROVALS_NAMED)
+        new = [each for each in oldest if each.id not in self._named]
+        for each in new:
+            note(approval.wanted(each))
+        if new and not self._named:
+            note("`fanfold approvals` lists all that are open, with sample documents.")
+        self._named = {each.id for each in oldest}

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.cli.forked import AsyncCommand
 from tests.cli.processes import Command
 from tests.cli.receiver import Receiver
 
@@ -28,6 +29,12 @@ def named(private, servers):
     }
     private.environment.update(settings)
     return private
+
+
+@pytest.fixture
+def fanfold(deployment):
+    """The command in the deployment's namespace."""
+    return AsyncCommand(deployment.environment)
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import psutil
 
+from tests.cli import forked
+
 
 def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
@@ -72,17 +74,7 @@ class Command:
         return [sys.executable, "-m", "fanfold_cli", *map(str, arguments)]
 
     def __call__(self, *arguments, code=0, **variables):
-        result = subprocess.run(
-            self.line(*arguments),
-            env=self.environment | variables,
-            capture_output=True,
-            text=True,
-            umask=0o077,
-            timeout=200,
-        )
-        assert result.returncode == code, result.stderr + result.stdout
-        assert "Traceback" not in result.stderr, result.stderr
-        return result
+        return forked.invoke(self.environment | variables, arguments, code)
 
     def begin(self, *arguments):
         folder = self.folder / f"background-{len(self._started)}"

@@ -25,6 +25,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.customers = [{"id": f"c{number}", "name": "Ada"} for number in range(60)]
         self.letters = {}
+        self.authorised = True
         self.answering = threading.Event()
         self.answering.set()
 
@@ -45,13 +46,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         letter = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not self.server.authorised:
+            return self._answer({}, 401)
         self.server.letters[self.headers["Idempotency-Key"]] = letter["to"]
         self.server.answering.wait()
-        self._answer({})
+        return self._answer({})
 
-    def _answer(self, document):
+    def _answer(self, document, status=200):
         body = json.dumps(document).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -17,7 +17,12 @@ def test_the_demo_needs_no_setting_and_leaves_nothing(private, tmp_path):
 
 
 async def test_the_demo_removes_its_namespace_from_named_servers(named, servers):
-    assert "every customer exactly once" in named("demo", "--records", 3).stdout
+    said = named("demo", "--records", 3)
+    assert "every customer exactly once" in said.stdout
+    assert "Retried 1 call " in said.stdout
+    assert "/#token=" in said.stderr
+    assert "Dear Customer 1" in said.stderr.partition("Approved by the demo")[0]
+    assert "Approved by the demo" in said.stderr
 
     connection = await asyncpg.connect(servers.database_url)
     left = await connection.fetch("SELECT nspname FROM pg_namespace WHERE nspname ~ '^demo_'")

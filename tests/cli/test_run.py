@@ -4,9 +4,11 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import suppress
+from urllib.request import Request, urlopen
 
 import psutil
 
@@ -50,6 +52,27 @@ def test_ctrl_c_ends_the_services_and_the_run_goes_on_later(named, job, receiver
     assert "60 customers that an earlier run took" in named("run", job).stdout
 
 
+def test_a_run_waits_for_a_person_stays_paused_and_goes_on_after_resume(named, job, receiver):
+    schedule = 'once_per = "run"\nschedule = { cron = "* * * * *" }'
+    job.write_text(f'{schedule}{job.read_text()}[[approvals]]\nname = "legal"\nper = "run"')
+    receiver.authorised = False
+    first = named.begin("run", job)
+    first.until_it_says("To approve: fanfold approve")
+    named("approve", re.search(r"fanfold approve (\S+)", first.stderr)[1])
+
+    assert first.process.wait(60) == 1
+    assert "401" in first.stdout
+    [run] = re.findall(r"To go on: fanfold resume (\S+)", first.stdout)
+    receiver.authorised = True
+    assert f"fanfold resume {run}" in named("run", job, code=1).stderr
+    assert not receiver.letters
+
+    assert "fanfold run" in named("resume", run).stderr
+    assert named("run", job).stdout.startswith(f"Run {run} of letters: completed")
+    receiver.assert_everyone_once()
+    assert [each["next_tick"] for each in json.loads(named("jobs", "--json").stdout)] == [None]
+
+
 def test_a_service_that_dies_is_started_again(named, job, receiver):
     receiver.answering.clear()
     run = named.begin("run", job)
@@ -88,6 +111,11 @@ def test_up_serves_other_commands_and_rides_out_a_crash_of_its_store(private, jo
     waiting.until_it_says("No live replica of: management, processing, send")
     up = private.begin("up")
     up.until_it_says("Fanfold is up")
+    address, secret = re.fullmatch(r"Dashboard: (http://\S+)/#token=(\S+)\n", up.stdout).groups()
+    with urlopen(
+        Request(f"{address}/api/runs", headers={"Authorization": f"Bearer {secret}"})
+    ) as runs:
+        assert b"letters" in runs.read()
     until(lambda: receiver.letters)
 
     os.kill(int((private.home / "postgresql/keeper.pid").read_text()), signal.SIGUSR1)

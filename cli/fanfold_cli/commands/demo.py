@@ -1,17 +1,23 @@
 """`demo`: a whole run, checked at the receiving end."""
 
+import asyncio
+
 import click
 import msgspec
 
-from fanfold.jobs import Runs
+from fanfold import Client
+from fanfold.jobs import Runs, Tokens
 from fanfold_cli import output, supervisor
-from fanfold_cli.demo import stage
+from fanfold_cli.actor import actor
+from fanfold_cli.dashboard import sign_in_link
+from fanfold_cli.demo import approver, stage
 from fanfold_cli.demo.comparison import Accepted, compare
 from fanfold_cli.invocation import command
-from fanfold_cli.summary import describe
+from fanfold_cli.summary import in_words
 from fanfold_cli.text import counted
-from fanfold_cli.waiting import exit_code, wait_for
-from fanfold_contracts.states import RecordState
+from fanfold_cli.waiting import POLL_SECONDS, exit_code, wait_for
+from fanfold_contracts.ledger import Summary
+from fanfold_contracts.states import RecordState, RunState
 
 
 @command()
@@ -25,23 +31,55 @@ from fanfold_contracts.states import RecordState
 async def demo(records: int) -> int:
     """Send a whole run to built-in stand-in systems, and compare the ledger with what arrived.
 
+    One order waits for an approval, which the demo gives unless you decide it on the dashboard.
     Nothing leaves this machine, and the demo's data is removed afterwards.
     """
     async with stage.stand_ins(records) as address, stage.scratch_store() as client:
         runs, job = Runs(client), stage.job_for(address)
         await runs.apply(job)
-        async with supervisor.services(client):
+        async with supervisor.services(client) as replicas:
+            secret = await Tokens(client).create("dashboard", "operator")
+            link = await sign_in_link(client, replicas["management"], secret)
+            output.note(f"The dashboard, while the demo lasts: {link}")
             output.note(
                 f"Sending to {counted(records, 'customer')}, with a CMS lookup for each."
                 " The delivery system is busy now and then."
             )
-            summary = await wait_for(client, await runs.start(job.name))
-        sent = [
-            Accepted(record.order, record.customer, record.receiver_id)
-            async for record in runs.records(summary.id, state=RecordState.SENT)
-        ]
-        comparison = compare(records, sent, await stage.accepted_at(address))
-        lines = [*describe(summary, await runs.problems(summary.id)), comparison.describe()]
+            summary = await _attend(client, await runs.start(job.name, by=actor()))
+        sent, retried = [], 0
+        async for record in runs.records(summary.id, state=RecordState.SENT):
+            sent.append(Accepted(record.order, record.customer, record.receiver_id))
+            retried += record.attempts - 1
+        # A person on the dashboard may have rejected the order or cancelled the run.
+        withheld = bool(summary.cancelled) or summary.state is RunState.CANCELLED
+        due = summary.sent if withheld else records
+        comparison = compare(due, sent, await stage.accepted_at(address))
+        lines = await in_words(client, summary)
+    lines.append(f"Retried {counted(retried, 'call')} that found the delivery system busy.")
+    lines.append(comparison.describe("each of them" if withheld else "every customer"))
     document = {**msgspec.to_builtins(summary), **msgspec.to_builtins(comparison)}
-    output.result({**document, "matches": comparison.matches}, lines)
+    output.result({**document, "retried": retried, "matches": comparison.matches}, lines)
     return exit_code(summary) if comparison.matches else 1
+
+
+async def _attend(client: Client, run: str) -> Summary:
+    """Wait for the run to end, through any pause that a person tries out on the dashboard."""
+    standing_by = asyncio.create_task(approver.stand_by(client, run))
+    waiting = asyncio.create_task(_until_ended(client, run))
+    try:
+        await asyncio.wait([standing_by, waiting], return_when=asyncio.FIRST_COMPLETED)
+        if standing_by.done():
+            standing_by.result()
+        return waiting.result()
+    finally:
+        standing_by.cancel()
+        waiting.cancel()
+        await asyncio.wait([standing_by, waiting])
+
+
+async def _until_ended(client: Client, run: str) -> Summary:
+    while not (summary := await wait_for(client, run, name_approvals=False)).state.ended:
+        output.note(f"Resume the run on the dashboard, or press Ctrl-C. {summary.reason}")
+        while (await Runs(client).summary(run)).state is RunState.PAUSED:
+            await asyncio.sleep(POLL_SECONDS)
+    return summary

@@ -25,7 +25,7 @@ async def migrate() -> None:
 @options.setting("prefetch", "N", "Start messages held unacked.")
 @options.setting("lease", "DURATION", "How long others wait for a silent replica.")
 @options.setting("heartbeat", "DURATION", "How often children are checked.")
-@options.setting("http", "HOST:PORT", "Where the probes listen.")
+@options.setting("http", "HOST:PORT", "Where the probes, and management's API, listen.")
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),

@@ -1,24 +1,67 @@
-"""`apply` and `start`: storing a job, and starting its runs."""
+"""`apply`, `jobs`, `disable`, `enable` and `start`: stored jobs, and starting their runs."""
 
 from pathlib import Path
 
 import click
 
-from fanfold.jobs import Runs, read_job
+from fanfold import Client
+from fanfold.jobs import Jobs, Runs, read_job
 from fanfold_cli import connection, options, output
+from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
 from fanfold_cli.summary import print_summary
 from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_contracts.schedules import JobInfo
 
 
 @command()
 @click.argument("path", metavar="JOB.toml", type=Path)
 async def apply(path: Path) -> None:
-    """Check a job file and store it. Runs under way keep the version that they began with."""
+    """Check a job file, store it and arm its schedule. Runs under way keep their version."""
     job = read_job(path)
     async with connection.store() as client:
         version = await Runs(client).apply(job)
-    output.result({"job": job.name, "version": version}, [f"{job.name} is at version {version}."])
+        stored = await _stored(client, job.name)
+    lines = [f"{job.name} is at version {version}.", *([_standing(stored)] if stored.cron else [])]
+    output.result({"job": job.name, "version": version, "next_tick": stored.next_tick}, lines)
+
+
+@command()
+async def jobs() -> None:
+    """List the stored jobs, with each schedule's next and last tick."""
+    async with connection.store() as client:
+        found = await Jobs(client).listed()
+    headings = ["JOB", "VERSION", "APPLIED", "SCHEDULE", "NEXT TICK", "LAST TICK"]
+    rows: list[list[str | int]] = [
+        [
+            *(job.name, job.version, output.local_time(job.applied_at)),
+            f"{job.cron} ({job.timezone})" if job.cron else "none",
+            "disabled" if job.disabled else output.local_time(job.next_tick),
+            "".join(f"{output.local_time(tick.due_at)} {tick.outcome}" for tick in job.ticks[:1]),
+        ]
+        for job in found
+    ]
+    output.result(found, output.table(headings, rows) if rows else ["No job has been applied."])
+
+
+@command()
+@click.argument("job", type=options.text)
+async def disable(job: str) -> None:
+    """Stop a job's schedule. Its live runs go on, and `start` still starts one."""
+    async with connection.store() as client:
+        await Jobs(client).disable(job)
+        stored = await _stored(client, job)
+    output.result(stored, [_standing(stored)])
+
+
+@command()
+@click.argument("job", type=options.text)
+async def enable(job: str) -> None:
+    """Let a job's schedule go on from now. The ticks in between are not caught up."""
+    async with connection.store() as client:
+        await Jobs(client).enable(job)
+        stored = await _stored(client, job)
+    output.result(stored, [_standing(stored)])
 
 
 @command()
@@ -30,9 +73,21 @@ async def start(job: str, key: str | None, params: dict[str, str], wait: bool) -
     """Start a run of a job that `apply` has stored."""
     async with connection.store() as client:
         runs = Runs(client)
-        run = await runs.start(job, key=key, params=params)
+        run = await runs.start(job, key=key, params=params, by=actor())
         if wait:
             output.note(f"Waiting for run {run}. It goes on if this command is stopped.")
         summary = await (wait_for(client, run) if wait else runs.summary(run))
-        await print_summary(runs, summary)
+        await print_summary(client, summary)
     return exit_code(summary) if wait else 0
+
+
+async def _stored(client: Client, name: str) -> JobInfo:
+    return {job.name: job for job in await Jobs(client).listed()}[name]
+
+
+def _standing(job: JobInfo) -> str:
+    if job.disabled:
+        return f"{job.name} is disabled: no tick starts a run until `fanfold enable {job.name}`."
+    if job.next_tick is None:
+        return f"{job.name} is enabled, but no schedule of it has a tick to come."
+    return f"The next tick of {job.name} is at {output.local_time(job.next_tick)}."

@@ -2,19 +2,25 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from fanfold.jobs import Runs, check_secrets, read_job
-from fanfold_cli import connection, options, supervisor
+from fanfold.jobs import Runs, Tokens, check_secrets, read_job
+from fanfold_cli import connection, options, output, supervisor
+from fanfold_cli.actor import actor
+from fanfold_cli.dashboard import sign_in_link
 from fanfold_cli.invocation import command
 from fanfold_cli.output import note
 from fanfold_cli.summary import print_summary
 from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_contracts.errors import Unavailable
+from fanfold_contracts.states import RunState
 
 # Marks the runs that `run` began, so that it never takes over one that somebody else started.
 KEY_PREFIX = "local:"
+PAUSED = "The run is paused. After `fanfold resume {run}`, the same command goes on with it."
 
 
 @command()
@@ -23,37 +29,64 @@ KEY_PREFIX = "local:"
 async def run(path: Path, params: dict[str, str]) -> int:
     """Run a job file once, with the three services as local processes, and wait for the end.
 
-    After an interruption, the same command goes on with that run.
+    It arms no schedule. After an interruption, or a pause and `resume`, the same command goes on
+    with that run.
     """
     job = read_job(path)
     check_secrets(job)
     async with connection.migrated_store() as client:
         runs = Runs(client)
-        await runs.apply(job)
+        await runs.apply(job, arm=False)
         # Asked before the services start: if they finished it first, another run would begin.
         run = await runs.unfinished(job.name, key_prefix=KEY_PREFIX, params=params)
+        if run and (summary := await runs.summary(run)).state is RunState.PAUSED:
+            note(PAUSED.format(run=run))
+            await print_summary(client, summary)
+            return exit_code(summary)
         async with supervisor.services(client):
             if run:
-                note(f"Going on with run {run}, with the job as it was when that began.")
+                note(f"Going on with run {run}, which keeps its version of the job.")
             else:
                 key = KEY_PREFIX + secrets.token_hex(8)
-                run = await runs.start(job.name, key=key, params=params)
+                run = await runs.start(job.name, key=key, params=params, by=actor())
                 note(f"Started run {run}.")
             try:
                 summary = await wait_for(client, run)
             except asyncio.CancelledError:
                 note("Finishing the calls under way. The same command goes on with this run.")
                 raise
-        await print_summary(runs, summary)
+        if summary.state is RunState.PAUSED:
+            note(PAUSED.format(run=run))
+            # The calls that were open at the pause have finished since.
+            summary = await runs.summary(run)
+        await print_summary(client, summary)
     return exit_code(summary)
 
 
 @command(until_stopped=True)
+@options.setting("http", "HOST:PORT", "Where the API and the dashboard listen.")
 async def up() -> None:
-    """Keep the servers and the three services up until Ctrl-C."""
-    async with connection.migrated_store() as client, supervisor.services(client, "info"):
+    """Keep the servers, the three services and the dashboard up until Ctrl-C.
+
+    It prints a link that signs in as an operator, and that holds until the next `up`.
+    """
+    async with (
+        connection.migrated_store() as client,
+        supervisor.services(client, "info") as replicas,
+    ):
+        secret = await Tokens(client).replace("up", "operator")
+        management = replicas["management"]
+        link = await sign_in_link(client, management, secret)
+        output.result({"dashboard": link}, [f"Dashboard: {link}"])
         note("Fanfold is up. In another terminal: fanfold apply JOB.toml, then fanfold start JOB.")
         try:
-            await asyncio.Event().wait()
+            while True:
+                await asyncio.sleep(1)
+                # A management service that is started again may get another port.
+                if (present := replicas["management"]) is not management:
+                    with suppress(Unavailable):
+                        if link := await sign_in_link(client, present, secret):
+                            management = present
+                            note(f"Dashboard: {link}")
         finally:
             note("Stopping.")

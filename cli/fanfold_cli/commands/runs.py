@@ -12,9 +12,7 @@ COUNTS = ("total", "pending", "sent", "failed", "skipped", "unknown", "cancelled
 
 
 @command()
-@click.option(
-    "--limit", metavar="N", type=click.IntRange(1, 10_000), default=20, help="How many. [20]"
-)
+@options.limit(20)
 async def runs(limit: int) -> None:
     """List the latest runs, newest first."""
     async with connection.store() as client:
@@ -34,7 +32,6 @@ async def runs(limit: int) -> None:
 async def status(run: str, wait: bool) -> int:
     """Show how a run stands."""
     async with connection.store() as client:
-        runs = Runs(client)
-        summary = await (wait_for(client, run) if wait else runs.summary(run))
-        await print_summary(runs, summary)
+        summary = await (wait_for(client, run) if wait else Runs(client).summary(run))
+        await print_summary(client, summary)
     return exit_code(summary) if wait else 0

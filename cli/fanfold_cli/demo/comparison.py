@@ -26,10 +26,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     def matches(self) -> bool:
         return not (self.missed or self.repeated or self.disputed)
 
-    def describe(self) -> str:
+    def describe(self, who: str) -> str:
         if self.matches:
             return (
-                f"The delivery system received {self.received:,}: every customer exactly once,"
+                f"The delivery system received {self.received:,}: {who} exactly once,"
                 " as the ledger says."
             )
         return (

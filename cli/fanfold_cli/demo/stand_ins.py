@@ -69,7 +69,8 @@ class StandIns:
             raise web.HTTPUnauthorized
         message = msgspec.json.decode(await request.read(), type=Message)
         self._calls += 1
-        if self._calls % BUSY_EVERY == 0:
+        # The first call too, so that even the smallest demo has a retry.
+        if self._calls % BUSY_EVERY == 1:
             raise web.HTTPServiceUnavailable
         fresh = Accepted(message.order, message.customer, f"message-{len(self._by_key) + 1}")
         accepted = self._by_key.setdefault(request.headers["Idempotency-Key"], fresh)

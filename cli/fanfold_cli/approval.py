@@ -1,0 +1,37 @@
+"""An approval, in words."""
+
+from collections.abc import Iterator
+
+from fanfold_cli.output import local_time
+from fanfold_cli.text import counted, one_line
+from fanfold_contracts.oversight import Approval, Sample
+
+
+def subject(approval: Approval) -> str:
+    scope = "the whole run" if approval.order is None else f"order {approval.order}"
+    return one_line(f"{approval.name}, for {scope} ({counted(approval.total, 'record')})")
+
+
+def wanted(approval: Approval) -> str:
+    return f"Waiting for a person: {subject(approval)}. To approve: fanfold approve {approval.id}"
+
+
+def in_full(approval: Approval) -> Iterator[str]:
+    yield f"Approval {approval.id}: {subject(approval)}"
+    yield f"  Run {approval.run}" + (f" of {approval.job}" if approval.job else "")
+    expiry = f", times out {local_time(approval.expires_at)}" if approval.expires_at else ""
+    yield f"  Asked {local_time(approval.asked_at)}{expiry}"
+    if approval.approvers:
+        yield f"  Approvers: {', '.join(approval.approvers)}"
+    for sample in approval.samples:
+        yield from shown(sample)
+
+
+def shown(sample: Sample) -> Iterator[str]:
+    heading = "  Sample" if sample.customer is None else f"  Sample for {sample.customer}"
+    if sample.error:
+        yield f"{heading} would not go out: {sample.error}"
+        return
+    yield heading + (f" ({sample.content_type}):" if sample.content_type else ":")
+    # The margin keeps a document's lines from passing for the command's own.
+    yield from (f"    | {line}" for line in (sample.body or "").splitlines())

@@ -1,0 +1,86 @@
+"""`trace`, `history` and `audit`: what happened to an instance, a customer or a run."""
+
+from collections.abc import Iterator
+
+import click
+
+from fanfold.jobs import Records, Runs
+from fanfold_cli import connection, options, output
+from fanfold_cli.invocation import command
+from fanfold_contracts.oversight import Node, Trace
+
+
+@command()
+@click.argument("instance", metavar="ID", type=options.text)
+async def trace(instance: str) -> None:
+    """Show an instance's place in its tree, and its timeline.
+
+    ID is a run's id, or an instance's from `report`, `history` or another trace.
+    """
+    async with connection.store() as client:
+        found = await Records(client).trace(instance)
+    output.result(found, [*_tree(found), "", *_timeline(found)])
+
+
+@command()
+@click.argument("customer", type=options.text)
+@click.option("--job", metavar="JOB", type=options.text, help="Only this job's runs.")
+@options.limit(100)
+async def history(customer: str, job: str | None, limit: int) -> None:
+    """List a customer's records over all runs, newest first. CUSTOMER is the key in the source."""
+    async with connection.store() as client:
+        found = await Records(client).history(customer, job=job, limit=limit)
+    headings = ["TIME", "JOB", "ORDER", "STATE", "ATTEMPTS", "RECEIVER'S ID", "RUN", "INSTANCE"]
+    rows: list[list[str | int]] = [
+        [
+            *(output.local_time(each.time), each.job, each.order or ""),
+            *(each.state, each.attempts, each.receiver_id or "", each.run, each.instance),
+            each.error or "",
+        ]
+        for each in found
+    ]
+    nothing = f"No run{'' if job is None else f' of {job}'} has a record of {customer!r}."
+    output.result(found, output.table([*headings, "ERROR"], rows) if rows else [nothing])
+
+
+@command()
+@click.argument("run", type=options.text)
+async def audit(run: str) -> None:
+    """List what people did to a run: who, when and why."""
+    async with connection.store() as client:
+        found = await Runs(client).audit(run)
+    rows = [[output.local_time(each.time), each.by, each.action, each.detail] for each in found]
+    headings = ["TIME", "BY", "ACTION", "DETAIL"]
+    output.result(found, output.table(headings, rows) if rows else ["Nobody has acted on it."])
+
+
+def _tree(found: Trace) -> Iterator[str]:
+    for depth, ancestor in enumerate(found.ancestors):
+        yield f"  {'  ' * depth}{_node(ancestor)}"
+    indent = "  " * len(found.ancestors)
+    yield f"> {indent}{_node(found.instance)}"
+    for child in found.children:
+        yield f"    {indent}{_node(child)}"
+    if (more := found.children_total - len(found.children)) > 0:
+        yield f"    {indent}and {more:,} more"
+
+
+def _node(node: Node) -> str:
+    key = "" if node.key is None else f" {node.key}"
+    return f"{node.id}  {node.service}{key}: {node.state}" + (
+        f" ({node.error})" if node.error else ""
+    )
+
+
+def _timeline(found: Trace) -> list[str]:
+    rows = [
+        [
+            f"{output.local_time(each.time)}.{each.time.microsecond // 1000:03}",
+            each.event,
+            each.detail,
+        ]
+        for each in found.timeline
+    ]
+    if not rows:
+        return ["Nothing is tracked for it; the job's [tracking] profile decides what is."]
+    return output.table(["TIME", "EVENT", "DETAIL"], rows)

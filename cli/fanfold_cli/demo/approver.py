@@ -1,0 +1,48 @@
+"""The demo's approval: shown, left to a person for a moment, and then given."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from fanfold import Client
+from fanfold.jobs import Approvals
+from fanfold_cli import approval
+from fanfold_cli.output import note, stderr
+from fanfold_cli.text import one_line
+from fanfold_contracts.errors import Unavailable, UsageError
+from fanfold_contracts.oversight import Approval
+
+NAME = "demo"
+POLL_SECONDS = 0.2
+WATCHED_SECONDS, UNWATCHED_SECONDS = 10, 2
+
+
+async def stand_by(client: Client, run: str) -> None:
+    """See to each approval that the run asks for, until cancelled."""
+    approvals = Approvals(client)
+    while True:
+        with suppress(Unavailable):
+            for asked in await approvals.listed(run=run):
+                await _see_to(approvals, asked)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _see_to(approvals: Approvals, asked: Approval) -> None:
+    seconds = WATCHED_SECONDS if stderr.is_interactive else UNWATCHED_SECONDS
+    note(f"An approval is wanted: {approval.subject(asked)}.")
+    for sample in asked.samples[:1]:
+        note("\n".join(map(one_line, approval.shown(sample))))
+    note(f"Decide it on the dashboard, or the demo approves it in {seconds} seconds.")
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        if asked.id not in {each.id for each in await approvals.listed(run=asked.run)}:
+            break
+        await asyncio.sleep(POLL_SECONDS)
+    else:
+        # Refused if a person has decided it at the last moment.
+        with suppress(UsageError):
+            await approvals.decide(asked.id, approve=True, by=NAME, check_approvers=False)
+    for each in await approvals.listed(run=asked.run, waiting=False):
+        if each.id == asked.id:
+            by = "the demo" if each.decided_by == NAME else each.decided_by
+            note(each.state.capitalize() + (f" by {by}." if by else "."))

@@ -1,0 +1,65 @@
+"""The command, forked from a process that has done its imports, which are most of its time."""
+
+import asyncio
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
+
+from fanfold_cli import output
+from fanfold_cli.main import COMMANDS, main
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+# A child imports the main script again, and that is pytest's.
+_CONTEXT.set_forkserver_preload(
+    ["pytest"] + [f"fanfold_cli.commands.{module}" for module, _ in COMMANDS.values()]
+)
+SECONDS = 200
+
+
+class Said(NamedTuple):
+    stdout: str
+    stderr: str
+
+
+def invoke(environment, arguments, code):
+    with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
+        arguments = list(map(str, arguments))
+        process = _CONTEXT.Process(target=_main, args=(environment, arguments, out.name, err.name))
+        process.start()
+        try:
+            process.join(SECONDS)
+        finally:
+            process.kill()
+        said = Said(out.read(), err.read())
+    assert process.exitcode == code, said.stderr + said.stdout
+    assert "Traceback" not in said.stderr, said.stderr
+    return said
+
+
+def _main(environment, arguments, out, err):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.umask(0o077)
+    for number, path in ((1, out), (2, err)):
+        os.dup2(os.open(path, os.O_WRONLY), number)
+    # Both were worked out before the fork, from another environment and another stderr.
+    tempfile.tempdir, output.stderr.is_interactive = None, False
+    sys.argv = ["fanfold", *arguments]
+    main()
+
+
+class AsyncCommand:
+    """For a test whose stand-ins must go on answering meanwhile."""
+
+    def __init__(self, environment):
+        self._environment = environment
+
+    async def __call__(self, *arguments, code=0):
+        return await asyncio.to_thread(invoke, self._environment, arguments, code)
+
+    async def json(self, *arguments, code=0):
+        return json.loads((await self(*arguments, "--json", code=code)).stdout)
