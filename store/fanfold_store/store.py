@@ -29,6 +29,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 CONNECT_SECONDS = 5
+DEADLOCKS = 5
 STATEMENT_SECONDS = 30
 
 # Tables here grow a thousandfold within seconds, long before statistics notice. So the planner is
@@ -94,6 +95,17 @@ class Store:
         **kwargs: P.kwargs,
     ) -> T:
         """Run `work` in one transaction. After `Unavailable` it may or may not have committed."""
+        for _ in range(DEADLOCKS):
+            with suppress(asyncpg.DeadlockDetectedError):
+                return await self._run(work, *args, **kwargs)
+        raise Unavailable("PostgreSQL found a deadlock time after time.")
+
+    async def _run(
+        self,
+        work: Callable[Concatenate[Transaction, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
         try:
             async with asyncio.timeout(STATEMENT_SECONDS + 5), self.engine.connect() as pooled:
                 connection = (await pooled.get_raw_connection()).driver_connection
@@ -109,6 +121,8 @@ class Store:
                         await pooled.invalidate()
                     raise
                 return result
+        except asyncpg.DeadlockDetectedError:
+            raise
         except FAILURES as failure:
             if isinstance(failure, TimeoutError):
                 self.drop_connections()

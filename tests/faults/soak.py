@@ -19,13 +19,16 @@ from tests.harness.waiting import until
 ORDERS = 10
 CONCURRENCY = 50
 LEASE_SECONDS = 3
+NEVER_PAUSING = "[pause_on]\nunknown = false\noutage = false"
 QUEUES = ["processing", "send", "send", "management.replies", "processing.replies", "dead-letters"]
 
 
 class Faults:
     """Each public method is a kind of fault. It returns once the fault has been lifted."""
 
-    def __init__(self, stage, replicas):
+    def __init__(self, stage, replicas, runs):
+        self._runs = runs
+        """Each run's id, and whether its receiver deduplicates."""
         self._stage = stage
         self._deployment = stage.deployment
         self._replicas = replicas
@@ -98,6 +101,25 @@ class Faults:
         async with self._busy["broker"], self._deployment.channel() as channel:
             await channel.exchange_delete(self._deployment.namespace)
 
+    async def pause_and_resume(self, dice):
+        run_id, runs = dice.choice(list(self._runs)), self._deployment.runs
+        async with self._busy[run_id]:
+            await self._steer(runs.pause, run_id)
+            await asyncio.sleep(dice.uniform(0, 3))
+            await self._steer(runs.resume, run_id)
+
+    async def cancel_and_retry(self, dice):
+        run_id, runs = dice.choice(list(self._runs)), self._deployment.runs
+        async with self._busy[run_id]:
+            await self._deployment.reaches(run_id, lambda it: it.total, 300)
+            await self._steer(runs.cancel, run_id)
+            await self._deployment.reaches(run_id, lambda it: it.state == "cancelled", 300)
+            assert await self._steer(runs.retry, run_id, cancelled=True, unknown=self._runs[run_id])
+
+    async def _steer(self, act, run_id, **options):
+        async with self._busy["store"]:
+            return await act(run_id, by="the soak", **options)
+
     def _slot(self, dice):
         return dice.randrange(len(self._replicas))
 
@@ -130,7 +152,7 @@ class Faults:
 
 
 KINDS = [name for name in vars(Faults) if not name.startswith("_")]
-SLOW = ("kill_broker", "restart_broker", "block_broker")
+SLOW = ("kill_broker", "restart_broker", "block_broker", "cancel_and_retry")
 
 
 def schedule(dice, count):
@@ -178,7 +200,6 @@ async def soak(stage, *, seed, records, faults):
     dice, deployment = random.Random(seed), stage.deployment
     planned = schedule(dice, faults)
     replicas = await deployment.serve(*SERVICES, "send")
-    injector = Faults(stage, replicas)
     async with (
         Receiver(random.Random(seed), records).serving() as forgiving,
         Receiver(random.Random(seed + 1), records).serving() as strict,
@@ -186,10 +207,12 @@ async def soak(stage, *, seed, records, faults):
         common = (
             f'concurrency = {CONCURRENCY}\nretry = {{ attempts = 30, first = "200ms", max = "3s" }}'
         )
-        runs = [
-            await deployment.start(forgiving.job(name="a", deliver=f"{common}\nidempotent = true")),
-            await deployment.start(strict.job(name="b", deliver=common)),
-        ]
+        jobs = (
+            forgiving.job(name="a", deliver=f"{common}\nidempotent = true"),
+            strict.job(name="b", deliver=common),
+        )
+        runs = [await deployment.start(job + NEVER_PAUSING) for job in jobs]
+        injector = Faults(stage, replicas, dict(zip(runs, (True, False), strict=True)))
         async with asyncio.TaskGroup() as group:
             # The receivers keep room for the last records back until every fault has been lifted.
             forgiving.room = strict.room = records * 0.9
@@ -227,8 +250,10 @@ async def soak(stage, *, seed, records, faults):
 
 def _judge_forgiving(receiver, summary):
     assert set(receiver.received) == set(receiver.everyone_once), "somebody was lost"
-    assert len(set(receiver.calls)) == summary.total, "a record came under two keys or bodies"
-    assert len({call.key for call in receiver.calls}) == summary.total
+    assert len(set(receiver.accepted)) == summary.total, "a record came under two keys or bodies"
+    assert len({call.key for call in receiver.accepted}) == summary.total
+    # A cancelled record that was only ever turned away is retried under a new key.
+    assert len(set(receiver.calls)) == len({call.key for call in receiver.calls})
     assert (summary.state, summary.sent) == ("completed", receiver.everyone_once.total())
 
 
