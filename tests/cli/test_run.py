@@ -89,6 +89,9 @@ def test_a_service_that_dies_is_started_again(named, job, receiver):
 def test_a_service_that_keeps_dying_ends_the_command(named):
     up = named.begin("up")
     up.until_it_says("Fanfold is up")
+    up.service("management").kill()
+    # The new one listens elsewhere, and the same token signs in there.
+    up.until_it_says(up.stdout.strip().partition("/#")[2])
     others = [up.service("management"), up.service("processing")]
 
     def kill_send_until_up_ends():
