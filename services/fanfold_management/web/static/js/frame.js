@@ -13,7 +13,7 @@ export function frame({ section, place, waiting, content, problem }) {
   const tabs = Object.entries(SECTIONS).map(([name, label]) =>
     h("a", { href: link([name]), "aria-current": name === section && "page" },
       label,
-      name === "approvals" && waiting > 0 && h("span.count", number(waiting))));
+      name === "approvals" && waiting > 0 && [" ", h("span.count", number(waiting))]));
   return [
     h("header.top", h("div",
       h("a.brand", { href: link(["runs"]) }, logo(), "Fanfold"),

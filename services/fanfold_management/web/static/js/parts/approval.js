@@ -51,7 +51,7 @@ function decide(approval, approved) {
   const records = counted(approval.total, "record");
   return confirmed({
     title: `${verb} ${approval.order ? `order ${approval.order}` : "the whole run"}?`,
-    text: approved ? `${records} will go out, and cannot be called back.` : `${records} will not go out.`,
+    text: approved ? `${records} may then go out, and cannot be called back.` : `${records} will not go out.`,
     fields: h("label", "Note for the audit (optional)", h("textarea", { name: "note", rows: 2, maxlength: 2000 })),
     yes: verb,
     danger: !approved,

@@ -14,7 +14,7 @@ let last = {};
 export async function causes(run) {
   const { items, next } = await problems(run);
   const rows = items.map(({ count, state, reason }) =>
-    h("li", h("span.number.strong", number(count)), badge(state), h("span.wraps", reason || "No reason was given.")));
+    h("li", h("span.wraps", reason || "No reason was given."), badge(state), h("span.number.strong", number(count))));
   return card("Failures by cause", next && h("span.muted", `The ${MOST} commonest`),
     rows.length ? h("ul.causes", { tabindex: 0 }, rows) : empty("Nothing has failed."));
 }

@@ -12,7 +12,9 @@ export async function chart(run) {
   const { start, seconds, settled } = await get(["runs", run.id, "throughput"]);
   if (!settled.length) return card("Throughput", null, empty("No record has been settled."));
 
-  const rates = settled.map((count) => count / seconds);
+  // A live run's last step is still filling, and would look like a drop.
+  const whole = run.ended_at || settled.length < 3 ? settled : settled.slice(0, -1);
+  const rates = whole.map((count) => count / seconds);
   const peak = Math.max(...rates);
   const top = roundUp(peak);
   const perSecond = (rate) => number(rate, rate < 10 ? 2 : 0);

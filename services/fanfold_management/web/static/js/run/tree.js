@@ -20,23 +20,30 @@ export async function tree(run, query) {
   return card("Orders", many && filters("order_state", ORDER_STATES, { cursor: "orders" }),
     h("div.inside.tree",
       node([traceLink(run.id, h("span.strong", "Management")), run.orders && h("span.muted", ` · ${counted(run.orders.total, "order")}`)], run.state, run),
-      h("ul", orders.items.map((order) => h("li", { key: order.instance }, branch(order, order === open && first.items))))),
+      h("ul", orders.items.map((order) => h("li", { key: order.instance }, branch(run, order, order === open && first.items))))),
     pager(orders, "orders"));
 }
 
-function branch(order, records) {
+function branch(run, order, records) {
   const name = order.key === null ? (order.instance ? "All customers" : "An order with no key") : `Order ${order.key}`;
   const href = changed({ open: records ? null : order.instance });
   const label = order.instance ? h("a.twisty", { href, "aria-expanded": String(Boolean(records)) }, name) : name;
   const inList = changed({ order: order.key, state: null, customer: null, after: null });
   return [
-    node(label, order.awaits_approval ? "awaits_approval" : order.state, order, order.error),
+    node(label, stateOf(order, run), order, order.error),
     records && h("ul",
       records.map(leaf),
       h("li.node", h("span",
         order.total > 0 && [h("a", { href: inList, onclick: showRecords }, `List ${counted(order.total, "record")}`), " · "],
         traceLink(order.instance, "Timeline")))),
   ];
+}
+
+// In the words that a run's state has.
+function stateOf({ state, awaits_approval, total, pending, failed, unknown }, run) {
+  if (awaits_approval) return "awaits_approval";
+  if (state === "pending" && pending < total && run.state === "running") return "running";
+  return state === "completed" && failed + unknown > 0 ? "completed_with_failures" : state;
 }
 
 function node(label, state, counts, error) {
