@@ -11,7 +11,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from fanfold_cli.options import wants_json
-from fanfold_cli.text import one_line, visible
+from fanfold_cli.text import one_line
+from fanfold_contracts.report import visible
 
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 

@@ -85,6 +85,10 @@ _ONE = Statement(f"{_SHOWN} a.id = :id")
 _ALL_WAITING = Statement(f"{_SHOWN} a.state = 'waiting' {_PAGE}")
 _SOME = Statement(f"""{_SHOWN} a.state = ANY(:states)
     AND a.root_id BETWEEN coalesce(:root_id, '') AND coalesce(:root_id, '~') {_PAGE}""")
+_REJECTED = Statement("""
+    SELECT FROM fanfold.approvals
+    WHERE root_id = :root_id AND state = 'rejected' AND instance_id = :id AND name = :name LIMIT 1
+""")
 _IS_LATE = Statement("SELECT expires_at <= fanfold.now() FROM fanfold.approvals WHERE id = :id")
 
 
@@ -157,6 +161,10 @@ async def close(
         await trees.wake(tx, root_id)
     else:
         await instances.wake(tx, [instance_id])
+
+
+async def was_rejected(tx: Transaction, root_id: str, instance_id: str, name: str) -> bool:
+    return bool(await tx.run(_REJECTED, root_id=root_id, id=instance_id, name=name))
 
 
 async def is_late(tx: Transaction, approval_id: str) -> bool:

@@ -64,9 +64,10 @@ _STANDINGS = Statement(f"""
     LEFT JOIN fanfold.controls c ON c.root_id = r.id
     LEFT JOIN fanfold.instances root ON root.id = r.id
     LEFT JOIN LATERAL (
-        SELECT i.key, i.error FROM fanfold.fan_outs f JOIN fanfold.items i ON i.fan_out_id = f.id
-        WHERE f.root_id = r.id AND f.name = :orders AND f.failed > 0 AND i.state = 'failed'
-        ORDER BY i.position LIMIT 1) failure ON true
+        SELECT i.key, i.error FROM fanfold.fan_outs f, LATERAL (
+            SELECT key, error FROM fanfold.items WHERE fan_out_id = f.id AND state = 'failed'
+            ORDER BY position LIMIT 1) i
+        WHERE f.root_id = r.id AND f.name = :orders AND f.failed > 0) failure ON true
     WHERE r.id = ANY(:ids) ORDER BY r.started_at DESC, r.id DESC
 """)
 _PROBLEMS = Statement("""
@@ -76,6 +77,7 @@ _PROBLEMS = Statement("""
         WHERE fan_out_id = f.id AND state IN ('failed', 'skipped', 'unknown', 'cancelled')
         OFFSET 0) i
     WHERE f.root_id = :run_id AND f.failed + f.skipped + f.unknown + f.cancelled > 0
+      AND NOT (f.name = :orders AND i.state = 'cancelled')
     GROUP BY i.state, i.error
     ORDER BY i.state = 'skipped', count(*) DESC, i.error LIMIT :most
 """)
@@ -117,7 +119,7 @@ async def standings(tx: Transaction, run_ids: Sequence[str]) -> list[Standing]:
 
 
 async def problems(tx: Transaction, run_id: str, most: int) -> list[Problem]:
-    rows = await tx.run(_PROBLEMS, run_id=run_id, most=most)
+    rows = await tx.run(_PROBLEMS, run_id=run_id, orders=ORDERS, most=most)
     return [
         Problem(count=count, state=RecordState(state), reason=reason or "")
         for count, state, reason in rows

@@ -112,10 +112,16 @@ _DROP_STEPS = Statement("""
 _DROP_DECISIONS = Statement("""
     DELETE FROM fanfold.steps WHERE instance_id = ANY(:ids) AND starts_with(name, 'approval ')
 """)
-_PERMIT = Statement("""
-    UPDATE fanfold.steps SET state = 'trying', value = :progress, attempts = 0
+_SET_DOUBT = Statement("""
+    UPDATE fanfold.steps SET state = 'trying', value = :progress, attempts = attempts * :kept
     WHERE instance_id = ANY(:ids) AND marked AND state <> 'completed'
 """)
+_DROP_ERRORS = Statement("""
+    DELETE FROM fanfold.steps WHERE instance_id = ANY(:ids) AND NOT marked AND state <> 'completed'
+""")
+_HALF_LOADED = Statement(
+    "SELECT id, parent_id FROM fanfold.fan_outs WHERE root_id = :root_id AND state = 'loading'"
+)
 _PARTIAL_LOADS = Statement("""
     SELECT id FROM fanfold.fan_outs
     WHERE root_id = :root_id AND name = :customers AND parent_id = ANY(:parent_ids)
@@ -136,6 +142,9 @@ _SET_RUN = Statement("""
 """)
 _PERMITTED = json.encode(
     Progress(marked_at=1, doubt="An earlier attempt had no definite answer.", permitted=True)
+)
+_FORGOTTEN = json.encode(
+    Progress(marked_at=1, doubt="An attempt had no definite answer, and the delivery has changed.")
 )
 _NAMES = {"orders": ORDERS, "customers": CUSTOMERS}
 
@@ -160,7 +169,10 @@ async def retry_some(
     orders = await tx.run(_ORDERS, root_id=root_id, **_NAMES)
     if records:
         await tx.run(
-            _PERMIT, ids=[it.instance_id for it in records if it.resumes], progress=_PERMITTED
+            _SET_DOUBT,
+            ids=[it.instance_id for it in records if it.resumes],
+            progress=_PERMITTED,
+            kept=0,
         )
         await _renew(tx, records)
         wanted = await _rewind(tx, {item.fan_out_id for item in records})
@@ -181,7 +193,7 @@ async def reopen_root(tx: Transaction, root_id: str) -> None:
     await tx.run(_DROP_STEPS, ids=[root_id], keep=ORDERS)
 
 
-async def call_back(tx: Transaction, root_id: str) -> bool:
+async def call_back(tx: Transaction, root_id: str, *, same_receiver: bool) -> bool:
     """Take back every record that is out, so that its order asks for approval and releases it
     anew. False if some instance is still running."""
     live = [root_id, *await trees.children_out(tx, root_id)]
@@ -189,7 +201,17 @@ async def call_back(tx: Transaction, root_id: str) -> bool:
         return False
     rows = await tx.run(_WAITING, root_id=root_id, **_NAMES)
     await fan_outs.settle(tx, [Reply(row[0], [row[1]]) for row in rows if row["ended"]])
-    await _renew(tx, [Item(*row[:6]) for row in rows if not row["ended"]])
+    waiting = [Item(*row[:6]) for row in rows if not row["ended"]]
+    if not same_receiver:
+        # Another receiver cannot remember their keys, so those in doubt will end as unknown.
+        await tx.run(
+            _SET_DOUBT, ids=[it.instance_id for it in waiting], progress=_FORGOTTEN, kept=1
+        )
+    await _renew(tx, waiting)
+    # A cursor of the old version's means nothing to the new one's source.
+    half_loaded = await tx.run(_HALF_LOADED, root_id=root_id)
+    await tx.run(_DROP_LOADS, ids=[row["id"] for row in half_loaded])
+    await tx.run(_DROP_ERRORS, ids=[row["parent_id"] for row in half_loaded])
     await _rewind(tx, {row["id"] for row in await tx.run(_OPEN_ONES, root_id=root_id, **_NAMES)})
     await tx.run(_DROP_DECISIONS, ids=live)
     return True
@@ -203,6 +225,7 @@ async def set_run(tx: Transaction, root_id: str, run: bytes) -> None:
 async def _renew(tx: Transaction, items: Sequence[Item]) -> None:
     await tx.run(_DROP_INSTANCES, ids=[item.instance_id for item in items])
     await tx.run(_DROP_STEPS, ids=[it.instance_id for it in items if not it.resumes], keep="")
+    await tx.run(_DROP_ERRORS, ids=[it.instance_id for it in items if it.resumes])
     await tx.run(_RENEW, **arrays(items, "fan_out_id", "position", "next_id", "resumes"))
 
 

@@ -16,6 +16,7 @@ from fanfold_store.transaction import Statement, Transaction
 class Row(Struct, frozen=True):
     id: str
     job: str
+    version: int
     date: date
     params: bytes
     has_orders: bool
@@ -37,7 +38,7 @@ _ADD = Statement(
     .returning(runs.c.id)
 )
 _LOCK = Statement(
-    select(*runs.c["id", "job", "date", "params", "has_orders", "trimmed"], _ended)
+    select(*runs.c["id", "job", "version", "date", "params", "has_orders", "trimmed"], _ended)
     .select_from(_with_root)
     .where(_this)
     .with_for_update(of=runs)

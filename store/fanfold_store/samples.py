@@ -28,6 +28,10 @@ _FIRST = Statement(f"""
                   WHERE parent.id = f.parent_id OFFSET 0) o
     WHERE {_OF} LIMIT :each
 """)
+_UNOPENED = Statement("""
+    SELECT FROM fanfold.fan_outs
+    WHERE root_id = :root_id AND name = :customers AND state = 'loaded' LIMIT 1
+""")
 _STILL_LOADING = Statement("""
     SELECT FROM fanfold.fan_outs f JOIN fanfold.items i ON i.fan_out_id = f.id
     WHERE f.root_id = :root_id AND f.name = :orders AND i.state = 'pending' AND NOT EXISTS (
@@ -44,6 +48,12 @@ async def pending(
     whose = {"root_id": root_id, "fan_out_id": fan_out_id, "customers": CUSTOMERS}
     [(total,)] = await tx.run(_TOTAL, **whose)
     return total, [Pending(*row) for row in await tx.run(_FIRST, each=most, **whose)]
+
+
+async def any_unopened(tx: Transaction, root_id: str) -> bool:
+    """Whether some order has yet to load, or to be approved."""
+    waiting = await tx.run(_UNOPENED, root_id=root_id, customers=CUSTOMERS)
+    return bool(waiting) or await still_loading(tx, root_id)
 
 
 async def still_loading(tx: Transaction, root_id: str) -> bool:

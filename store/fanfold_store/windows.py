@@ -8,7 +8,7 @@ from msgspec import Struct, json
 
 from fanfold_contracts.messages import Outgoing
 from fanfold_contracts.policies import PauseOn
-from fanfold_store import outbox, packs
+from fanfold_store import outbox, packs, samples
 from fanfold_store.packs import Route
 from fanfold_store.transaction import Statement, Transaction, arrays
 
@@ -183,7 +183,9 @@ async def count_asleep(tx: Transaction, locked: Collection[str]) -> None:
 
 
 async def has_work_left(tx: Transaction, window: Window) -> bool:
-    return window.in_flight > 0 or bool(await tx.run(_HAS_UNRELEASED, id=window.id))
+    if window.in_flight > 0 or await tx.run(_HAS_UNRELEASED, id=window.id):
+        return True
+    return await samples.any_unopened(tx, window.root_id)
 
 
 async def refill(

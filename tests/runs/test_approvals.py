@@ -49,14 +49,19 @@ async def test_a_waiting_order_is_a_row_and_holds_up_no_other(deployment, outsid
     summary = await deployment.ended(run_id)
     assert (summary.state, summary.sent, summary.cancelled) == ("completed_with_failures", 22, 30)
     assert "Wrong prices" in (await deployment.ledger(run_id))["C0"].error
+    assert [each.count for each in await deployment.runs.problems(run_id)] == [30]
     *_, rejection = await deployment.runs.audit(run_id)
     assert (rejection.by, rejection.action) == ("finance-1", "reject")
     assert rejection.detail == "finance for order C: Wrong prices"
     assert (await deployment.run(outside.job())).already_taken == 3
 
+    await deployment.runs.retry(run_id, by="tester", cancelled=True, only="C0")
+    [for_one] = await waiting(approvals, 1)
+    await approvals.decide(for_one.id, approve=True, by="finance-1")
+    await deployment.ended(run_id)
     await deployment.runs.retry(run_id, by="tester", cancelled=True)
     [again] = await waiting(approvals, 1)
-    assert len(outside.calls) == 22
+    assert (for_one.total, again.total, len(outside.calls)) == (1, 29, 23)
     await approvals.decide(again.id, approve=True, by="finance-1")
     assert (await deployment.ended(run_id)).state == "completed"
     assert outside.received == outside.everyone_once

@@ -204,3 +204,45 @@ async def test_a_pause_stops_deliveries_and_latest_rewrites_what_is_held(deploym
     }
     with pytest.raises(FanfoldError, match="has ended"):
         await deployment.runs.pause(run_id, **ME)
+
+
+async def test_latest_reloads_a_half_loaded_order_and_spares_a_record_in_doubt(deployment, outside):
+    outside.orders = {"A": customers(1, "A"), "B": customers(700, "B")}
+
+    async def busy_halfway(order, skip):
+        busy = web.Response(status=503, headers={"Retry-After": "60"})
+        return busy if order == "B" and skip else None
+
+    outside.on_page = busy_halfway
+    answering(outside, lambda _: 500)
+    await deployment.serve()
+    run_id = await deployment.start(outside.job(deliver='idempotent = true\nretry.first = "1m"'))
+    await until(lambda: outside.calls and outside.pages["B", 500])
+    await deployment.runs.pause(run_id, **ME)
+    await at_rest(deployment, run_id)
+    outside.orders["B"] = customers(600, "New")
+    outside.on_page = outside.on_delivery = None
+    await deployment.apply(
+        outside.job(deliver='idempotent = { header = "Idempotency-Key", remembered = "2d" }')
+    )
+
+    await deployment.runs.resume(run_id, latest=True, **ME)
+    await deployment.skip_time(timedelta(minutes=1))
+
+    summary = await deployment.ended(run_id)
+    assert (summary.sent, summary.unknown, len(outside.calls_for("A0"))) == (600, 1, 1)
+    assert set(outside.received) == {f"New{number}" for number in range(600)}
+
+
+async def test_failures_pause_a_run_whose_orders_come_one_at_a_time(deployment, outside):
+    outside.orders = {"A": customers(2, "A"), "B": customers(2, "B")}
+
+    async def hold(order, _skip):
+        return await outside.hang() if order == "B" else None
+
+    outside.on_page = hold
+    answering(outside, lambda _: 400)
+    await deployment.serve()
+    run_id = await deployment.start(outside.job() + "[pause_on]\nfailed = 2")
+
+    assert (await deployment.reaches(run_id, lambda it: it.state == "paused")).failed == 2

@@ -15,7 +15,7 @@ from fanfold.workflows.context import Context
 from fanfold_contracts.oversight import Sample
 from fanfold_contracts.reasons import storable
 from fanfold_contracts.signatures import Order, Run
-from fanfold_store import samples
+from fanfold_store import approvals, samples
 from fanfold_store.approvals import Question
 
 SAMPLES = 3
@@ -33,7 +33,7 @@ class Asker:
         with suppress(Cancelled):
             await ctx.step("orders loaded", self._orders_loaded, run.id, timeout=None)
             for gate in gates:
-                ask = partial(self._question, plan, gate, run, None, Variables(run))
+                ask = partial(self._question, ctx, plan, gate, run, None, Variables(run))
                 decision = await ctx.approval(gate.name, ask, on_timeout=gate.approve_on_timeout)
                 if not decision.approved:
                     return
@@ -44,7 +44,7 @@ class Asker:
         """Raises `Cancelled` if one of them is rejected."""
         for gate in plan.approvals:
             variables = Variables(order.run, order=order.data)
-            own = partial(self._question, plan, gate, order.run, customers.id, variables)
+            own = partial(self._question, ctx, plan, gate, order.run, customers.id, variables)
             ask = own if gate.per == "order" else None
             decision = await ctx.approval(gate.name, ask, on_timeout=gate.approve_on_timeout)
             if not decision.approved:
@@ -58,6 +58,7 @@ class Asker:
 
     async def _question(
         self,
+        ctx: Context,
         plan: Plan,
         gate: Gate,
         run: Run,
@@ -65,9 +66,11 @@ class Asker:
         variables: Variables,
     ) -> Question | None:
         total, first = await self._run(samples.pending, run.id, fan_out_id, SAMPLES)
+        # A retry of a few records must not slip under the condition of an approval that said no.
+        rejected = await self._run(approvals.was_rejected, run.id, ctx.id, gate.name)
         shown = []
         try:
-            if not (total and gate.wanted(variables, total)):
+            if not (total and (rejected or gate.wanted(variables, total))):
                 return None
         except Failed as failure:
             # A condition that cannot be judged must not let the records through unseen.

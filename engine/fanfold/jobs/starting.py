@@ -45,6 +45,13 @@ async def move_to_latest(tx: Transaction, row: runs.Row) -> int:
     return version
 
 
+async def keeps_its_receiver(tx: Transaction, row: runs.Row) -> bool:
+    """Whether the latest version delivers to the same place, with the same deduplication."""
+    old = json.decode(await jobs.definition(tx, row.job, row.version), type=Job).deliver
+    new = (await _latest(tx, row.job))[1].deliver
+    return (old.call.url, old.idempotent) == (new.call.url, new.idempotent)
+
+
 def encode_params(params: Mapping[str, object] | None) -> bytes:
     try:
         encoded = exact_json.dumps(dict(sorted((params or {}).items())))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fanfold.jobs.starting import move_to_latest
+from fanfold.jobs.starting import keeps_its_receiver, move_to_latest
 from fanfold_contracts.errors import NotFound, UsageError
 from fanfold_contracts.states import Outcome
 from fanfold_store import actions, approvals, controls, pausing, renewal, runs, steering
@@ -18,6 +18,8 @@ def no_such_run(run_id: str) -> NotFound:
 
 async def pause(tx: Transaction, run_id: str, by: str) -> None:
     _, control = await _live(tx, run_id)
+    if control.reason == RETRYING:
+        raise UsageError(f"A retry is taking up the records of run {run_id}; pause it afterwards.")
     await pausing.pause(tx, control, by, f"Paused by {by}.")
 
 
@@ -30,7 +32,8 @@ async def resume(tx: Transaction, run_id: str, by: str, latest: bool) -> bool:
         return True
     detail = ""
     if latest:
-        if not await renewal.call_back(tx, run_id):
+        same_receiver = await keeps_its_receiver(tx, run)
+        if not await renewal.call_back(tx, run_id, same_receiver=same_receiver):
             return False
         detail = f"version {await move_to_latest(tx, run)}"
         await approvals.supersede(tx, run_id, approved_too=True)
@@ -63,7 +66,9 @@ async def begin_retry(
         await controls.change(tx, run_id, RETRYING, paused=True, cancelled=False)
         await runs.reopen(tx, run_id)
         await renewal.reopen_root(tx, run_id)
-        await approvals.supersede(tx, run_id, approved_too=latest)
+        # An approval covers only records that have gone out under it.
+        unseen = latest or Outcome.CANCELLED in states or bool(failed_orders)
+        await approvals.supersede(tx, run_id, approved_too=unseen)
         detail = ", ".join(states) + (f"; only {only}" if only else "")
         if latest:
             detail += f"; version {await move_to_latest(tx, run)}"
