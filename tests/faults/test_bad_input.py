@@ -201,17 +201,21 @@ async def test_a_write_that_the_store_refuses_is_split_from_its_batch(deployment
 
 
 async def test_a_secret_reaches_no_row_and_no_log(deployment, outside):
-    outside.orders = {"A": customers(2)}
+    outside.orders = {"A": customers(3)}
 
     async def echo(call, request):
-        return web.Response(status=401, text=str(request.headers)) if call.who == "A0" else None
+        if call.who == "A2":
+            await deployment.reaches(run_id, lambda it: it.sent + it.failed == 2)
+        status = {"A0": 403, "A2": 401}.get(call.who)
+        return status and web.Response(status=status, text=str(request.headers))
 
     outside.on_delivery = echo
     deployment.configure(secret_token="s3cr3t-value")
     replicas = await deployment.serve()
 
-    summary = await deployment.run(outside.job(deliver='headers.Key = "{{ secret.TOKEN }}"'))
+    run_id = await deployment.start(outside.job(deliver='headers.Key = "{{ secret.TOKEN }}"'))
 
+    summary = await deployment.reaches(run_id, lambda it: it.state == "paused")
     assert (summary.sent, summary.failed) == (1, 1)
     tables = await deployment.sql(
         "SELECT tablename FROM pg_tables WHERE schemaname = current_schema"

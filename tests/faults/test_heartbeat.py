@@ -130,18 +130,19 @@ async def test_a_child_that_hangs_fails_as_unhealthy_and_is_dropped(deployment, 
 
 
 async def test_an_unhealthy_record_is_unknown_only_if_it_may_have_been_sent(deployment, outside):
-    outside.orders = {"A": customers(5)}
+    outside.orders = {"A": customers(4)}
     outside.on_delivery = lambda *_: outside.hang()
     await deployment.serve()
     job = outside.job(top='deadline = "1h"', deliver='concurrency = 2\ntimeout = "5m"')
     run_id = await deployment.start(job)
     await until(lambda: outside.open_calls == 2)
+    await deployment.has(4, "instances WHERE service = 'send'")
 
     await deployment.skip_time(timedelta(hours=2))
 
     summary = await deployment.ended(run_id)
     ledger = await deployment.ledger(run_id)
-    assert (summary.unknown, summary.failed) == (2, 3)
+    assert (summary.unknown, summary.failed) == (2, 2)
     assert {ledger[call.who].state for call in outside.calls} == {"unknown"}
     assert all(row.error.startswith("Unhealthy") for row in ledger.values())
 

@@ -104,7 +104,7 @@ async def test_a_long_wait_is_a_timer_and_a_forgotten_key_is_not_used_again(depl
     play(outside, {"told": [in_ten_minutes, 200], "busy": [503, 200], "doubtful": [500, 200]})
     *_, send = await deployment.serve()
     policy = 'idempotent = { remembered = "1h" }\nretry = { first = "30m", max = "30m" }'
-    run_id = await deployment.start(outside.job(deliver=policy))
+    run_id = await deployment.start(outside.job(deliver=policy) + "[pause_on]\noutage = false")
     await deployment.has(3, "instances WHERE service = 'send' AND wake_at > now() + '9 minutes'")
 
     await deployment.skip_time(timedelta(minutes=10))
