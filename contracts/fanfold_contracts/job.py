@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from fanfold_contracts.files import File
+from fanfold_contracts.mail import Email
 from fanfold_contracts.policies import PROFILES, Event, PauseOn
 from fanfold_contracts.retry import Retry
 
@@ -15,10 +17,29 @@ IDEMPOTENCY_HEADER = "Idempotency-Key"
 NOTICES = ("approval_wanted", "paused", "tick_missed", "order_ended", "run_ended")
 
 
-class Call(Struct, frozen=True, kw_only=True):
-    """An HTTP request. It has at most one of `json`, `form` and `body`."""
+class Basic(Struct, frozen=True, kw_only=True):
+    user: str
+    password: str
 
-    url: str
+
+class OAuth2(Struct, frozen=True, kw_only=True):
+    """The client credentials grant."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    params: dict[str, str] = {}
+    in_body: bool = False
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    """A request to an outside system. It has at most one of `json`, `form` and `body`."""
+
+    url: str = ""
+    """Empty where a source is a path or a query."""
+    basic: Basic | None = None
+    oauth2: OAuth2 | None = None
     method: str = "GET"
     headers: dict[str, str] = {}
     json: Any = None
@@ -48,8 +69,17 @@ class Expect(Struct, frozen=True, kw_only=True):
     max: int | None = None
 
 
+class Query(Struct, frozen=True, kw_only=True):
+    database: str
+    sql: str | dict[str, str]
+
+
 class Source(Struct, frozen=True, kw_only=True):
+    """JSON over HTTP, unless it has a `file` or a `query`."""
+
     call: Call
+    file: File | None = None
+    query: Query | None = None
     items: str | None = None
     key: str = "id"
     next: Next = Next()
@@ -61,6 +91,7 @@ class Lookup(Struct, frozen=True, kw_only=True):
     name: str
     call: Call
     cache: timedelta | None = None
+    format: Literal["json", "text", "bytes"] = "json"
 
 
 class Idempotent(Struct, frozen=True, kw_only=True):
@@ -79,6 +110,7 @@ class Deliver(Struct, frozen=True, kw_only=True):
     call: Call
     idempotent: Idempotent | None = None
     reply: ReplyRules = ReplyRules()
+    email: Email | None = None
 
 
 class Schedule(Struct, frozen=True, kw_only=True):

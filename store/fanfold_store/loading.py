@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fanfold_contracts.pages import Page
+from fanfold_contracts.pages import FROM_THE_TOP, Page
 from fanfold_store import claims, instances, items
 from fanfold_store.committed import Committed
 from fanfold_store.instances import Fence
@@ -63,6 +63,21 @@ _ADVANCE = Statement("""
     WHERE f.id = p.id
     RETURNING f.id, f.state = 'loading', f.pages, f.cursor, f.total, f.duplicates
 """)
+_DISCARD = Statement("""
+    WITH gone AS (
+        DELETE FROM fanfold.items
+        WHERE fan_out_id = :id AND position > (
+            SELECT rows_read - 10000 FROM fanfold.fan_outs WHERE id = :id)
+        RETURNING state
+    ), counted AS (
+        SELECT count(*) AS entered, count(*) FILTER (WHERE state = 'failed') AS refused FROM gone
+    )
+    UPDATE fanfold.fan_outs f
+    SET rows_read = greatest(f.rows_read - 10000, 0), duplicates = 0,
+        total = f.total - c.entered, failed = f.failed - c.refused
+    FROM counted c WHERE f.id = :id
+    RETURNING f.rows_read
+""")
 
 
 async def begin(tx: Transaction, asked: Sequence[Beginning]) -> Committed[Progress | None]:
@@ -102,5 +117,14 @@ async def add_pages(tx: Transaction, asked: Sequence[NextPage]) -> Committed[Pro
         refused=[refused[each.id] for each in fresh],
     )
     found |= {row[0]: Progress(*row[1:]) for row in advanced}
-    await instances.forgive(tx, [each.fence.id for each in fresh])
+    await instances.forgive(
+        tx, [each.fence.id for each in fresh if each.page.cursor != FROM_THE_TOP]
+    )
     return Committed([found[each.id] if each.fence in fences else None for each in asked])
+
+
+async def discard_some(tx: Transaction, asked: Beginning) -> int | None:
+    """Take back the last of the rows read, and say how many are left."""
+    if not await instances.standing_fences(tx, [asked]):
+        return None
+    return int((await tx.run(_DISCARD, id=asked.id))[0][0])

@@ -9,7 +9,7 @@ from aiohttp import web
 from multidict import CIMultiDictProxy
 from yarl import URL
 
-from fanfold.connectors.http import Http
+from fanfold.connectors.pools import Pools
 from fanfold.jobs.plan import Plan
 from fanfold.jobs.reading import read_job
 from fanfold_contracts.job import Job
@@ -84,11 +84,11 @@ def job_file(tmp_path):
 
 @pytest.fixture
 async def plan_of(job_file):
-    async with Http() as http:
+    async with Pools() as pools:
 
         def compile_stored(**parts):
             stored = msgspec.json.encode(read_job(job_file(**parts)))
-            return Plan(msgspec.json.decode(stored, type=Job), http)
+            return Plan(msgspec.json.decode(stored, type=Job), pools)
 
         yield compile_stored
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.pools import Pools
 from fanfold.connectors.verdict import Verdict
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
@@ -22,6 +23,7 @@ class Delivery:
         self.retry = deliver.call.retry
         self.slot = endpoint.slot
         self.rate = endpoint.rate
+        self.secrets = endpoint.secrets
         self.concurrency = deliver.call.concurrency
         self.remembered = idempotent.remembered if idempotent else None
         self._endpoint = endpoint
@@ -44,3 +46,11 @@ class Delivery:
         request.headers[self._header] = f"{self._quote}{document.key}{self._quote}"
         reply = await self._endpoint.exchange(request, REPLY_BYTES)
         return self._verdict.judge(reply, request, variables)
+
+    def legible(self, document: Document) -> tuple[str | None, str | None]:
+        """The content type and the text that a person is shown in the document's place."""
+        return document.content_type, document.body
+
+
+def delivery_of(job_name: str, deliver: Deliver, scope: Scope, pools: Pools) -> Delivery:
+    return Delivery(deliver, Endpoint(job_name, deliver.call, scope, pools), scope)

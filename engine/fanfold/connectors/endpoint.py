@@ -1,12 +1,14 @@
 """One of a job's HTTP calls, compiled: it turns a record's variables into a request."""
 
 import base64
+from collections.abc import Sequence
 
-from fanfold.connectors.http import Http, Reply, Request
+from fanfold.connectors.http import Reply, Request
+from fanfold.connectors.pools import Pools
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.secrets import read_secrets
 from fanfold.outcomes import Failed
-from fanfold.templates.address import Address
+from fanfold.templates.address import WEB, Address
 from fanfold.templates.bodies import Body
 from fanfold.templates.escaping import CONTROL, Landing
 from fanfold.templates.program import Variables
@@ -19,14 +21,19 @@ _LONGEST_HEADER = 65_536
 
 
 class Endpoint:
-    def __init__(self, job: str, call: Call, scope: Scope, http: Http) -> None:
+    def __init__(
+        self, job: str, call: Call, scope: Scope, pools: Pools, schemes: Sequence[str] = WEB
+    ) -> None:
         self.key = scope.key
-        self.slot = http.slot(job, scope.key, call.concurrency)
+        self.slot = pools.slot(job, scope.key, call.concurrency)
         self.rate = Rate(f"{job}\n{scope.key}", call.rate) if call.rate else None
         self.body = Body.of(call, scope)
-        self._http, self._method, self._timeout = http, call.method, call.timeout.total_seconds()
+        self.timeout = call.timeout.total_seconds()
+        self._http, self._method = pools.http, call.method
         scope = scope.knowing("secret")
-        self._address = Address(call.url, scope.at("url"))
+        self._address = Address(call.url, scope.at("url"), schemes)
+        self.shown = self._address.shown
+        """The host as the job file spells it, which is free of secrets."""
         self._headers = {
             name: Text(source, scope.at(f"headers.{name}"), Landing.HEADER)
             for name, source in call.headers.items()
@@ -45,15 +52,17 @@ class Endpoint:
             url, headers = self._address.render(variables), self._render_headers(variables)
         except Failed as failure:
             raise Failed(redactor_of(secrets).redact(str(failure))) from None
+        login = None
         if url.raw_user or url.raw_password:
-            # As a header, the login stays out of cursors and away from other origins.
-            login = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
-            if not any(name.lower() == "authorization" for name in headers):
-                headers["Authorization"] = f"Basic {login}"
-            url = url.with_user(None)
+            # Apart from the URL, the login stays out of cursors and away from other origins.
+            login, url = (url.user or "", url.password or ""), url.with_user(None)
+        if login and not any(name.lower() == "authorization" for name in headers):
+            headers["Authorization"] = (
+                f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
+            )
         if content_type:
             headers["Content-Type"] = content_type
-        return Request(self._method, url, headers, body, secrets)
+        return Request(self._method, url, headers, body, secrets, login)
 
     def check(self, variables: Variables) -> None:
         """Fail if the URL or a header cannot render for a reason other than an unset secret."""
@@ -79,7 +88,7 @@ class Endpoint:
 
     async def exchange(self, request: Request, limit: int, host: str | None = None) -> Reply:
         return await self._http.exchange(
-            request, host=host or self._address.shown, timeout=self._timeout, limit=limit
+            request, host=host or self._address.shown, timeout=self.timeout, limit=limit
         )
 
 

@@ -1,6 +1,5 @@
 """A process's HTTP client: one exchange at a time, with no cookies, redirects or resending."""
 
-import asyncio
 import errno
 import os
 import zlib
@@ -30,6 +29,8 @@ class Request:
     headers: dict[str, str]
     body: bytes | None
     secrets: dict[str, str]
+    login: tuple[str, str] | None = None
+    """The user and the password, for a protocol that has no headers."""
 
 
 @dataclass(slots=True, repr=False)
@@ -67,9 +68,6 @@ class Reply:
 class Http:
     _session: aiohttp.ClientSession
 
-    def __init__(self) -> None:
-        self._slots: dict[tuple[str, str, int], asyncio.Semaphore] = {}
-
     async def __aenter__(self) -> Self:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
@@ -84,9 +82,6 @@ class Http:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
-
-    def slot(self, job: str, call: str, size: int) -> asyncio.Semaphore:
-        return self._slots.setdefault((job, call, size), asyncio.Semaphore(size))
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""

@@ -25,12 +25,12 @@ def loads(body: bytes) -> Any:
         return _DECODER.decode(_pruned(text, 3 * NESTING))
 
 
-def _integer(text: str) -> int | Unusable:
+def integer(text: str) -> int | Unusable:
     return int(text) if len(text) <= _MOST_DIGITS else Unusable()
 
 
 _DECODER = json.JSONDecoder(
-    parse_float=decimal, parse_int=_integer, parse_constant=lambda _: Unusable(), strict=False
+    parse_float=decimal, parse_int=integer, parse_constant=lambda _: Unusable(), strict=False
 )
 
 

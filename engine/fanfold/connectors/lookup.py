@@ -1,19 +1,22 @@
-"""A lookup: a read whose JSON reply becomes a template variable."""
+"""A lookup: a read whose reply becomes a template variable."""
 
 import codecs
 import hashlib
+from email.message import Message
 
 import msgspec
+import webencodings
 
 from fanfold.connectors import exact_json
 from fanfold.connectors.cache import Cache
 from fanfold.connectors.endpoint import Endpoint, described
 from fanfold.connectors.fetching import fetch
-from fanfold.connectors.http import Request
+from fanfold.connectors.http import Reply, Request
 from fanfold.outcomes import Failed
 from fanfold.templates.program import Variables
 from fanfold_contracts import job
 from fanfold_contracts.limits import NESTING, REPLY_BYTES
+from fanfold_contracts.reasons import storable
 
 
 class Lookup:
@@ -22,7 +25,7 @@ class Lookup:
         self.retry = lookup.call.retry
         self.slot = endpoint.slot
         self.rate = endpoint.rate
-        self._endpoint = endpoint
+        self._endpoint, self._format = endpoint, lookup.format
         self._cache = Cache(lookup.cache) if lookup.cache else None
 
     async def fetch(self, variables: Variables) -> msgspec.Raw:
@@ -39,6 +42,10 @@ class Lookup:
 
     async def _load(self, request: Request) -> bytes:
         reply = await fetch(self._endpoint, request, REPLY_BYTES)
+        if self._format == "bytes":
+            return msgspec.json.encode(_as_file(reply))
+        if self._format == "text":
+            return msgspec.json.encode(self._as_text(reply))
         body = reply.body.removeprefix(codecs.BOM_UTF8).strip()
         try:
             too_deep = exact_json.nested_past(NESTING, exact_json.loads(body), body)
@@ -50,3 +57,28 @@ class Lookup:
         if too_deep:
             raise Failed(f"{self._endpoint.key}: the reply is nested more than {NESTING} deep")
         return body
+
+    def _as_text(self, reply: Reply) -> str:
+        charset = _headers_of(reply).get_content_charset("utf-8")
+        try:
+            return webencodings.decode(reply.body, charset, "strict")[0]
+        except (LookupError, UnicodeError):
+            raise Failed(f"{self._endpoint.key}: the reply is not text in its charset") from None
+
+
+def _as_file(reply: Reply) -> dict[str, object]:
+    """JSON has no bytes, so the content goes in as Base64."""
+    headers = _headers_of(reply)
+    return {
+        "base64": reply.body,
+        "size": len(reply.body),
+        "content_type": headers.get_content_type(),
+        "filename": storable(name) if (name := headers.get_filename()) else None,
+    }
+
+
+def _headers_of(reply: Reply) -> Message:
+    headers = Message()
+    headers["Content-Type"] = reply.headers.get("Content-Type", "application/octet-stream")
+    headers["Content-Disposition"] = reply.headers.get("Content-Disposition", "")
+    return headers

@@ -1,14 +1,16 @@
 """A source's items as rows. An item that cannot be used becomes a row with a problem."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import aclosing
 from typing import Any
 
 from fanfold.connectors import exact_json
 from fanfold.connectors.json_path import JsonPath
 from fanfold.outcomes import Failed
 from fanfold.templates.values import kind_of
+from fanfold_contracts.job import Expect
 from fanfold_contracts.limits import KEY_CHARACTERS, MIB, NESTING, RECORD_BYTES
-from fanfold_contracts.pages import Row
+from fanfold_contracts.pages import FROM_THE_TOP, Page, Row
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 4 * MIB
@@ -38,6 +40,27 @@ def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         batch.append(row)
         size += len(row.data)
     yield batch
+
+
+async def pages_of(
+    batches: AsyncGenerator[list[Row], None], expect: Expect, name: str
+) -> AsyncGenerator[Page, None]:
+    """The pages of a source that can only be read from its top."""
+    count = 0
+    async with aclosing(batches):
+        async for rows in batches:
+            count += len(rows)
+            check_count(count, expect, name, complete=False)
+            yield Page(rows, FROM_THE_TOP)
+    check_count(count, expect, name, complete=True)
+    yield Page([])
+
+
+def check_count(count: int, expect: Expect, name: str, *, complete: bool) -> None:
+    if expect.max is not None and count > expect.max:
+        raise Failed(f"{name}.expect allows at most {expect.max:,} rows, and there are more")
+    if complete and count < expect.min:
+        raise Failed(f"{name}.expect wants at least {expect.min:,} rows, not {count:,}")
 
 
 def _encoded(item: Any) -> bytes:

@@ -90,5 +90,6 @@ async def _sample(plan: Plan, run: Run, record: samples.Pending) -> Sample:
         document = plan.delivery.compose(variables, "sample")
     except (Failed, TryAgain) as failure:
         return Sample(customer=record.key, error=storable(str(failure)))
-    body = document.body and document.body[:SAMPLE_CHARACTERS]
-    return Sample(customer=record.key, content_type=document.content_type, body=body)
+    content_type, body = plan.delivery.legible(document)
+    body = body and body[:SAMPLE_CHARACTERS]
+    return Sample(customer=record.key, content_type=content_type, body=body)

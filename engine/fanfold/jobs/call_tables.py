@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from fanfold.jobs.auth_table import read_auth
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold.templates.bodies import is_file
@@ -10,11 +11,8 @@ from fanfold.templates.escaping import CONTROL
 from fanfold_contracts.job import Call
 from fanfold_contracts.retry import Retry
 
-CALL_KEYS = (
-    *("url", "method", "headers", "json", "form", "body", "content_type"),
-    *("timeout", "retry", "concurrency", "rate"),
-)
-CALL_KEYS_NOT_YET = ("auth",)
+PACE_KEYS = ("timeout", "retry", "concurrency", "rate")
+CALL_KEYS = ("url", "method", "headers", "auth", "json", "form", "body", "content_type", *PACE_KEYS)
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
 
@@ -39,15 +37,22 @@ def read_call(
         raise table.wrong("body", 'needs a content_type, such as "text/plain".')
     return Call(
         url=url,
+        **read_auth(table),
         method=method,
         headers=headers,
         content_type=content_type,
-        retry=_retry(table.table("retry"), retry or Retry()),
-        rate=_rate(table),
         **body,
-        **stated(
-            timeout=table.duration("timeout"), concurrency=table.number("concurrency", 1, 10_000)
-        ),
+        **read_pace(table, retry),
+    )
+
+
+def read_pace(table: Table, retry: Retry | None = None) -> dict[str, Any]:
+    """The fields of a `Call` that `PACE_KEYS` set."""
+    return stated(
+        timeout=table.duration("timeout"),
+        retry=_retry(table.table("retry"), retry or Retry()),
+        concurrency=table.number("concurrency", 1, 10_000),
+        rate=_rate(table),
     )
 
 

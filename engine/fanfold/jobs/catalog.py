@@ -10,7 +10,7 @@ from msgspec import Raw, json
 
 from fanfold.client import Client
 from fanfold.connectors import exact_json
-from fanfold.connectors.http import Http
+from fanfold.connectors.pools import Pools
 from fanfold.jobs.plan import Plan
 from fanfold_contracts.job import Job
 from fanfold_contracts.signatures import Run
@@ -23,17 +23,17 @@ LARGE_BYTES = 4096
 class Catalog:
     """The versions of jobs that a process has met, each compiled once."""
 
-    def __init__(self, client: Client, http: Http) -> None:
+    def __init__(self, client: Client, pools: Pools) -> None:
         self._client = client
-        self._http = http
+        self._pools = pools
         self._plans: dict[tuple[str, int], Plan] = {}
         self._compiling = asyncio.Lock()
 
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        async with Http() as http:
-            yield cls(client, http)
+        async with Pools() as pools:
+            yield cls(client, pools)
 
     async def plan(self, run: Run) -> Plan:
         """The version of the job that the run follows."""
@@ -52,7 +52,7 @@ class Catalog:
                 definition = await self._client._run(jobs.definition, *version)
                 if len(self._plans) >= MOST_PLANS:
                     del self._plans[next(iter(self._plans))]
-                self._plans[version] = Plan(json.decode(definition, type=Job), self._http)
+                self._plans[version] = Plan(json.decode(definition, type=Job), self._pools)
             return self._plans[version]
 
 

@@ -2,7 +2,6 @@
 
 from fanfold.jobs.call_tables import (
     CALL_KEYS,
-    CALL_KEYS_NOT_YET,
     HEADER_NAME,
     OWN_HEADERS,
     read_call,
@@ -13,7 +12,7 @@ from fanfold_contracts.job import IDEMPOTENCY_HEADER, Deliver, Idempotent, Reply
 
 
 def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
-    table.allow((*CALL_KEYS, "idempotent", "reply"), not_yet=(*CALL_KEYS_NOT_YET, "email"))
+    table.allow((*CALL_KEYS, "idempotent", "reply"))
     call, idempotent = read_call(table, files, delivers=True), _idempotent(table)
     key_header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
     for name in call.headers:

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from fanfold.jobs.call_tables import CALL_KEYS, CALL_KEYS_NOT_YET, read_call
+from fanfold.jobs.call_tables import CALL_KEYS, read_call
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold_contracts.job import IDEMPOTENCY_HEADER, NOTICES, ApprovalRule, Notify, Retention
@@ -79,7 +79,7 @@ def _count_or_share(table: Table, key: str) -> tuple[int | None, float | None]:
 
 
 def read_notify(table: Table, files: TemplateFiles) -> Notify:
-    table.allow((*CALL_KEYS, "events"), not_yet=CALL_KEYS_NOT_YET)
+    table.allow((*CALL_KEYS, "events"))
     call = read_call(table, files, delivers=True, retry=_PATIENT)
     for name in call.headers:
         if name.lower() == IDEMPOTENCY_HEADER.lower():

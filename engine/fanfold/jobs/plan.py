@@ -1,14 +1,14 @@
-"""A job compiled for running: its templates, and its calls bound to the process's HTTP client."""
+"""A job compiled for running: its templates, and its calls bound to the process's pools."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
-from fanfold.connectors.delivery import Delivery
+from fanfold.connectors.delivery import delivery_of
 from fanfold.connectors.endpoint import Endpoint
 from fanfold.connectors.hook import NOTICE_FIELDS, Hook
-from fanfold.connectors.http import Http
 from fanfold.connectors.lookup import Lookup
-from fanfold.connectors.source import Source
+from fanfold.connectors.pools import Pools
+from fanfold.connectors.sources import Source, source_of
 from fanfold.outcomes import Failed
 from fanfold.templates.escaping import CONTROL
 from fanfold.templates.expressions import Condition
@@ -35,14 +35,14 @@ class Gate:
 class Plan:
     """Raises UsageError if a template is wrong. Each part can name what comes before it."""
 
-    def __init__(self, job: Job, http: Http) -> None:
+    def __init__(self, job: Job, pools: Pools) -> None:
         self.job = job
         self.deadline = job.deadline or _default_deadline(job)
         self.secrets: list[str] = []
 
         def endpoint(call: Call, scope: Scope) -> Endpoint:
-            compiled = Endpoint(job.name, call, scope, http)
-            self.secrets += [name for name in compiled.secrets if name not in self.secrets]
+            compiled = Endpoint(job.name, call, scope, pools)
+            self.secrets += compiled.secrets
             return compiled
 
         known = of_run = Scope("", ("run", "params"), job.files)
@@ -50,8 +50,8 @@ class Plan:
 
         self.orders: Source | None = None
         if job.orders:
-            scope = known.at("orders")
-            self.orders = Source(job.orders, endpoint(job.orders.call, scope), scope)
+            self.orders = source_of(job.name, job.orders, known.at("orders"), pools)
+            self.secrets += self.orders.secrets
             known = known.knowing("order")
 
         self.approvals = [
@@ -59,8 +59,8 @@ class Plan:
             for rule in job.approvals
         ]
 
-        scope = known.at("customers")
-        self.customers = Source(job.customers, endpoint(job.customers.call, scope), scope)
+        self.customers = source_of(job.name, job.customers, known.at("customers"), pools)
+        self.secrets += self.customers.secrets
         known = known.knowing("customer")
         skip_if = job.customers.skip_if
         self._skip_if = Condition(skip_if, known.at("customers.skip_if")) if skip_if else None
@@ -73,13 +73,13 @@ class Plan:
             known = known.knowing(lookup.name)
         self.lookups: Sequence[Lookup] = lookups
 
-        scope = known.at("deliver")
-        self.delivery = Delivery(job.deliver, endpoint(job.deliver.call, scope), scope)
+        self.delivery = delivery_of(job.name, job.deliver, known.at("deliver"), pools)
 
         self.hook: Hook | None = None
         if job.notify:
             scope = Scope("notify", ("notice",), job.files, {"notice": NOTICE_FIELDS})
             self.hook = Hook(job.notify, endpoint(job.notify.call, scope))
+        self.secrets += self.delivery.secrets
 
     def once_scope(self, variables: Variables) -> str | None:
         """The value under which orders are taken once. None if every run takes them anew."""

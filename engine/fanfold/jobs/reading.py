@@ -4,9 +4,9 @@ import re
 import tomllib
 from pathlib import Path
 
-from fanfold.connectors.http import Http
+from fanfold.connectors.pools import Pools
 from fanfold.connectors.secrets import read_secrets
-from fanfold.jobs.call_tables import CALL_KEYS, CALL_KEYS_NOT_YET, read_call
+from fanfold.jobs.call_tables import CALL_KEYS, read_call
 from fanfold.jobs.deliver_table import read_deliver
 from fanfold.jobs.oversight_tables import (
     read_approvals,
@@ -47,7 +47,7 @@ def read_job(path: Path) -> Job:
     try:
         job = _job(Table("", values), TemplateFiles(path.parent))
         # Compiling checks every template and path, and opens no connection.
-        Plan(job, Http())
+        Plan(job, Pools())
     except UsageError as problem:
         raise UsageError(f"{path}: {problem}") from None
     return job
@@ -55,7 +55,7 @@ def read_job(path: Path) -> Job:
 
 def check_secrets(job: Job) -> None:
     try:
-        read_secrets(Plan(job, Http()).secrets)
+        read_secrets(Plan(job, Pools()).secrets)
     except Failed as problem:
         raise UsageError(f"The job {job.name} needs a secret, but {problem}.") from None
 
@@ -97,5 +97,10 @@ def _lookup(lookups: Table, name: str, files: TemplateFiles) -> Lookup:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise lookups.wrong(name, "becomes a variable, so its name takes letters, digits and '_'.")
     table = lookups.table(name)
-    table.allow((*CALL_KEYS, "cache"), not_yet=(*CALL_KEYS_NOT_YET, "format"))
-    return Lookup(name=name, call=read_call(table, files), cache=table.duration("cache"))
+    table.allow((*CALL_KEYS, "cache", "format"))
+    return Lookup(
+        name=name,
+        call=read_call(table, files),
+        cache=table.duration("cache"),
+        **stated(format=table.choice("format", ("json", "text", "bytes"))),
+    )

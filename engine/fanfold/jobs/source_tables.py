@@ -1,23 +1,26 @@
 """The `[orders]` and `[customers]` tables."""
 
-from fanfold.jobs.call_tables import CALL_KEYS, CALL_KEYS_NOT_YET, read_call
+from fanfold.jobs.call_tables import CALL_KEYS, read_call
+from fanfold.jobs.query_table import QUERY_KEYS, read_query
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.job import Call, Expect, Next, Source
 
-_NOT_YET = (*CALL_KEYS_NOT_YET, "file", "database", "query", "format", "csv", "max_age")
 _MOST_ROWS = 10**12
 
 
 def read_source(table: Table, files: TemplateFiles, *, may_skip: bool) -> Source:
-    own = ("items", "key", "next", "expect", *(["skip_if"] if may_skip else []))
-    table.allow((*CALL_KEYS, *own), not_yet=_NOT_YET)
-    call = read_call(table, files)
+    shared = ("key", "expect", *(["skip_if"] if may_skip else []))
+    if "database" in table or "query" in table:
+        table.allow((*QUERY_KEYS, *shared))
+        own = read_query(table, files)
+    else:
+        table.allow((*CALL_KEYS, "items", "next", *shared))
+        call = read_call(table, files)
+        own = {"call": call, "items": table.text("items"), "next": _next(table.table("next"), call)}
     return Source(
-        call=call,
-        items=table.text("items"),
-        next=_next(table.table("next"), call),
+        **own,
         expect=_expect(table.table("expect")),
         skip_if=table.text("skip_if"),
         **stated(key=table.text("key")),

@@ -26,10 +26,8 @@ class Table:
     def wrong(self, key: str, problem: str) -> UsageError:
         return UsageError(f"{self.path(key)} {problem}")
 
-    def allow(self, known: Collection[str], *, not_yet: Collection[str] = ()) -> None:
+    def allow(self, known: Collection[str]) -> None:
         for key in self.values:
-            if key in not_yet:
-                raise self.wrong(key, "is not supported yet.")
             if key not in known:
                 ending = suggestion(key, known)
                 listed = f"; the keys here are {', '.join(known)}." if ending == "." else ending

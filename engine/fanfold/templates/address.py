@@ -1,6 +1,7 @@
 """A URL template. The job, its params and its secrets choose the host; a record's data cannot."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import quote
 
@@ -13,12 +14,12 @@ from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
 
 LONGEST = 65_536
+WEB = ("http", "https")
 
-_BASE = re.compile(r"\{\{.*?\}\}[^/?#{]*|https?://(?:\{\{.*?\}\}|[^/?#{])*", re.I | re.S)
-_ORIGIN = re.compile(r"(https?://[^/?#\s\\]+)([/?#].*)?", re.I)
+_BASE = re.compile(r"\{\{.*?\}\}[^/?#{]*|(\w+)://(?:\{\{.*?\}\}|[^/?#{])*", re.I | re.S)
+_ORIGIN = re.compile(r"(\w+://[^/?#\s\\]+)([/?#].*)?", re.I)
 _CLIMB = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.I)
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9%/?#&=:@!$'()*+,;\[\]~._-]+|%(?![0-9A-Fa-f]{2})")
-_WANTED = "an address such as https://example.com/path"
 
 
 def quoted(reference: str) -> str:
@@ -27,15 +28,14 @@ def quoted(reference: str) -> str:
 
 
 class Address:
-    def __init__(self, source: str, scope: Scope) -> None:
-        self._key = scope.key
+    def __init__(self, source: str, scope: Scope, schemes: Sequence[str] = WEB) -> None:
+        self._key, self._schemes = scope.key, tuple(schemes)
         source = source.strip()
         whole = Text(source, scope)
         self.variables, self.secrets = whole.variables, whole.secrets
-        if not (match := _BASE.match(source)):
-            if scheme := re.match(r"(s?ftps?|smtps?)://", source, re.I):
-                raise scope.wrong(f"cannot use {scheme[0]} yet, only http:// and https://.")
-            raise scope.wrong("must begin with http:// or https://.")
+        if not (match := _BASE.match(source)) or (match[1] or schemes[0]).lower() not in schemes:
+            raise scope.wrong(f"must begin with {' or '.join(f'{it}://' for it in schemes)}.")
+        self._wanted = f"an address such as {schemes[-1]}://example.com/path"
         base, rest = match[0], source[match.end() :]
         self._base = Text(base, scope, Landing.TEXT if base.startswith("{{") else Landing.URL)
         if not self._base.variables <= {"params", "secret"}:
@@ -47,17 +47,17 @@ class Address:
         try:
             if not self.variables:
                 self._constant = self.render({})
-            elif not self._base.variables and not _normal_base(self._base.render({})):
-                raise scope.wrong(f"is not {_WANTED}.")
+            elif not self._base.variables and not self._render_base({}):
+                raise scope.wrong(f"is not {self._wanted}.")
         except Failed:
-            raise scope.wrong(f"is not {_WANTED}.") from None
+            raise scope.wrong(f"is not {self._wanted}.") from None
 
     def render(self, variables: Variables) -> URL:
         if self._constant is not None:
             return self._constant
-        base, rest = _normal_base(self._base.render(variables)), self._render_rest(variables)
+        base, rest = self._render_base(variables), self._render_rest(variables)
         if base is None:
-            raise Failed(f"{self._key}: {self.shown} is not {_WANTED}")
+            raise Failed(f"{self._key}: {self.shown} is not {self._wanted}")
         origin, start = base
         tail = start.removesuffix("/") + rest if rest.startswith("/") else start + rest
         if tail[:1] not in "/?#":
@@ -71,6 +71,9 @@ class Address:
             self._check_path(self._render_rest(variables))
         else:
             self.render(variables)
+
+    def _render_base(self, variables: Variables) -> tuple[str, str] | None:
+        return _normal_base(self._base.render(variables), self._schemes)
 
     def _render_rest(self, variables: Variables) -> str:
         rest = self._rest.render(variables)
@@ -87,14 +90,16 @@ class Address:
 
 
 @lru_cache(maxsize=256)
-def _normal_base(base: str) -> tuple[str, str] | None:
+def _normal_base(base: str, schemes: tuple[str, ...]) -> tuple[str, str] | None:
     """The origin, with an international host in ASCII, and whatever follows it."""
     if CONTROL.search(base) or not (match := _ORIGIN.fullmatch(base.strip())):
         return None
     try:
         # A param may give host:port, and was escaped like any other value.
         origin = URL(re.sub(r"%3A([0-9]+)$", r":\1", match[1]))
-        if not re.fullmatch(r"[A-Za-z0-9_.:-]+", origin.raw_host or "") or not origin.port:
+        if not re.fullmatch(r"[A-Za-z0-9_.:-]+", origin.raw_host or ""):
+            return None
+        if origin.scheme not in schemes or origin.port == 0:
             return None
         (origin.raw_host or "").encode("idna")
     except ValueError:

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from fanfold.outcomes import Failed, Skipped
 from fanfold_contracts.ids import derive_id
-from fanfold_contracts.pages import Page
-from fanfold_store import claims
+from fanfold_contracts.pages import FROM_THE_TOP, Page
+from fanfold_store import claims, loading
 from fanfold_store.claims import ALREADY_TAKEN, Claim
 from fanfold_store.loading import Beginning, NextPage
 from fanfold_store.store import Refused
@@ -48,7 +48,7 @@ async def collect(
     name: str,
     pages: Pages,
     once: Once | None,
-    go_on: Callable[[], Awaitable[None]],
+    go_on: Callable[[bool], Awaitable[None]],
 ) -> Collection:
     """Go on from the last committed page. Raises `Skipped` if another has the claim."""
     commits, instance = execution.around.commits, execution.instance
@@ -66,13 +66,17 @@ async def collect(
 
     if progress.loading:
         cursor = None if progress.cursor is None else progress.cursor.decode()
+        if cursor == FROM_THE_TOP:
+            cursor = None
+            while await fenced(execution, commits.store.persist(loading.discard_some, beginning)):
+                pass
         async with aclosing(cast(Any, pages(cursor))) as remaining:
             async for page in remaining:
                 asked = NextPage(instance.fence, fan_out_id, progress.pages, page)
                 progress = await fenced(execution, commits.page(asked))
                 if page.cursor is None:
                     break
-                await go_on()
+                await go_on(page.cursor != FROM_THE_TOP)
             else:
                 raise Failed("The source ended without a last page.")
 

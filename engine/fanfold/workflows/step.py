@@ -69,10 +69,13 @@ class Step:
             self._record.withdraw_intent()
             raise
 
-    async def go_on(self) -> None:
-        """A resumable call got somewhere: its next failure is its first, and it may be stopped."""
-        self._record.progress.spent = 0
-        await self._pass_gate()
+    async def go_on(self, place_kept: bool) -> None:
+        """A long call may be stopped here. With its place kept, its next failure is its first."""
+        if place_kept:
+            self._record.progress.spent = 0
+            await self._pass_gate()
+        elif self._stopped:
+            raise _Again
 
     @property
     def _stopped(self) -> bool:

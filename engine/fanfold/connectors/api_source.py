@@ -13,7 +13,7 @@ from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.paging import Paging, Position
 from fanfold.connectors.redaction import Redactor, redactor_of
-from fanfold.connectors.rows import in_batches, row_of
+from fanfold.connectors.rows import check_count, in_batches, row_of
 from fanfold.outcomes import Failed
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
@@ -26,10 +26,11 @@ MOST_EMPTY_PAGES = 1000
 _PARSED_ON_THE_LOOP = 256 * KIB
 
 
-class Source:
+class ApiSource:
     def __init__(self, source: job.Source, endpoint: Endpoint, scope: Scope) -> None:
         self.retry = source.call.retry
         self.rate = endpoint.rate
+        self.secrets = endpoint.secrets
         self._name, self._endpoint, self._expect = scope.key, endpoint, source.expect
         self._items = JsonPath(source.items, scope.at("items")) if source.items else None
         self._key = JsonPath(source.key, scope.at("key"))
@@ -60,7 +61,7 @@ class Source:
             onward_trail = trail.past(_fingerprint(here), empty=not items)
             if onward_trail.empty_in_a_row > MOST_EMPTY_PAGES:
                 raise Failed(f"{self._name}.next leads on after {MOST_EMPTY_PAGES:,} empty pages")
-            self._check_count(before + len(items), complete=following is None)
+            check_count(before + len(items), self._expect, self._name, complete=following is None)
 
             taken, digest = await self._resume(items, start)
             for rows in in_batches(row_of(item, self._key) for item in items[taken:]):
@@ -130,13 +131,6 @@ class Source:
             hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
             raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
         return items, self._paging.after(here, reply, data, items)
-
-    def _check_count(self, count: int, *, complete: bool) -> None:
-        least, most = self._expect.min, self._expect.max
-        if most is not None and count > most:
-            raise Failed(f"{self._name}.expect allows at most {most:,} rows, and there are more")
-        if complete and count < least:
-            raise Failed(f"{self._name}.expect wants at least {least:,} rows, not {count:,}")
 
     async def _resume(self, items: list[Any], start: Cursor) -> tuple[int, str]:
         """Skip the rows already handed over, unless they have moved: that would lose others."""

@@ -1,0 +1,1 @@
+"""Rows from a user's own database."""

@@ -1,0 +1,154 @@
+"""A streamed query, through SQLAlchemy."""
+
+import asyncio
+import base64
+from collections import Counter
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import Any, Self
+
+from msgspec import Raw
+from sqlalchemy import make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError, InvalidRequestError, OperationalError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from fanfold.connectors import exact_json, lenient_json
+from fanfold.connectors.sql import postgres
+from fanfold.outcomes import Failed, TryAgain, Unauthorized
+from fanfold.templates.values import Unrenderable
+from fanfold_store.store import FAILURES
+
+ROWS_A_FETCH = 1000
+# A lost connection, a deadlock, a lack of resources, or a server that is stopping or starting.
+_PASSING_STATES = ("08", "40", "53", "55P03", "57P")
+
+
+class Database:
+    """A pool of connections to `url`: `postgresql://…`, or SQLAlchemy's with an async driver."""
+
+    def __init__(
+        self, url: str, *, connections: int = 4, timeout: timedelta = timedelta(minutes=5)
+    ) -> None:
+        self._seconds = timeout.total_seconds()
+        self._is_postgres = url.startswith(("postgresql://", "postgres://", "postgresql+asyncpg:"))
+        self._slot = asyncio.Semaphore(connections)
+        try:
+            self._engine = self._engine_for(url, connections)
+        except ImportError as missing:
+            raise Failed(f"the database's driver, {missing.name}, is not installed") from None
+        except (ArgumentError, InvalidRequestError, ValueError):
+            raise Failed(
+                "the database is no postgresql:// URL, nor one of an async driver"
+            ) from None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with suppress(*FAILURES):
+            await asyncio.wait_for(self._engine.dispose(), 1)
+
+    async def rows(
+        self, sql: str, parameters: Mapping[str, object] | None = None
+    ) -> AsyncGenerator[list[dict[str, Any]], None]:
+        """Batches of rows as JSON data, for SQL with `:name` parameters.
+
+        `timeout` bounds the wait for each batch. Raises `TryAgain` or `Failed`.
+        """
+        values = self._bound(parameters or {})
+        connection, deadline = self._engine.connect(), partial(asyncio.timeout, self._seconds)
+        async with self._slot:
+            try:
+                async with deadline():
+                    await connection.start()
+                    result = await connection.stream(text(sql), values)
+                names = _distinct(list(result.keys()))
+                while True:
+                    async with deadline():
+                        if not (batch := await result.fetchmany(ROWS_A_FETCH)):
+                            await connection.close()
+                            return
+                    yield [dict(zip(names, map(_as_json, row), strict=True)) for row in batch]
+            except (*FAILURES, ValueError) as failure:
+                raise self._explained(failure) from None
+            finally:
+                if connection.sync_connection and not connection.closed:
+                    # A polite rollback would hang on a silent server.
+                    with suppress(*FAILURES):
+                        await connection.invalidate()
+                        await connection.close()
+
+    def _engine_for(self, url: str, connections: int) -> AsyncEngine:
+        options: dict[str, Any] = {"pool_pre_ping": True, "hide_parameters": True}
+        if not self._is_postgres:
+            return create_async_engine(make_url(url), **options)
+        return create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=partial(postgres.connect, url, self._seconds),
+            pool_size=connections,
+            execution_options={"postgresql_readonly": True},
+            **options,
+        )
+
+    def _bound(self, parameters: Mapping[str, object]) -> dict[str, object]:
+        if not self._is_postgres:
+            return dict(parameters)
+        try:
+            return {name: postgres.as_parameter(value) for name, value in parameters.items()}
+        except Unrenderable as problem:
+            raise Failed(str(problem)) from None
+
+    def _explained(self, failure: BaseException) -> Exception:
+        if isinstance(failure, TimeoutError):
+            return TryAgain(f"no answer from the database within {self._seconds:g}s")
+        wrapped = failure.orig if isinstance(failure, DBAPIError) else None
+        cause = getattr(wrapped, "__cause__", None) or wrapped or failure
+        if isinstance(cause, ValueError) and not wrapped:
+            return Failed("the database's URL is not valid")
+        # The lines after the first may quote a row.
+        words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
+        state = str(getattr(cause, "sqlstate", None) or "")
+        if state.startswith("28"):
+            return Unauthorized(f"the database refused the login: {words}")
+        if state:
+            passing = state.startswith(_PASSING_STATES)
+        else:
+            lost = isinstance(failure, DBAPIError) and failure.connection_invalidated
+            passing = lost or isinstance(failure, OSError | OperationalError) or not wrapped
+        if passing:
+            return TryAgain(f"cannot use the database: {words}")
+        return Failed(f"the query failed: {words}")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise Failed(f"the query has two columns named {repeated[0]}; rename one with AS")
+    return names
+
+
+def _as_json(value: object) -> object:
+    match value:
+        case None | str() | int() | float():
+            return value
+        case Decimal() if value.is_finite():
+            digits = format(value, "f")
+            return exact_json.decimal(digits) if "." in digits else lenient_json.integer(digits)
+        case Decimal():
+            return lenient_json.Unusable()
+        case date() | time():
+            return value.isoformat()
+        case Raw():
+            return lenient_json.loads(bytes(value))
+        case bytes() | memoryview():
+            return base64.b64encode(value).decode()
+        case list() | tuple():
+            return [_as_json(each) for each in value]
+        case dict():
+            return {name: _as_json(each) for name, each in value.items()}
+    return str(value)

@@ -1,0 +1,65 @@
+"""Orders or customers from a query."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+
+from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.pools import Pools
+from fanfold.connectors.redaction import redactor_of
+from fanfold.connectors.rows import in_batches, pages_of, row_of
+from fanfold.connectors.secrets import read_secrets
+from fanfold.connectors.sql.database import Database
+from fanfold.connectors.sql.statement import Statement
+from fanfold.outcomes import Failed, TryAgain
+from fanfold.templates.escaping import Landing
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold.templates.text import Text
+from fanfold_contracts import job
+from fanfold_contracts.pages import Page, Row
+from fanfold_contracts.policies import Rate
+
+
+class QuerySource:
+    def __init__(
+        self, job_name: str, source: job.Source, query: job.Query, scope: Scope, pools: Pools
+    ) -> None:
+        self._call, self._expect, self._name, self._pools = (
+            source.call,
+            source.expect,
+            scope.key,
+            pools,
+        )
+        self.retry = source.call.retry
+        self.rate = Rate(f"{job_name}\n{scope.key}", source.call.rate) if source.call.rate else None
+        of_url = Scope(scope.at("database").key, ("params", "secret"))
+        url = query.database.strip()
+        self._url = Text(url, of_url, Landing.TEXT if url.startswith("{{") else Landing.URL)
+        self.secrets = sorted(self._url.secrets)
+        sql = query.sql if isinstance(query.sql, str) else scope.files[query.sql["file"]]
+        self._statement = Statement(sql, scope.at("query"))
+        self._key = JsonPath(source.key, scope.at("key"))
+
+    def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
+        return pages_of(self._batches(variables), self._expect, self._name)
+
+    async def _batches(self, variables: Variables) -> AsyncGenerator[list[Row], None]:
+        secrets = read_secrets(self.secrets)
+        parameters = self._statement.parameters(variables)
+        try:
+            database = self._database(self._url.render({**variables, "secret": secrets}))
+            async with aclosing(database.rows(self._statement.sql, parameters)) as batches:
+                async for items in batches:
+                    for rows in in_batches(row_of(item, self._key) for item in items):
+                        yield rows
+        except (Failed, TryAgain) as trouble:
+            reason = redactor_of(secrets).redact(str(trouble))
+            raise type(trouble)(f"{self._name}: {reason}") from None
+
+    def _database(self, url: str) -> Database:
+        size, timeout = self._call.concurrency, self._call.timeout
+        return self._pools.shared(
+            ("database", url, size, timeout),
+            lambda: Database(url, connections=size, timeout=timeout),
+            Database.close,
+        )

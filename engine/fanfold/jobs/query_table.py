@@ -1,0 +1,27 @@
+"""The keys of a source that is a query."""
+
+from datetime import timedelta
+from typing import Any
+
+from fanfold.jobs.call_tables import PACE_KEYS, read_pace
+from fanfold.jobs.table import Table
+from fanfold.jobs.template_files import TemplateFiles
+from fanfold.templates.bodies import is_file
+from fanfold_contracts.job import Call, Query
+
+QUERY_KEYS = ("database", "query", *PACE_KEYS)
+
+# A database has far fewer connections to give than an API, and may sort for long before it answers.
+_PACE: dict[str, Any] = {"concurrency": 4, "timeout": timedelta(minutes=5)}
+
+
+def read_query(table: Table, files: TemplateFiles) -> dict[str, Any]:
+    """The fields of a `Source` that they set."""
+    database = table.required_text("database")
+    if "://" not in database and not database.lstrip().startswith("{{"):
+        raise table.wrong("database", "must be a URL such as postgresql://user@host/name.")
+    if is_file(sql := table.values.get("query")):
+        sql = files.take(sql, table.path("query"))
+    else:
+        sql = table.required_text("query")
+    return {"call": Call(**_PACE | read_pace(table)), "query": Query(database=database, sql=sql)}
