@@ -1,5 +1,7 @@
 """One try at reading something. A read has no effect, so whatever may pass is TryAgain."""
 
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from yarl import URL
@@ -11,6 +13,9 @@ from fanfold.templates.address import quoted
 from fanfold_contracts.limits import MIB
 
 _MOST_REDIRECTS = 10
+
+Exchange = Callable[[Request, int, str | None], Awaitable[Reply]]
+"""Takes the most bytes to read, and what to call the host if it is not the request's own."""
 
 
 class ServerFault(TryAgain):
@@ -32,37 +37,53 @@ def _origin(url: URL) -> tuple[str, str, int | None]:
     return url.scheme, (url.raw_host or "").lower(), url.port
 
 
+@contextmanager
+def named(key: str) -> Iterator[None]:
+    """Begin a failure's reason with the job's key for the call."""
+    try:
+        yield
+    except TryAgain as trouble:
+        raise type(trouble)(f"{key}: {trouble}", after=trouble.after) from None
+    except Failed as failure:
+        raise type(failure)(f"{key}: {failure}") from None
+
+
 async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | None = None) -> Reply:
+    with named(endpoint.key):
+        return await whole_reply(endpoint.exchange, request, limit, url)
+
+
+async def whole_reply(
+    exchange: Exchange, request: Request, limit: int, url: URL | None = None
+) -> Reply:
     """A whole 2xx reply, from `url` if one is given. The job's headers stay on its own origin."""
     try:
-        reply = await _follow_redirects(endpoint, request, limit, url or request.url)
-    except (TryAgain, OutcomeUnknown) as trouble:
-        raise TryAgain(f"{endpoint.key}: {trouble}") from None
-    except Failed as failure:
-        raise Failed(f"{endpoint.key}: {failure}") from None
+        reply = await _follow_redirects(exchange, request, limit, url or request.url)
+    except OutcomeUnknown as trouble:
+        raise TryAgain(str(trouble)) from None
     if reply.status in NO_EFFECT_STATUSES or reply.status >= 500:
         kind = {429: SlowDown, 500: ServerFault}.get(reply.status, TryAgain)
-        raise kind(f"{endpoint.key}: {described(reply, request)}", after=reply.retry_after)
+        raise kind(described(reply, request), after=reply.retry_after)
     if not reply.ok:
         refusal = Unauthorized if reply.status == 401 else Failed
-        raise refusal(f"{endpoint.key}: {described(reply, request)}")
+        raise refusal(described(reply, request))
     if reply.oversized:
-        raise Failed(f"{endpoint.key}: the reply is over {limit // MIB} MiB")
+        raise Failed(f"the reply is over {limit // MIB} MiB")
     if reply.cut:
-        raise TryAgain(f"{endpoint.key}: the reply was cut off")
+        raise TryAgain("the reply was cut off")
     return reply
 
 
-async def _follow_redirects(endpoint: Endpoint, request: Request, limit: int, url: URL) -> Reply:
+async def _follow_redirects(exchange: Exchange, request: Request, limit: int, url: URL) -> Reply:
     for _ in range(_MOST_REDIRECTS + 1):
         if url is request.url:
-            reply = await endpoint.exchange(request, limit)
+            reply = await exchange(request, limit, None)
         elif _origin(url) == _origin(request.url):
-            reply = await endpoint.exchange(replace(request, url=url.with_user(None)), limit)
+            reply = await exchange(replace(request, url=url.with_user(None)), limit, None)
         else:
             kept = {name: v for name, v in request.headers.items() if name == "Content-Type"}
             elsewhere = replace(request, url=url, headers=kept)
-            reply = await endpoint.exchange(elsewhere, limit, "the host that the reply links to")
+            reply = await exchange(elsewhere, limit, "the host that the reply links to")
         if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
             return reply
         url = resolved(url, reply.headers["Location"])

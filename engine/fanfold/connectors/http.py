@@ -1,8 +1,10 @@
 """A process's HTTP client: one exchange at a time, with no cookies, redirects or resending."""
 
 import errno
+import math
 import os
 import zlib
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -31,6 +33,8 @@ class Request:
     secrets: dict[str, str]
     login: tuple[str, str] | None = None
     """The user and the password, for a protocol that has no headers."""
+    sink: Callable[[aiohttp.ClientResponse], Awaitable[None]] | None = None
+    """Reads a 2xx reply's body, however long. The timeout then bounds each silence instead."""
 
 
 @dataclass(slots=True, repr=False)
@@ -53,16 +57,21 @@ class Reply:
     @property
     def retry_after(self) -> timedelta | None:
         given = self.headers.get("Retry-After", "").strip()
-        try:
-            if given.replace(".", "", 1).isdecimal():
-                seconds = float(given)
-            else:
-                moment = parsedate_to_datetime(given)
-                moment = moment.replace(tzinfo=moment.tzinfo or UTC)
-                seconds = (moment - datetime.now(UTC)).total_seconds()
-        except (ValueError, OverflowError):
+        if given.replace(".", "", 1).isdecimal():
+            seconds = float(given)
+        elif moment := moment_of(given):
+            seconds = (moment - datetime.now(UTC)).total_seconds()
+        else:
             return None
         return timedelta(seconds=min(max(seconds, _SOONEST), _LATEST))
+
+
+def moment_of(header: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(header)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
 
 
 class Http:
@@ -85,6 +94,7 @@ class Http:
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""
+        total, silence = (None, timeout) if request.sink else (timeout, None)
         try:
             response = await self._session.request(
                 request.method,
@@ -93,7 +103,9 @@ class Http:
                 data=request.body,
                 allow_redirects=False,
                 # Connecting gives up first, since only that timeout proves that nothing was sent.
-                timeout=aiohttp.ClientTimeout(timeout, timeout * 0.8, ceil_threshold=float("inf")),
+                timeout=aiohttp.ClientTimeout(
+                    total, timeout * 0.8, silence, ceil_threshold=math.inf
+                ),
             )
         except aiohttp.ClientConnectorCertificateError:
             raise Failed(f"the certificate of {host} is not trusted") from None
@@ -116,7 +128,10 @@ class Http:
             raise OutcomeUnknown(f"{host} closed the connection without an answer") from None
         async with response:
             reply = Reply(request.url, response.status, response.headers)
-            await _read_body(response, reply, limit if reply.ok else _REFUSAL_BYTES)
+            if reply.ok and request.sink:
+                await request.sink(response)
+            else:
+                await _read_body(response, reply, limit if reply.ok else _REFUSAL_BYTES)
             return reply
 
 

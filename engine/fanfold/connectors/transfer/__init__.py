@@ -1,0 +1,1 @@
+"""Getting a whole file from a server, or nothing."""

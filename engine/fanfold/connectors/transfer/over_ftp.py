@@ -1,0 +1,181 @@
+"""A file from an FTP server, in the clear or over TLS."""
+
+import asyncio
+import re
+import ssl
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import aioftp
+from aioftp.common import SSLSessionBoundContext
+
+from fanfold.connectors.http import Request
+from fanfold.connectors.redaction import redactor_of
+from fanfold.connectors.transfer.arrival import Arrival, Stat
+from fanfold.connectors.transfer.network import connected, connecting
+from fanfold.connectors.transfer.remote_path import RemotePath
+from fanfold.connectors.transfer.terms import Terms
+from fanfold.outcomes import Failed, TryAgain, Unauthorized
+from fanfold_contracts.limits import KIB
+
+IMPLICIT_TLS_PORT = 990
+
+_BLOCK = 256 * KIB
+# One character a byte, so that names go out as they are and no server's language fails to decode.
+_WIRE = "latin-1"
+
+
+async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
+    session = _Session(request, terms)
+    try:
+        with connected(terms):
+            await session.connect()
+            await session.log_in()
+            stated = await session.stat()
+            if terms.max_age and stated.modified is None:
+                await session.check_readable()
+            arrival.expect(stated)
+            await session.retrieve(arrival)
+            arrival.confirm(await session.stat())
+            await session.quit()
+    except aioftp.StatusCodeError as refusal:
+        raise session.outcome(refusal, Failed, f"{terms.host} refused") from None
+    except (ValueError, IndexError):
+        raise Failed(f"the answer from {terms.host} is not valid FTP") from None
+    finally:
+        session.close()
+
+
+class _Session:
+    def __init__(self, request: Request, terms: Terms) -> None:
+        self._url, self._terms = request.url, terms
+        self._path = RemotePath(request)
+        self._name = self._path.raw.removeprefix(b"/").decode(_WIRE)
+        self._login = request.login or ("anonymous", "anonymous@")
+        password = request.login and request.login[1]
+        self._redactor = redactor_of(request.secrets | ({"": password} if password else {}))
+        self._client = aioftp.Client(
+            socket_timeout=terms.timeout, connection_timeout=terms.timeout, encoding=_WIRE
+        )
+        self._tls: ssl.SSLContext | None = None
+
+    async def connect(self) -> None:
+        scheme, client = self._url.scheme, self._client
+        port = self._url.explicit_port or (IMPLICIT_TLS_PORT if scheme == "ftpis" else 21)
+        hint = ""
+        if scheme != "ftp":
+            self._tls = await asyncio.to_thread(ssl.create_default_context)
+            if scheme == "ftpis" or port == IMPLICIT_TLS_PORT:
+                client.ssl, hint = self._tls, " (for AUTH TLS, write ftps://)"
+            else:
+                hint = " (for implicit TLS, write ftpis://)"
+        with connecting(self._terms, hint):
+            await client.connect(self._url.raw_host or "", port)
+        if self._tls and not client.ssl:
+            try:
+                with connecting(self._terms):
+                    await client.command("AUTH TLS", "234")
+                    await self._start_tls(client.stream.writer, self._tls)
+            except aioftp.StatusCodeError as refusal:
+                raise self.outcome(refusal, Failed, f"{self._terms.host} offers no TLS") from None
+
+    async def log_in(self) -> None:
+        user, password = (part.encode(errors="surrogateescape") for part in self._login)
+        try:
+            await self._client.login(user.decode(_WIRE), password.decode(_WIRE))
+        except aioftp.StatusCodeError as refusal:
+            what = f"{self._terms.host} refused the login"
+            raise self.outcome(refusal, Unauthorized, what) from None
+        if self._tls:
+            await self._client.command("PBSZ 0", "200")
+            await self._client.command("PROT P", "200")
+        if not self._name.isascii():
+            await self._ask("OPTS UTF8 ON")
+        await self._client.command("TYPE I", "200")
+
+    async def stat(self) -> Stat:
+        size = re.match(r"[0-9]+", await self._ask(f"SIZE {self._name}") or "")
+        stamp = await self._ask(f"MDTM {self._name}") or ""
+        modified = None
+        with suppress(ValueError):
+            modified = datetime.strptime(stamp[:14], "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+        return Stat(int(size[0]) if size else None, modified)
+
+    async def check_readable(self) -> None:
+        """A file that is missing has no time either, and that is the better reason to give."""
+        _, writer = await self._open_data_connection()
+        try:
+            await self._begin_retrieval()
+        finally:
+            writer.transport.abort()
+
+    async def retrieve(self, arrival: Arrival) -> None:
+        """Not aioftp's download, whose TLS handshake precedes RETR: most servers await RETR."""
+        reader, writer = await self._open_data_connection()
+        try:
+            await self._begin_retrieval()
+            if self._tls:
+                control = self._client.stream.writer.get_extra_info("ssl_object")
+                resuming = SSLSessionBoundContext(
+                    ssl.PROTOCOL_TLS_CLIENT, context=self._tls, session=control.session
+                )
+                await self._start_tls(writer, resuming)
+            while data := await asyncio.wait_for(reader.read(_BLOCK), self._terms.timeout):
+                await arrival.write(data)
+            writer.close()
+            await self._client.command(None, "2xx", "1xx")
+        finally:
+            writer.transport.abort()
+
+    async def quit(self) -> None:
+        """A courtesy, so no answer is awaited."""
+        with suppress(OSError):
+            await self._client.command("QUIT")
+
+    def close(self) -> None:
+        with suppress(ConnectionError):
+            self._client.stream.writer.transport.abort()
+
+    def outcome(
+        self, refusal: aioftp.StatusCodeError, lasting: type[Failed], what: str
+    ) -> Exception:
+        code = refusal.received_codes[-1]
+        if not code.isdigit():
+            return Failed(f"the answer from {self._terms.host} is not valid FTP")
+        words = " ".join(line.lstrip("- ") for line in refusal.info)
+        said = f"FTP {code}: {self._redactor.excerpt(words.encode(_WIRE).decode(errors='replace'))}"
+        return TryAgain(said) if code.matches("4xx") else lasting(f"{what}: {said}")
+
+    async def _begin_retrieval(self) -> None:
+        try:
+            await self._client.command(f"RETR {self._name}", "1xx")
+        except aioftp.StatusCodeError as refusal:
+            outcome = self.outcome(refusal, Failed, f"cannot read {self._path.shown}")
+            if isinstance(outcome, Failed) and await self._ask(f"CWD {self._name}") is not None:
+                outcome = self._path.is_a_folder()
+            raise outcome from None
+
+    async def _open_data_connection(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """To the server that we are talking to, whichever address it names."""
+        if extended := await self._ask("EPSV"):
+            _, port = self._client.parse_epsv_response(extended)
+        else:
+            _, lines = await self._client.command("PASV", "227")
+            _, port = self._client.parse_pasv_response(lines[-1])
+        address = self._client.stream.writer.get_extra_info("peername")[0]
+        try:
+            async with asyncio.timeout(self._terms.timeout):
+                return await asyncio.open_connection(address, port, limit=_BLOCK)
+        except (OSError, OverflowError):
+            raise TryAgain(
+                f"cannot connect to the data port {port} of {self._terms.host}"
+            ) from None
+
+    async def _start_tls(self, writer: asyncio.StreamWriter, context: ssl.SSLContext) -> None:
+        async with asyncio.timeout(self._terms.timeout):
+            await writer.start_tls(context, server_hostname=self._url.raw_host)
+
+    async def _ask(self, command: str) -> str | None:
+        """The answer to a command that a server need not know or allow."""
+        code, lines = await self._client.command(command, ("2xx", "5xx"))
+        return lines[-1].strip() if code.matches("2xx") else None
