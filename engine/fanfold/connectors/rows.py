@@ -2,21 +2,27 @@
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
-from typing import Any
+from typing import Any, Protocol
 
 from fanfold.connectors import exact_json
-from fanfold.connectors.json_path import JsonPath
 from fanfold.outcomes import Failed
 from fanfold.templates.values import kind_of
 from fanfold_contracts.job import Expect
-from fanfold_contracts.limits import KEY_CHARACTERS, MIB, NESTING, RECORD_BYTES
+from fanfold_contracts.limits import ERROR_CHARACTERS, KEY_CHARACTERS, MIB, NESTING, RECORD_BYTES
 from fanfold_contracts.pages import FROM_THE_TOP, Page, Row
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 4 * MIB
 
 
-def row_of(item: Any, key_path: JsonPath) -> Row:
+class KeyPath(Protocol):
+    source: str
+
+    def search(self, data: Any) -> Any: ...
+
+
+def row_of(item: Any, key_path: KeyPath, number: int | None = None) -> Row:
+    """`number` is its row in a file."""
     key, data, problem = None, b"null", None
     try:
         data = _encoded(item)
@@ -26,7 +32,12 @@ def row_of(item: Any, key_path: JsonPath) -> Row:
         key = _key(item, key_path)
     except Failed as failure:
         problem = problem or str(failure)
-    return Row(key, data, problem)
+    return Row(key, data, f"row {number}: {problem}" if problem and number else problem)
+
+
+def refused(text: str, problem: str) -> Row:
+    """A row of a file that cannot be read, so that not even its key is to be trusted."""
+    return Row(None, exact_json.dumps(text[:ERROR_CHARACTERS]), problem)
 
 
 def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
@@ -80,7 +91,7 @@ def _encoded(item: Any) -> bytes:
     return data
 
 
-def _key(item: Any, path: JsonPath) -> str:
+def _key(item: Any, path: KeyPath) -> str:
     found = path.search(item)
     if found is None or (isinstance(found, str) and not found.strip()):
         raise Failed(f"the record has no key ({path.source})")

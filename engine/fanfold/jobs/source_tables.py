@@ -1,6 +1,7 @@
 """The `[orders]` and `[customers]` tables."""
 
 from fanfold.jobs.call_tables import CALL_KEYS, read_call
+from fanfold.jobs.file_table import FILE_KEYS, names_a_file, read_file_source
 from fanfold.jobs.query_table import QUERY_KEYS, read_query
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
@@ -15,8 +16,10 @@ def read_source(table: Table, files: TemplateFiles, *, may_skip: bool) -> Source
     if "database" in table or "query" in table:
         table.allow((*QUERY_KEYS, *shared))
         own = read_query(table, files)
+    elif names_a_file(table):
+        own = read_file_source(table, files, shared)
     else:
-        table.allow((*CALL_KEYS, "items", "next", *shared))
+        table.allow((*CALL_KEYS, "items", "next", *FILE_KEYS, *shared))
         call = read_call(table, files)
         own = {"call": call, "items": table.text("items"), "next": _next(table.table("next"), call)}
     return Source(

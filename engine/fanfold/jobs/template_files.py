@@ -1,9 +1,12 @@
 """Reading a job file and the template files that it names."""
 
 import math
+import re
 from datetime import date, time
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from fanfold.templates.bodies import is_file
 from fanfold_contracts.errors import UsageError
@@ -13,24 +16,27 @@ from fanfold_contracts.limits import JOB_FILE_BYTES, MIB, NESTING
 def read_text(path: Path) -> str:
     """Raise ValueError, with a message that can follow the file's name."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(JOB_FILE_BYTES + 1)
+        with path.open("rb") as file:
+            saved = file.read(JOB_FILE_BYTES + 1)
     except FileNotFoundError:
         raise ValueError("does not exist") from None
     except OSError as error:
         raise ValueError(f"cannot be read ({str(error.strerror).lower()})") from None
-    except UnicodeError:
-        raise ValueError("must be saved as UTF-8") from None
     except ValueError:
         raise ValueError("is no valid file name") from None
-    if len(text) > JOB_FILE_BYTES:
+    if len(saved) > JOB_FILE_BYTES:
         raise ValueError(f"is over {JOB_FILE_BYTES // MIB} MiB")
-    return text
+    try:
+        text, _ = webencodings.decode(saved, "utf-8", errors="strict")
+    except UnicodeDecodeError as error:
+        line = len((error.object[: error.start] + b".").splitlines())
+        raise ValueError(f"must be saved as UTF-8, which line {line} is not") from None
+    return re.sub(r"\r\n?", "\n", text)
 
 
 class TemplateFiles:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self.contents: dict[str, str] = {}
 
     def take(self, value: Any, key: str, depth: int = 0) -> Any:
@@ -51,7 +57,7 @@ class TemplateFiles:
 
     def _read(self, name: str, key: str) -> None:
         try:
-            self.contents[name] = read_text(self._folder / name)
+            self.contents[name] = read_text(self.folder / name.replace("\\", "/"))
         except ValueError as problem:
             raise UsageError(f"{key} names the file {name!r}, which {problem}.") from None
         if sum(map(len, self.contents.values())) > JOB_FILE_BYTES:

@@ -8,6 +8,7 @@ from jinja2 import Template, TemplateSyntaxError, nodes
 
 from fanfold.outcomes import Failed
 from fanfold.templates.budget import BUDGET, Budget
+from fanfold.templates.columns import Columns, spelling
 from fanfold.templates.escaping import CONTROL
 from fanfold.templates.sandbox import SANDBOXES
 from fanfold.templates.scope import Scope
@@ -15,6 +16,8 @@ from fanfold_contracts.limits import ERROR_CHARACTERS
 
 T = TypeVar("T")
 Variables = Mapping[str, Any]
+
+_RECORDS = ("order", "customer")
 
 
 @contextmanager
@@ -38,9 +41,10 @@ def compiled(tree: nodes.Template, *, html: bool = False) -> Template:
 
 
 def run_within_budget(key: str, run: Callable[[Variables], T], variables: Variables) -> T:
+    records = {name: Columns(it) for name in _RECORDS if type(it := variables.get(name)) is dict}
     token = BUDGET.set(Budget())
     try:
-        return run(variables)
+        return run({**variables, **records})
     except RecursionError:
         raise Failed(f"{key}: the template or its data is nested too deeply") from None
     except Exception as error:
@@ -53,8 +57,9 @@ def run_within_budget(key: str, run: Callable[[Variables], T], variables: Variab
 def follow(path: tuple[str, ...], variables: Variables) -> Any:
     """What lies at a plain path, or None when it takes Jinja to say."""
     value: Any = variables
-    for name in path:
+    for depth, name in enumerate(path):
         if not isinstance(value, dict):
             return None
-        value = value.get(name)
+        in_record = depth == 1 and path[0] in _RECORDS
+        value = value.get((spelling(value, name) or name) if in_record else name)
     return value

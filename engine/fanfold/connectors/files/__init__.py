@@ -1,0 +1,1 @@
+"""Sources that are files: CSV, TSV and JSON Lines, as people save them."""

@@ -1,0 +1,93 @@
+"""The rows of a CSV or TSV file. One that may be misread fails alone, and says why."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from fanfold.connectors.files.cells import Cells
+from fanfold.connectors.files.header import Layout, table_of
+from fanfold.connectors.files.key import Key
+from fanfold.connectors.rows import refused, row_of
+from fanfold.templates.columns import plain_name
+from fanfold_contracts.files import Csv
+from fanfold_contracts.pages import Row
+
+_TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt(summe|ergebnis)?|ergebnis)"
+    r"( général| general)?\s*(:.*|\(.*)?",
+    re.I,
+)
+_LETTERS = re.compile(r"[^\W\d]{4}")
+_DIGIT = re.compile(r"\d")
+
+
+def delimited_rows(lines: Iterator[str], key: Key, csv: Csv, usual: str) -> Iterator[Row]:
+    layout, rows = table_of(lines, key, csv, usual)
+    for each in _without_last(csv.footer or 0, rows):
+        if _repeats_header(each.cells, layout.header):
+            continue
+        if doubt := _doubt(each, layout, csv):
+            yield refused(each.text, f"row {each.row} {doubt}")
+            continue
+        cells = each.cells + [""] * (len(layout.names) - len(each.cells))
+        record = dict(zip(layout.names, cells, strict=False))
+        record.pop("", None)
+        yield row_of(record, key, each.row)
+
+
+def _without_last(count: int, rows: Iterator[Cells]) -> Iterator[Cells]:
+    held: deque[Cells] = deque()
+    for row in rows:
+        held.append(row)
+        if len(held) > count:
+            yield held.popleft()
+
+
+def _repeats_header(cells: list[str], header: list[str]) -> bool:
+    return len(cells) == len(header) and all(
+        len(cell) < 2 * len(name) + 2 and plain_name(cell) == name
+        for cell, name in zip(cells, header, strict=True)
+    )
+
+
+def _doubt(row: Cells, layout: Layout, csv: Csv) -> str | None:
+    cells, wanted = row.cells, len(layout.names)
+    if csv.footer is None and _is_footer(row, wanted):
+        return (
+            "looks like a total or a note; csv.footer = 1 leaves out the last row,"
+            " and csv.footer = 0 takes such rows as records"
+        )
+    if len(cells) not in layout.widths:
+        if any(cells[wanted:]):
+            return (
+                f"has {len(cells)} cells, not {wanted}; put quotes round a cell that holds"
+                f" {layout.delimiter!r}, or set csv.delimiter"
+            )
+        if not csv.ragged:
+            return (
+                f"has {len(cells)} cells, not {wanted}; set csv.ragged = true"
+                " if rows differ only by empty cells at their end"
+            )
+    if csv.quotes is None and _swallows_rows(row, layout.delimiter):
+        return (
+            "has a quote that takes in what look like further rows; set csv.quotes = true"
+            " if they are one cell, or false if quotes are ordinary text"
+        )
+    return None
+
+
+def _is_footer(row: Cells, columns: int) -> bool:
+    first = next(filter(None, row.cells))
+    if _TOTAL.fullmatch(first):
+        rest = row.cells[row.cells.index(first) + 1 :]
+        return row.filled < columns or not any(map(_LETTERS.search, rest))
+    return columns > 1 and " " in first and row.filled == 1
+
+
+def _swallows_rows(row: Cells, delimiter: str) -> bool:
+    """Two stray quotes make valid CSV. Each line between them then has the shape of a row."""
+    if row.text.count("\n") < 2:
+        return False
+    lines = [line.split(delimiter) for line in row.text.split("\n") if line]
+    shapes = {(len(cells), bool(_DIGIT.search(cells[0]))) for cells in lines}
+    return len(shapes) == 1 and len(lines[0]) >= max(2, len(row.cells))

@@ -1,0 +1,153 @@
+"""Finding a table's delimiter and header. The header is the row that names the key's column."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple
+
+from fanfold.connectors.files.cells import Cells, split
+from fanfold.connectors.files.key import Key
+from fanfold.outcomes import Failed
+from fanfold.templates.columns import plain_name
+from fanfold_contracts.files import ROW_CHARACTERS, TITLE_ROWS, Csv
+
+_DELIMITERS = ",;\t|"
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.I)
+_SAMPLE_ROWS = 50
+_SHOWN_CHARACTERS = 200
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    names: list[str]
+    """Empty for a column that has no name, but never at the end."""
+    widths: set[int]
+    """How many cells a sound row may have."""
+    header: list[str]
+
+
+class _Reading(NamedTuple):
+    delimiter: str
+    above: list[Cells]
+    header: Cells
+    below: list[Cells]
+
+
+def table_of(
+    lines: Iterator[str], key: Key, csv: Csv, usual: str
+) -> tuple[Layout, Iterator[Cells]]:
+    """The layout, and the rows under the header. `usual` is the format's own delimiter."""
+    head, delimiter = _head(lines), csv.delimiter
+    if sep := _SEP_LINE.fullmatch(head[0]):
+        head[0], delimiter = "\n", delimiter or sep[1]
+    candidates = delimiter or usual + _DELIMITERS.replace(usual, "")
+    reading = _only_reading(head, candidates, key, csv)
+    if csv.header is None:
+        _check_titles(reading, key)
+    start = reading.header.row
+    rows = split(
+        chain(head[max(start - 1, 0) :], lines),
+        reading.delimiter,
+        quotes=csv.quotes is not False,
+        first_row=start or 1,
+    )
+    if start:
+        next(rows)
+    return _layout(reading, csv), rows
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        size += len(line)
+        if len(head) > TITLE_ROWS + _SAMPLE_ROWS or size > ROW_CHARACTERS:
+            break
+    return head
+
+
+def _only_reading(head: list[str], delimiters: str, key: Key, csv: Csv) -> _Reading:
+    readings = [it for each in delimiters if (it := _reading(head, each, key, csv))]
+    if not readings:
+        raise _no_header(head, key, csv)
+    # Every delimiter fits a row of one cell.
+    wide = [it for it in readings if all(len(row.cells) > 1 for row in _telling(it))]
+    if len(wide) > 1:
+        raise Failed(
+            f"row {wide[0].header.row or 1} can be split at {wide[0].delimiter!r} or at"
+            f" {wide[1].delimiter!r}; set csv.delimiter"
+        )
+    return (wide or readings)[0]
+
+
+def _telling(reading: _Reading) -> list[Cells]:
+    return [reading.header] if reading.header.row else reading.below[:1]
+
+
+def _reading(head: list[str], delimiter: str, key: Key, csv: Csv) -> _Reading | None:
+    rows: list[Cells] = []
+    start = csv.header or 1
+    # A wrong delimiter upsets the quotes, and the right one's faults are met again later.
+    with suppress(Failed):
+        quotes = csv.quotes is not False
+        rows.extend(split(head[start - 1 :], delimiter, quotes=quotes, first_row=start))
+    if csv.header == 0:
+        return _Reading(delimiter, [], Cells(0, list(csv.columns or ()), ""), rows)
+    for index, row in enumerate(rows):
+        if csv.header not in (None, row.row):
+            break
+        if key.is_among(row.cells) or (csv.header and csv.columns):
+            return _Reading(delimiter, rows[:index], row, rows[index + 1 :])
+    return None
+
+
+def _no_header(head: list[str], key: Key, csv: Csv) -> Failed:
+    start = csv.header or 1
+    filled = [(row, line) for row, line in enumerate(head[start - 1 :], start) if line.strip()]
+    row, line = filled[0] if filled else (start, "")
+    if "\0" in line:
+        return Failed(f'row {row} holds NUL; for UTF-16, set csv.encoding = "utf-16le"')
+    if line.lstrip().startswith(("{", "[")):
+        return Failed(f'row {row} is JSON; for an object on each line, set format = "jsonl"')
+    return Failed(
+        f"no header has the key's column {key.source!r}: row {row} is"
+        f" {line.strip()[:_SHOWN_CHARACTERS]!r}; set key, csv.delimiter or csv.header"
+    )
+
+
+def _check_titles(reading: _Reading, key: Key) -> None:
+    header = reading.header
+    for row in reading.above:
+        if len(row.cells) == len(header.cells) and row.filled > max(1, header.filled // 2):
+            raise Failed(
+                f"row {row.row} looks like data, yet the header seems to be row {header.row};"
+                f" set csv.header = {header.row} if all above it is a title"
+            )
+    for row in reading.below[:_SAMPLE_ROWS]:
+        if row.filled > header.filled and key.is_among(row.cells):
+            raise Failed(f"the header may be row {header.row} or row {row.row}; set csv.header")
+
+
+def _layout(reading: _Reading, csv: Csv) -> Layout:
+    header = reading.header
+    names = [" ".join(name.split()) for name in csv.columns or header.cells]
+    if len(names) > len(header.cells) or any(header.cells[len(names) :]):
+        raise Failed(
+            f"row {header.row} has {len(header.cells)} columns, but csv.columns names {len(names)}"
+        )
+    while not names[-1]:
+        names.pop()
+    counts = Counter(plain_name(name) for name in names if name)
+    if twice := next((name for name in names if counts[plain_name(name)] > 1), None):
+        raise Failed(
+            f"row {header.row} has two columns named {twice[:_SHOWN_CHARACTERS]!r};"
+            " rename one, or name them all in csv.columns"
+        )
+    widths = set(range(len(names), len(header.cells) + 1))
+    # One row's empty last cell may have been pushed out by a stray delimiter, but not every row's.
+    sample = [row.cells for row in reading.below[:_SAMPLE_ROWS]]
+    if len(sample) > 1 and all(len(cells) > len(names) and not cells[-1] for cells in sample):
+        widths.add(min(map(len, sample)))
+    return Layout(reading.delimiter, names, widths, [plain_name(cell) for cell in header.cells])
