@@ -1,14 +1,41 @@
-"""Delivery over HTTP: a document is composed once, and every attempt sends those bytes."""
+"""Delivery: a document is composed once, and every attempt sends those bytes."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.mail.delivery import MailDelivery
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.verdict import Verdict
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold_contracts.job import IDEMPOTENCY_HEADER, Deliver
 from fanfold_contracts.limits import REPLY_BYTES
+from fanfold_contracts.policies import Rate
+from fanfold_contracts.retry import Retry
+
+
+class Delivery(Protocol):
+    """Each kind has its own type of document."""
+
+    retry: Retry
+    slot: asyncio.Semaphore
+    rate: Rate | None
+    secrets: list[str]
+    concurrency: int
+    remembered: timedelta | None
+
+    def compose(self, variables: Variables, key: str) -> Any:
+        """Raises Failed."""
+
+    async def send(self, document: Any, variables: Variables) -> str | None:
+        """One try. Returns the receiver's id, or raises one of the four outcomes."""
+
+    def legible(self, document: Any) -> tuple[str | None, str | None]:
+        """The content type and the text that a person is shown in the document's place."""
 
 
 class Document(Struct, frozen=True):
@@ -17,7 +44,7 @@ class Document(Struct, frozen=True):
     body: str | None = None
 
 
-class Delivery:
+class HttpDelivery:
     def __init__(self, deliver: Deliver, endpoint: Endpoint, scope: Scope) -> None:
         idempotent = deliver.idempotent
         self.retry = deliver.call.retry
@@ -33,14 +60,12 @@ class Delivery:
         self._verdict = Verdict(deliver.reply, scope.at("reply"), idempotent=bool(idempotent))
 
     def compose(self, variables: Variables, key: str) -> Document:
-        """Raises Failed."""
         self._endpoint.check(variables)
         if body := self._endpoint.body:
             return Document(key, body.content_type, body.render(variables).decode())
         return Document(key)
 
     async def send(self, document: Document, variables: Variables) -> str | None:
-        """One try. Returns the receiver's id, or raises one of the four outcomes."""
         body = None if document.body is None else document.body.encode()
         request = self._endpoint.request(variables, body, document.content_type)
         request.headers[self._header] = f"{self._quote}{document.key}{self._quote}"
@@ -48,9 +73,10 @@ class Delivery:
         return self._verdict.judge(reply, request, variables)
 
     def legible(self, document: Document) -> tuple[str | None, str | None]:
-        """The content type and the text that a person is shown in the document's place."""
         return document.content_type, document.body
 
 
 def delivery_of(job_name: str, deliver: Deliver, scope: Scope, pools: Pools) -> Delivery:
-    return Delivery(deliver, Endpoint(job_name, deliver.call, scope, pools), scope)
+    if deliver.email:
+        return MailDelivery(job_name, deliver.call, deliver.email, scope, pools)
+    return HttpDelivery(deliver, Endpoint(job_name, deliver.call, scope, pools), scope)

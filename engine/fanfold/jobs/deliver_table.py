@@ -6,13 +6,16 @@ from fanfold.jobs.call_tables import (
     OWN_HEADERS,
     read_call,
 )
+from fanfold.jobs.email_table import read_email_delivery, sends_email
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold_contracts.job import IDEMPOTENCY_HEADER, Deliver, Idempotent, ReplyRules
 
 
 def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
-    table.allow((*CALL_KEYS, "idempotent", "reply"))
+    if sends_email(table):
+        return read_email_delivery(table, files)
+    table.allow((*CALL_KEYS, "idempotent", "reply", "email"))
     call, idempotent = read_call(table, files, delivers=True), _idempotent(table)
     key_header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
     for name in call.headers:

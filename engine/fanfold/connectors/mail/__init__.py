@@ -1,0 +1,1 @@
+"""E-mail: composing a message from a record, and handing it to a mail server."""

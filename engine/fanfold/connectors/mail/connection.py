@@ -1,0 +1,194 @@
+"""One connection to a mail server. Only after a message's last line can the outcome be in doubt."""
+
+import asyncio
+import os
+import socket
+import ssl
+from contextlib import suppress
+from typing import cast
+
+from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPStatus
+from aiosmtplib.protocol import SMTPProtocol
+
+from fanfold.connectors.mail.parcel import Parcel
+from fanfold.connectors.mail.server import Server
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
+
+_CHUNK_BYTES = 256 * 1024
+_GOODBYE_SECONDS = 1
+
+
+class Lost(TryAgain):
+    """The connection ended before the message did, so a new one might work at once."""
+
+
+class Connection:
+    _protocol: SMTPProtocol
+
+    def __init__(self, server: Server, timeout: float) -> None:
+        self.server, self.timeout = server, timeout
+        self.reusable = False
+        self._transport: asyncio.WriteTransport | None = None
+        self._smtp = SMTP(
+            hostname=server.host,
+            port=server.port,
+            use_tls=server.tls_at_once,
+            start_tls=False,
+            # Where plain text would do, any certificate is better than none.
+            validate_certs=server.tls_at_once or server.login is not None,
+            timeout=None,
+        )
+
+    async def open(self) -> None:
+        """Raises TryAgain, or Unauthorized for a fault that only a person can mend."""
+        try:
+            async with asyncio.timeout(self.timeout):
+                await self._smtp.connect()
+                self._hold_transport()
+                await self._secure()
+                if self.server.login:
+                    await self._log_in(*self.server.login)
+        except SMTPResponseException as reply:
+            raise self.server.refusal(
+                reply.code, reply.message, "the connection", of_all=True
+            ) from None
+        except (SMTPException, OSError) as error:
+            raise self._unreachable(error) from None
+
+    def _hold_transport(self) -> None:
+        """aiosmtplib lets go of both when it closes, with what is unsent still to be flushed."""
+        self._protocol = cast(SMTPProtocol, self._smtp.protocol)
+        self._transport = cast(asyncio.WriteTransport, self._smtp.transport)
+
+    async def _greet(self) -> None:
+        try:
+            await self._smtp.ehlo()
+        except SMTPResponseException as reply:
+            if reply.code < 500:
+                raise
+            await self._smtp.helo()
+
+    async def _secure(self) -> None:
+        await self._greet()
+        if self.server.tls_at_once:
+            return
+        if self._smtp.supports_extension("starttls"):
+            await self._smtp.starttls()
+            self._hold_transport()
+            await self._greet()
+        elif self.server.login:
+            raise Unauthorized(f"{self.server.shown} offers no TLS, so the login was not sent")
+
+    async def _log_in(self, user: str, password: str) -> None:
+        # aiosmtplib would try a wrong password in every way, which hastens a lockout.
+        smtp = self._smtp
+        ways = {"plain": smtp.auth_plain, "login": smtp.auth_login, "cram-md5": smtp.auth_crammd5}
+        if not (offered := [way for way in ways if way in smtp.server_auth_methods]):
+            raise Unauthorized(f"{self.server.shown} offers no login with a password")
+        try:
+            await ways[offered[0]](user, password)
+        except SMTPResponseException as reply:
+            raise self.server.refusal(reply.code, reply.message, "the login", of_all=True) from None
+
+    def _unreachable(self, error: BaseException) -> Exception:
+        """aiosmtplib's own messages hold the host, which may be a secret."""
+        host, cause = self.server.shown, error.__cause__ or error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            detail = self.server.excerpt(cause.verify_message)
+            return Unauthorized(f"the certificate of {host} is not trusted: {detail}")
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError):
+            hint = "; a port with STARTTLS takes smtp://" if self.server.tls_at_once else ""
+            return Unauthorized(f"the TLS handshake with {host} failed{hint}")
+        if isinstance(cause, socket.gaierror):
+            return TryAgain(f"the name of {host} was not found")
+        if isinstance(error, TimeoutError):
+            return TryAgain(f"cannot connect to {host}: timed out")
+        number = cause.errno if isinstance(cause, OSError) else None
+        detail = os.strerror(number).lower() if number else "the connection was refused or closed"
+        return TryAgain(f"cannot connect to {host}: {detail}")
+
+    async def send(self, parcel: Parcel) -> str:
+        """To all of its recipients or to none. Returns the id, or raises one of the outcomes."""
+        self.reusable = False
+        try:
+            async with asyncio.timeout(self.timeout):
+                await self._announce(parcel)
+            await self._write(parcel.content)
+        except (SMTPException, OSError) as error:
+            raise Lost(f"{self._silence(error)} before it had the message") from None
+        try:
+            async with asyncio.timeout(self.timeout):
+                reply = await self._protocol.read_response()
+        except (SMTPException, OSError) as error:
+            raise OutcomeUnknown(f"{self._silence(error)} after it was sent the message") from None
+        if 400 <= reply.code < 600:
+            self.reusable = reply.code != SMTPStatus.domain_unavailable
+            raise self.server.refusal(reply.code, reply.message, "the message")
+        if not 200 <= reply.code < 300:
+            raise OutcomeUnknown(f"SMTP {reply.code} neither takes nor refuses the message")
+        self.reusable = True
+        return self.server.queue_id(reply) or parcel.message_id
+
+    async def _announce(self, parcel: Parcel) -> None:
+        smtp = self._smtp
+        if not smtp.is_connected:
+            raise ConnectionResetError
+        options = [b"SIZE=%d" % len(parcel.content)] if smtp.supports_extension("size") else []
+        if parcel.needs_utf8:
+            if not smtp.supports_extension("smtputf8"):
+                self.reusable = True
+                raise Failed(
+                    f"{self.server.shown} lacks SMTPUTF8,"
+                    " which an address needs that is not ASCII before its @"
+                )
+            options += b"SMTPUTF8", b"BODY=8BITMIME"
+        reply = await smtp.execute_command(f"MAIL FROM:<{parcel.sender}>".encode(), *options)
+        self._expect(2, reply, f"the sender {parcel.sender}")
+        for recipient in parcel.recipients:
+            reply = await smtp.execute_command(f"RCPT TO:<{recipient}>".encode())
+            if reply.code >= 400:
+                await self._reset()
+            others = ", so nobody was sent it" if len(parcel.recipients) > 1 else ""
+            self._expect(2, reply, f"the recipient {recipient}{others}")
+        self._expect(3, await smtp.execute_command(b"DATA"), "the message")
+
+    def _expect(self, first_digit: int, reply: SMTPResponse, what: str) -> None:
+        if reply.code // 100 != first_digit:
+            refusal = self.server.refusal(reply.code, reply.message, what)
+            raise Lost(str(refusal)) if reply.code == SMTPStatus.domain_unavailable else refusal
+
+    async def _reset(self) -> None:
+        with suppress(SMTPException, OSError):
+            await self._smtp.rset(timeout=_GOODBYE_SECONDS)
+            self.reusable = True
+
+    async def _write(self, content: bytes) -> None:
+        """aiosmtplib's `data` does not tell a cut before the last line from one after it."""
+        lines = (b"\n" + content).replace(b"\n.", b"\n..")[1:] + b".\r\n"
+        transport = cast(asyncio.WriteTransport, self._transport)
+        for start in range(0, len(lines), _CHUNK_BYTES):
+            if start:
+                async with asyncio.timeout(self.timeout):
+                    await asyncio.sleep(0)
+                    while not transport.is_closing() and transport.get_write_buffer_size():
+                        await asyncio.sleep(0.005)
+            self._protocol.write(lines[start : start + _CHUNK_BYTES])
+
+    def _silence(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"{self.server.shown} was silent for {self.timeout:g}s"
+        if isinstance(error, SMTPResponseException):
+            return f"{self.server.shown} gave a reply that is not SMTP"
+        return f"{self.server.shown} closed the connection"
+
+    async def quit(self) -> None:
+        try:
+            with suppress(SMTPException, OSError):
+                await self._smtp.execute_command(b"QUIT", timeout=_GOODBYE_SECONDS)
+        finally:
+            self.abort()
+
+    def abort(self) -> None:
+        if self._transport:
+            self._transport.abort()
+        self._smtp.close()

@@ -1,0 +1,78 @@
+"""A letter as MIME, in the same bytes each time.
+
+`EmailMessage` takes many times as long, and decodes data that looks like an encoded word.
+"""
+
+import binascii
+import re
+from collections.abc import Mapping, Sequence
+from email.header import Header
+from email.utils import encode_rfc2231
+
+from fanfold.connectors.mail.letter import Enclosure, Letter
+from fanfold.connectors.mail.mailbox import Mailbox, is_plain
+from fanfold.connectors.mail.parcel import Parcel
+from fanfold.templates.program import Variables
+
+_LONGEST_LINE = 998
+_BASE64_LINE = 76
+
+
+def parcel_of(letter: Letter, variables: Variables) -> Parcel:
+    headers = {"Subject": letter.subject, "Date": letter.date, "Message-ID": letter.message_id}
+    headers |= {**letter.headers, "MIME-Version": "1.0"}
+    bodies = {"plain": letter.text, "html": letter.html}
+    texts = [_text(kind, body) for kind, body in bodies.items() if body is not None]
+    files = [_file(each, variables[each.lookup]["base64"]) for each in letter.enclosures]
+    content = (
+        address_lines(letter.address_headers)
+        + "".join(_header(name, value) for name, value in headers.items())
+        + _multipart("mixed", [_multipart("alternative", texts), *files])
+    )
+    ending = "" if content.endswith("\r\n") else "\r\n"
+    return Parcel(letter.message_id, letter.sender, letter.recipients, (content + ending).encode())
+
+
+def address_lines(headers: Mapping[str, Sequence[Mailbox]]) -> str:
+    return "".join(
+        f"{name}: " + ",\r\n ".join(each.encoded() for each in mailboxes) + "\r\n"
+        for name, mailboxes in headers.items()
+        if mailboxes
+    )
+
+
+def _header(name: str, value: str) -> str:
+    if not is_plain(value) or len(f"{name}: {value}") > _LONGEST_LINE:
+        value = Header(value, "utf-8", 76, name).encode(linesep="\r\n")
+    return f"{name}: {value}\r\n"
+
+
+def _text(kind: str, body: str) -> str:
+    lines = body.replace("\r\n", "\n").replace("\r", "\n")
+    return (
+        f"Content-Type: text/{kind}; charset=utf-8\r\n"
+        "Content-Transfer-Encoding: quoted-printable\r\n\r\n"
+    ) + binascii.b2a_qp(lines.encode()).decode().replace("\n", "\r\n")
+
+
+def _file(enclosure: Enclosure, base64: str) -> str:
+    name = enclosure.filename
+    quotable = is_plain(name) and not re.search('["<]', name)
+    filename = f'filename="{name}"' if quotable else f"filename*={encode_rfc2231(name, 'utf-8')}"
+    return (
+        f"Content-Type: {enclosure.content_type}\r\n"
+        f"Content-Disposition: attachment;\r\n {filename}\r\n"
+        "Content-Transfer-Encoding: base64\r\n\r\n"
+    ) + "\r\n".join([base64[at : at + _BASE64_LINE] for at in range(0, len(base64), _BASE64_LINE)])
+
+
+def _multipart(kind: str, parts: Sequence[str]) -> str:
+    if len(parts) == 1:
+        return parts[0]
+    # Neither quoted-printable nor Base64 can spell "=_".
+    boundary = f"=_{kind}"
+    return (
+        f'Content-Type: multipart/{kind}; boundary="{boundary}"\r\n\r\n'
+        + "".join(f"--{boundary}\r\n{part}\r\n" for part in parts)
+        + f"--{boundary}--\r\n"
+    )

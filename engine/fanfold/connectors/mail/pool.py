@@ -1,0 +1,61 @@
+"""A bounded number of connections to mail servers, each kept while there is more to send."""
+
+import asyncio
+from contextlib import suppress
+
+from fanfold.connectors.mail.connection import Connection, Lost
+from fanfold.connectors.mail.parcel import Parcel
+from fanfold.connectors.mail.server import Server
+
+IDLE_SECONDS = 5.0
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self._slots = asyncio.Semaphore(size)
+        self._idle: dict[Connection, asyncio.TimerHandle] = {}
+        self._quitting: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    async def send(self, server: Server, parcel: Parcel, timeout: float) -> str:
+        """One try. Returns the receiver's id, or raises one of the outcomes."""
+        async with self._slots:
+            if kept := self._take_idle():
+                if (kept.server, kept.timeout) == (server, timeout):
+                    # Servers drop a connection that has been idle or has carried many messages.
+                    with suppress(Lost):
+                        return await self._send_on(kept, parcel)
+                else:
+                    await kept.quit()
+            return await self._send_on(Connection(server, timeout), parcel)
+
+    async def _send_on(self, connection: Connection, parcel: Parcel) -> str:
+        try:
+            if not connection.reusable:
+                await connection.open()
+            return await connection.send(parcel)
+        finally:
+            if connection.reusable and not self._closed:
+                loop = asyncio.get_running_loop()
+                self._idle[connection] = loop.call_later(IDLE_SECONDS, self._retire, connection)
+            else:
+                connection.abort()
+
+    def _take_idle(self) -> Connection | None:
+        """The one used last, so that those not needed run out."""
+        if not self._idle:
+            return None
+        connection, timer = self._idle.popitem()
+        timer.cancel()
+        return connection
+
+    def _retire(self, connection: Connection) -> None:
+        self._idle.pop(connection).cancel()
+        self._quitting.add(task := asyncio.create_task(connection.quit()))
+        task.add_done_callback(self._quitting.discard)
+
+    async def close(self) -> None:
+        self._closed = True
+        for connection in list(self._idle):
+            self._retire(connection)
+        await asyncio.gather(*self._quitting)

@@ -1,0 +1,58 @@
+"""Where a mail server is, and what its replies mean."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from aiosmtplib import SMTPResponse
+from yarl import URL
+
+from fanfold.connectors.redaction import redactor_of
+from fanfold.outcomes import Failed, TryAgain, Unauthorized
+
+SCHEMES = ("smtp", "smtps")
+
+_WANTS_LOGIN = (530, 534, 535, 538)
+# As Postfix, Exim and Amazon SES name a message in their logs.
+_QUEUE_ID = re.compile(r"(?:\bqueued as |\bid=|^Ok (?=[0-9a-f-]{30}))([\w.@+/=-]{1,200})", re.A)
+
+
+@dataclass(frozen=True, repr=False)
+class Server:
+    host: str
+    port: int
+    tls_at_once: bool
+    login: tuple[str, str] | None
+    shown: str = field(compare=False)
+    secrets: Mapping[str, str] = field(compare=False)
+
+    @classmethod
+    def at(
+        cls, url: URL, login: tuple[str, str] | None, shown: str, secrets: Mapping[str, str]
+    ) -> Self:
+        """Raises ValueError."""
+        if url.scheme not in SCHEMES or not url.raw_host:
+            raise ValueError("must be an address such as smtps://mail.example.com")
+        if url.raw_path not in ("", "/") or url.raw_query_string or url.raw_fragment:
+            raise ValueError("takes nothing after the host and the port")
+        tls_at_once = url.scheme == "smtps"
+        port = url.explicit_port or (465 if tls_at_once else 587 if login else 25)
+        if login and login[1]:
+            secrets = {**secrets, ":password": login[1]}
+        return cls(url.raw_host, port, tls_at_once, login, shown, secrets)
+
+    def excerpt(self, text: str) -> str:
+        return redactor_of(self.secrets).excerpt(text)
+
+    def refusal(self, code: int, text: str, what: str, *, of_all: bool = False) -> Exception:
+        """`of_all` says that every other message would meet it too."""
+        said = f"SMTP {code}" if code > 0 else "A reply that is not SMTP"
+        reason = f"{said} for {what}: {self.excerpt(text)}"
+        if not 500 <= code < 600:
+            return TryAgain(reason)
+        return Unauthorized(reason) if of_all or code in _WANTS_LOGIN else Failed(reason)
+
+    def queue_id(self, acceptance: SMTPResponse) -> str | None:
+        match = _QUEUE_ID.search(acceptance.message)
+        return match[1] if match and self.excerpt(match[1]) == match[1] else None
