@@ -228,6 +228,7 @@ async def test_a_mailer_sends_a_message_and_leaves_it_unchanged(mail_server):
     name = "Zoë Müller-Lüdenscheidt von und zu Öttingen, Geschäftsführerin der Bücherei"
     message = message_of(To=f'"{name}" <zoe@bücher.example>', Bcc="b@example.com", Subject="Ça")
     message.add_attachment(b"\x00\n", "application", "pdf", filename="März.pdf")
+    message["List-Unsubscribe"] = link = f"<https://example.com/{'a' * 100}>"
     before = message.items()
     async with Mailer(server.url, user=LOGIN[0], password=LOGIN[1]) as mailer:
         receipt = await mailer.send(message)
@@ -238,6 +239,7 @@ async def test_a_mailer_sends_a_message_and_leaves_it_unchanged(mail_server):
     assert mail.message["To"].addresses[0].display_name == name
     assert mail.message.get_body().get_content().splitlines() == ["Grüße", "."]
     assert [it.get_content() for it in mail.message.iter_attachments()] == [b"\x00\n"]
+    assert link.encode() in mail.content
     assert message.items() == before
     await until(lambda: not server.open)
 

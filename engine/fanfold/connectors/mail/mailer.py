@@ -4,14 +4,14 @@ import copy
 from datetime import timedelta
 from email.errors import InvalidHeaderDefect, MessageError
 from email.message import EmailMessage
-from email.policy import SMTP
+from email.policy import SMTP, EmailPolicy
 from email.utils import formatdate, make_msgid
 from typing import Self
 
 from yarl import URL
 
 from fanfold.connectors.mail.mailbox import Mailbox
-from fanfold.connectors.mail.mime import address_lines
+from fanfold.connectors.mail.mime import LONGEST_LINE, address_lines
 from fanfold.connectors.mail.parcel import Parcel, check_limits
 from fanfold.connectors.mail.pool import Pool
 from fanfold.connectors.mail.server import Server
@@ -19,7 +19,17 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.mail import CONNECTIONS, TIMEOUT
 
 _ADDRESS_HEADERS = ("From", "Sender", "To", "Cc", "Bcc", "Reply-To")
-_SEVEN_BIT = SMTP.clone(cte_type="7bit")
+_WIDE = SMTP.clone(max_line_length=LONGEST_LINE)
+
+
+class _KeepingLinks(EmailPolicy):
+    """To fit 78 columns, the standard policy encodes a URL, which breaks List-Unsubscribe."""
+
+    def fold_binary(self, name: str, value: str) -> bytes:
+        return (_WIDE if value.isascii() else SMTP).fold_binary(name, value)
+
+
+_SEVEN_BIT = _KeepingLinks(linesep="\r\n", cte_type="7bit")
 
 
 class Mailer:
