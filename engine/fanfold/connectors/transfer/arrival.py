@@ -24,10 +24,13 @@ class Stat(NamedTuple):
     modified: datetime | None
 
 
+UNKNOWN = Stat(None, None)
+
+
 class Arrival:
     def __init__(self, target: Path, terms: Terms) -> None:
         self.size = 0
-        self.stated = Stat(None, None)
+        self.stated = UNKNOWN
         self._target, self._terms = target, terms
         self._temporary = target.parent / f".fanfold-{secrets.token_hex(8)}.part"
         self._unwritten = bytearray()
@@ -58,7 +61,8 @@ class Arrival:
             self._unwritten = bytearray()
 
     def confirm(self, afterwards: Stat) -> None:
-        if afterwards != self.stated:
+        """A mailbox takes a file away once it has been read, and then has nothing to say of it."""
+        if afterwards not in (self.stated, UNKNOWN):
             raise TryAgain("the file changed while it was read: it may still be being uploaded")
         if self.stated.size not in (None, self.size):
             raise TryAgain(f"{self.size:,} bytes came of a file of {self.stated.size:,}")

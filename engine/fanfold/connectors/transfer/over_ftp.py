@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import ssl
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -46,6 +47,14 @@ async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
         session.close()
 
 
+def _keep_alive(control: asyncio.StreamWriter) -> None:
+    """The control connection is idle during a long transfer, and a firewall would forget it."""
+    connection = control.get_extra_info("socket")
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
+
+
 class _Session:
     def __init__(self, request: Request, terms: Terms) -> None:
         self._url, self._terms = request.url, terms
@@ -71,6 +80,7 @@ class _Session:
                 hint = " (for implicit TLS, write ftpis://)"
         with connecting(self._terms, hint):
             await client.connect(self._url.raw_host or "", port)
+        _keep_alive(client.stream.writer)
         if self._tls and not client.ssl:
             try:
                 with connecting(self._terms):

@@ -9,7 +9,7 @@ from asyncssh.constants import FILEXFER_TYPE_DIRECTORY
 
 from fanfold.connectors.http import Request
 from fanfold.connectors.redaction import redactor_of
-from fanfold.connectors.transfer.arrival import Arrival, Stat
+from fanfold.connectors.transfer.arrival import UNKNOWN, Arrival, Stat
 from fanfold.connectors.transfer.network import connected, cut_off
 from fanfold.connectors.transfer.remote_path import RemotePath
 from fanfold.connectors.transfer.ssh import log_in
@@ -54,8 +54,11 @@ async def _read(
     arrival.expect(_stat(attributes))
     file = await asyncio.wait_for(sftp.open(name, "rb", block_size=0), timeout)
     await _copy(file, arrival, timeout)
-    # By name and before closing, since some servers move a file away once it has been read.
-    arrival.confirm(_stat(await asyncio.wait_for(sftp.stat(name), timeout)))
+    try:
+        afterwards = _stat(await asyncio.wait_for(sftp.stat(name), timeout))
+    except asyncssh.SFTPNoSuchFile:
+        afterwards = UNKNOWN
+    arrival.confirm(afterwards)
     await asyncio.wait_for(file.close(), timeout)
 
 

@@ -68,6 +68,8 @@ async def log_in(request: Request, terms: Terms) -> asyncssh.SSHClientConnection
                     )
         except asyncssh.PermissionDenied:
             raise Unauthorized(f"{terms.host} refused the login") from None
+        except ValueError as problem:
+            raise Failed(f"cannot log in to {terms.host}: {problem}") from None
         except asyncssh.KeyExchangeFailed:
             break
         except asyncssh.HostKeyNotVerifiable:
