@@ -13,6 +13,8 @@ from fanfold_contracts.errors import FanfoldError, UsageError
 # stands here, so that `--help` imports none of them.
 COMMANDS = {
     "demo": ("demo", "Send a whole run to built-in stand-in systems."),
+    "init": ("authoring", "Write a small job with its data and its template."),
+    "preview": ("authoring", "Check a job and render its documents, sending nothing."),
     "run": ("local", "Run a job file once, with the services as local processes."),
     "up": ("local", "Keep the servers, services and dashboard up until Ctrl-C."),
     "migrate": ("deployment", "Create or upgrade the store's schema."),

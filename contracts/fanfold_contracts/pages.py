@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 # The cursor of a source, such as a file, that cannot go on where it stopped. After an interruption
 # its rows are discarded, and it is read again.
@@ -22,3 +22,18 @@ class Page(Struct, frozen=True):
 
     rows: Sequence[Row]
     cursor: str | None = None
+
+
+_decode = json.Decoder(float_hook=lambda text: [text, None]).decode
+
+
+def content_of(data: bytes) -> bytes:
+    """Equal for rows that repeat: numbers count as written, and the order of keys does not."""
+    try:
+        return json.encode(_decode(data), order="sorted")
+    except (DecodeError, RecursionError):
+        return data
+
+
+def clash(position: int, first: int, key: str) -> str:
+    return f"Row {position} has the same key as row {first}, {key!r}, but different content."

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from msgspec import DecodeError, Struct, json
+from msgspec import Struct
 
 from fanfold_contracts.ids import child_id
 from fanfold_contracts.limits import KEY_CHARACTERS, RECORD_BYTES
-from fanfold_contracts.pages import Row
+from fanfold_contracts.pages import Row, clash, content_of
 from fanfold_contracts.reasons import storable
 from fanfold_store.transaction import Statement, Transaction, arrays
 
@@ -60,12 +60,9 @@ async def add(
         first_uses = await tx.run(_FIRST_USES, **arrays(repeats, "fan_out_id", "key"))
         clashes = []
         for item, (position, data) in zip(repeats, first_uses, strict=True):
-            if not _same(item.data, data):
+            if item.data != data and content_of(item.data) != content_of(data):
                 item.instance_id = None
-                item.error = (
-                    f"Row {item.position} has the same key as row {position},"
-                    f" {item.key!r}, but different content."
-                )
+                item.error = clash(item.position, position, str(item.key))
                 clashes.append(item)
         await _insert(tx, clashes)
         entered += clashes
@@ -99,16 +96,3 @@ def _problem(position: int, row: Row) -> str | None:
     if len(row.data) > RECORD_BYTES:
         return f"Row {position} is larger than {RECORD_BYTES:,} bytes."
     return None
-
-
-# Numbers are compared as written, and the order of an object's keys does not count.
-_decode = json.Decoder(float_hook=lambda text: [text, None]).decode
-
-
-def _same(one: bytes, other: bytes) -> bool:
-    try:
-        return one == other or (
-            json.encode(_decode(one), order="sorted") == json.encode(_decode(other), order="sorted")
-        )
-    except (DecodeError, RecursionError):
-        return False

@@ -39,7 +39,7 @@ class ApiSource:
     async def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         """One try a request, from the cursor on. Raises TryAgain or Failed."""
         start = Cursor.decode(cursor) if cursor else Cursor()
-        request = self._request(variables, Position())
+        request = await self._request(variables, Position())
         if cursor:
             here: Position | None = start.position(redactor_of(request.secrets))
         else:
@@ -50,7 +50,7 @@ class ApiSource:
         visited.add(trail.landmark)
         while here is not None:
             visited.add(_fingerprint(here))
-            request = self._request(variables, here)
+            request = await self._request(variables, here)
             redactor = redactor_of(request.secrets)
             items, following = await self._read(request, here, redactor)
             if here.assumed and await self._has_page_zero(variables, items, redactor):
@@ -85,18 +85,22 @@ class ApiSource:
         """An API that counts from 1 answers page 0 with an error, with nothing, or with page 1."""
         zero = Position(value=0)
         try:
-            items, _ = await self._read(self._request(variables, zero), zero, redactor)
+            items, _ = await self._read(await self._request(variables, zero), zero, redactor)
         except (Failed, ServerFault):
             return False
         keys = {row_of(item, self._key).key for item in page_one}
         return bool(items) and all(row_of(item, self._key).key not in keys for item in items)
 
-    def _request(self, variables: Variables, here: Position) -> Request:
-        if not (body := self._endpoint.body):
-            return self._endpoint.request(variables, None, None)
-        in_body = self._paging.in_body and here.value is not None
-        content = body.render(variables, {self._paging.param: here.value} if in_body else None)
-        return self._endpoint.request(variables, content, body.content_type)
+    async def _request(self, variables: Variables, here: Position) -> Request:
+        if body := self._endpoint.body:
+            in_body = self._paging.in_body and here.value is not None
+            content = body.render(variables, {self._paging.param: here.value} if in_body else None)
+            request = self._endpoint.request(variables, content, body.content_type)
+        else:
+            request = self._endpoint.request(variables, None, None)
+        # Now, so that a token which comes back in a link stays out of the stored cursor.
+        await self._endpoint.authorize(request)
+        return request
 
     def _stated_start(self, variables: Variables, request: Request) -> object:
         if self._paging.in_body and self._endpoint.body:

@@ -1,9 +1,11 @@
-"""One of a job's HTTP calls, compiled: it turns a record's variables into a request."""
+"""One of a job's calls, compiled: it turns a record's variables into a request."""
 
-import base64
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from fanfold.connectors.http import Reply, Request
+from fanfold.connectors.logins import LoginTemplate, basic_header
+from fanfold.connectors.oauth2 import AccessToken, Grant, GrantTemplate
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.secrets import read_secrets
@@ -18,6 +20,17 @@ from fanfold_contracts.job import Call
 from fanfold_contracts.policies import Rate
 
 _LONGEST_HEADER = 65_536
+# Enough for a token that another call replaces while this one is on its way.
+_TOKENS_A_CALL = 3
+# No secret of a job can have this name.
+_TOKEN = "access token"
+
+
+@dataclass(slots=True, repr=False)
+class Granted(Request):
+    """A request that needs an access token."""
+
+    grant: Grant = field(kw_only=True)
 
 
 class Endpoint:
@@ -29,7 +42,7 @@ class Endpoint:
         self.rate = Rate(f"{job}\n{scope.key}", call.rate) if call.rate else None
         self.body = Body.of(call, scope)
         self.timeout = call.timeout.total_seconds()
-        self._http, self._method = pools.http, call.method
+        self._pools, self._method = pools, call.method
         scope = scope.knowing("secret")
         self._address = Address(call.url, scope.at("url"), schemes)
         self.shown = self._address.shown
@@ -38,7 +51,11 @@ class Endpoint:
             name: Text(source, scope.at(f"headers.{name}"), Landing.HEADER)
             for name, source in call.headers.items()
         }
+        self._login = call.basic and LoginTemplate(call.basic, scope.at("auth.basic"))
+        self._grant = call.oauth2 and GrantTemplate(call.oauth2, scope.at("auth.oauth2"))
         parts: list[Address | Text] = [self._address, *self._headers.values()]
+        if auth := self._login or self._grant:
+            parts += auth.parts
         self.secrets = sorted({name for part in parts for name in part.secrets})
         self._varies = any(part.variables - {"secret"} for part in parts)
 
@@ -50,18 +67,19 @@ class Endpoint:
             variables = {**variables, "secret": secrets}
         try:
             url, headers = self._address.render(variables), self._render_headers(variables)
+            login = self._login.render(variables) if self._login else None
+            grant = self._grant.render(variables) if self._grant else None
         except Failed as failure:
             raise Failed(redactor_of(secrets).redact(str(failure))) from None
-        login = None
         if url.raw_user or url.raw_password:
             # Apart from the URL, the login stays out of cursors and away from other origins.
-            login, url = (url.user or "", url.password or ""), url.with_user(None)
+            login, url = login or (url.user or "", url.password or ""), url.with_user(None)
         if login and not any(name.lower() == "authorization" for name in headers):
-            headers["Authorization"] = (
-                f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
-            )
+            headers["Authorization"] = basic_header(*login)
         if content_type:
             headers["Content-Type"] = content_type
+        if grant:
+            return Granted(self._method, url, headers, body, secrets, grant=grant)
         return Request(self._method, url, headers, body, secrets, login)
 
     def check(self, variables: Variables) -> None:
@@ -73,6 +91,8 @@ class Endpoint:
         try:
             self._address.check(variables)
             self._render_headers(variables, only_varying=True)
+            if self._login:
+                self._login.render(variables)
         except Failed as failure:
             raise Failed(redactor_of(secrets).redact(str(failure))) from None
 
@@ -87,9 +107,26 @@ class Endpoint:
         return headers
 
     async def exchange(self, request: Request, limit: int, host: str | None = None) -> Reply:
-        return await self._http.exchange(
-            request, host=host or self._address.shown, timeout=self.timeout, limit=limit
-        )
+        """`host` names another origin than the job's, which gets no access token."""
+        http, shown = self._pools.http, host or self.shown
+        if host or not isinstance(request, Granted):
+            return await http.exchange(request, host=shown, timeout=self.timeout, limit=limit)
+        for _ in range(_TOKENS_A_CALL):
+            await self.authorize(request)
+            reply = await http.exchange(request, host=shown, timeout=self.timeout, limit=limit)
+            if reply.status != 401:
+                break
+            self._token(request.grant).refused(request.secrets[_TOKEN])
+        return reply
+
+    async def authorize(self, request: Request) -> None:
+        """Give it the access token that it needs, which is one of its secrets from then on."""
+        if isinstance(request, Granted):
+            token = request.secrets[_TOKEN] = await self._token(request.grant).get()
+            request.headers["Authorization"] = f"Bearer {token}"
+
+    def _token(self, grant: Grant) -> AccessToken:
+        return self._pools.shared(grant, lambda: AccessToken(grant, self._pools.http, self.timeout))
 
 
 def described(reply: Reply, request: Request, remark: str = "") -> str:

@@ -9,7 +9,7 @@ import webencodings
 
 from fanfold.connectors import exact_json
 from fanfold.connectors.cache import Cache
-from fanfold.connectors.endpoint import Endpoint, described
+from fanfold.connectors.endpoint import Endpoint, Granted, described
 from fanfold.connectors.fetching import fetch
 from fanfold.connectors.http import Reply, Request
 from fanfold.outcomes import Failed
@@ -36,7 +36,8 @@ class Lookup:
             request = self._endpoint.request(variables, None, None)
         if self._cache is None:
             return msgspec.Raw(await self._load(request))
-        identity = msgspec.msgpack.encode((str(request.url), request.headers, request.body))
+        grant = hash(request.grant) if isinstance(request, Granted) else None
+        identity = msgspec.msgpack.encode((str(request.url), request.headers, request.body, grant))
         key = hashlib.blake2b(identity, digest_size=16).digest()
         return msgspec.Raw(await self._cache.get(key, lambda: self._load(request)))
 

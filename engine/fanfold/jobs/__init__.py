@@ -5,6 +5,7 @@ from fanfold.jobs.asking import Asker
 from fanfold.jobs.catalog import Catalog, Variables
 from fanfold.jobs.jobs import Jobs
 from fanfold.jobs.overview import Overview
+from fanfold.jobs.previewing import preview
 from fanfold.jobs.reading import check_secrets, read_job
 from fanfold.jobs.records import Records
 from fanfold.jobs.runs import Runs
@@ -21,5 +22,6 @@ __all__ = [
     "Tokens",
     "Variables",
     "check_secrets",
+    "preview",
     "read_job",
 ]

@@ -7,9 +7,10 @@ from functools import partial
 from msgspec import Raw
 
 from fanfold.client import Client
+from fanfold.connectors.lookup import Lookup
 from fanfold.jobs.catalog import Variables
 from fanfold.jobs.plan import Gate, Plan
-from fanfold.outcomes import Cancelled, Failed, TryAgain
+from fanfold.outcomes import Cancelled, Failed, Skipped, TryAgain
 from fanfold.workflows.collecting import Collection
 from fanfold.workflows.context import Context
 from fanfold_contracts.oversight import Sample
@@ -82,14 +83,13 @@ class Asker:
 async def _sample(plan: Plan, run: Run, record: samples.Pending) -> Sample:
     variables = Variables(run, order=Raw(record.order), customer=Raw(record.customer))
     try:
-        if reason := plan.skip_reason(variables):
-            return Sample(customer=record.key, error=storable(reason))
-        for lookup in plan.lookups:
-            async with lookup.slot:
-                variables.add(lookup.name, await lookup.fetch(variables))
-        document = plan.delivery.compose(variables, "sample")
-    except (Failed, TryAgain) as failure:
+        content_type, body = await plan.rehearse(variables, _look_up)
+    except (Failed, Skipped, TryAgain) as failure:
         return Sample(customer=record.key, error=storable(str(failure)))
-    content_type, body = plan.delivery.legible(document)
     body = body and body[:SAMPLE_CHARACTERS]
     return Sample(customer=record.key, content_type=content_type, body=body)
+
+
+async def _look_up(lookup: Lookup, variables: Variables) -> Raw:
+    async with lookup.slot:
+        return await lookup.fetch(variables)

@@ -1,16 +1,21 @@
 """A job compiled for running: its templates, and its calls bound to the process's pools."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
+from msgspec import Raw
+
+from fanfold.connectors import exact_json
 from fanfold.connectors.delivery import delivery_of
 from fanfold.connectors.endpoint import Endpoint
 from fanfold.connectors.hook import NOTICE_FIELDS, Hook
 from fanfold.connectors.lookup import Lookup
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.sources import Source, source_of
-from fanfold.outcomes import Failed
-from fanfold.templates.escaping import CONTROL
+from fanfold.outcomes import Failed, Skipped
+from fanfold.templates.escaping import CONTROL, Landing
 from fanfold.templates.expressions import Condition
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
@@ -74,6 +79,9 @@ class Plan:
         self.lookups: Sequence[Lookup] = lookups
 
         self.delivery = delivery_of(job.name, job.deliver, known.at("deliver"), pools)
+        self._url = Text(
+            job.deliver.call.url, known.knowing("secret").at("deliver.url"), Landing.URL
+        )
 
         self.hook: Hook | None = None
         if job.notify:
@@ -96,6 +104,21 @@ class Plan:
         if self._skip_if and self._skip_if.holds(variables):
             return f"skip_if: {' '.join(self._skip_if.source.split())}"
         return None
+
+    async def rehearse(
+        self, variables: dict[str, Any], look_up: Callable[[Lookup, Any], Awaitable[Raw]]
+    ) -> tuple[str | None, str | None]:
+        """A record's document as a person is shown it. Raises what would end the record."""
+        if reason := self.skip_reason(variables):
+            raise Skipped(reason)
+        for lookup in self.lookups:
+            variables[lookup.name] = exact_json.loads(await look_up(lookup, variables))
+        return self.delivery.legible(self.delivery.compose(variables, "sample"))
+
+    def destination(self, variables: Variables) -> str:
+        """Where a record goes, with each secret's name in its place and no login."""
+        names = {name: f"secret.{name}" for name in self._url.secrets}
+        return re.sub(r"//[^/]*@", "//", self._url.render({**variables, "secret": names}), count=1)
 
 
 def _default_deadline(job: Job) -> timedelta:

@@ -53,7 +53,9 @@ class Scope:
         own |= {macro.name for macro in tree.find_all(nodes.Macro)}
         loaded = [name.name for name in names if name.ctx == "load"]
         if "secret" in loaded and "secret" not in self.variables:
-            raise self.wrong("uses a secret, which only a URL or a header may, as it is recorded.")
+            raise self.wrong(
+                "uses a secret, which only a URL, a header or auth may, as it is recorded."
+            )
         for name in loaded:
             if name not in (*self.variables, *own, *JINJA_NAMES):
                 raise self.wrong(

@@ -92,6 +92,7 @@ class Database:
             "postgresql+asyncpg://",
             async_creator=partial(postgres.connect, url, self._seconds),
             pool_size=connections,
+            json_deserializer=Raw,
             execution_options={"postgresql_readonly": True},
             **options,
         )

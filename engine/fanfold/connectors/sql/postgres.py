@@ -10,7 +10,6 @@ from decimal import Decimal
 from typing import Any
 
 import asyncpg
-from msgspec import Raw
 
 from fanfold.templates.values import as_text
 
@@ -27,7 +26,6 @@ _DECODERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("float4", "float8", "numeric"), Decimal),
     **dict.fromkeys(("timestamp", "timestamptz"), _moment),
     **dict.fromkeys(("date", "time", "timetz", "interval", "uuid", "inet", "cidr"), str),
-    **dict.fromkeys(("json", "jsonb"), Raw),
     "bool": lambda text: text == "t",
 }
 

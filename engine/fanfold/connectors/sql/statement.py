@@ -9,7 +9,7 @@ from fanfold.templates.scope import Scope
 _VALUE = r"\{\{(?:(?!\}\}).)*\}\}"
 _TOKEN = re.compile(
     rf"""
-      '(?P<quoted>{_VALUE})'(?!')
+      '(?=\{{\{{\s*[A-Za-z(])(?P<quoted>{_VALUE})'(?!')
     | (?P<value>{_VALUE})
     | (?P<comment>--[^\n]*|/\*.*?\*/)
     | (?P<literal>\b[eE]'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|"[^"]*"|(?P<tag>\$\w*\$).*?(?P=tag))

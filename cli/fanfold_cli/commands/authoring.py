@@ -1,0 +1,54 @@
+"""`init` and `preview`: writing a job, with no servers."""
+
+import json
+import shlex
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from fanfold import jobs
+from fanfold_cli import options, output
+from fanfold_cli.invocation import command
+from fanfold_cli.preview import in_words
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.job_schema import job_schema
+
+
+@command()
+@click.argument("folder", metavar="[DIR]", type=Path, default=Path())
+async def init(folder: Path) -> None:
+    """Write a small job, its customers, its template, and the schema that editors complete from.
+
+    It overwrites nothing.
+    """
+    paths = _write_starter(folder)
+    next_step = f"Next: fanfold preview {shlex.quote(str(folder / 'job.toml'))}"
+    output.result({"files": list(map(str, paths))}, [*(f"Wrote {it}" for it in paths), next_step])
+
+
+def _write_starter(folder: Path) -> list[Path]:
+    contents = {it.name: it.read_bytes() for it in (files("fanfold_cli") / "starter").iterdir()}
+    contents["job.schema.json"] = json.dumps(job_schema(), indent=1).encode()
+    paths = [folder / name for name in sorted(contents)]
+    if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
+        raise UsageError(f"{taken[0]} exists already; name another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        path.write_bytes(contents[path.name])
+    return paths
+
+
+@command()
+@click.argument("path", metavar="JOB.toml", type=Path)
+@click.option("--all", "everyone", is_flag=True, help="Try every record, and count the errors.")
+@options.limit(3)
+@options.params
+async def preview(path: Path, everyone: bool, limit: int, params: dict[str, str]) -> int:
+    """Check a job, load its records and render the first documents. Nothing is sent or stored.
+
+    Sources and lookups are really called. It exits 1 if a source or a record would fail.
+    """
+    found = await jobs.preview(jobs.read_job(path), params, show=limit, everyone=everyone)
+    output.result(found, in_words(found))
+    return int(bool(found.failed or found.failed_sources))

@@ -1,0 +1,49 @@
+"""A preview, in words."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from fanfold_cli.text import counted
+from fanfold_contracts.preview import Failure, Preview, Rendered
+
+MOST_CAUSES = 20
+MOST_NAMED = 10
+
+
+def in_words(found: Preview) -> Iterator[str]:
+    for document in found.documents:
+        kind = f" ({document.content_type})" if document.content_type else ""
+        yield f"Customer {_who(document)}, to {document.to}{kind}:"
+        yield from (f"  | {line}" for line in (document.body or "").splitlines())
+        yield ""
+    yield from _by_cause(found.failures, "record", "would fail")
+    yield from _by_cause(found.source_failures, "source", "would fail, with nothing sent")
+    yield from (f"Before a run: {problem}." for problem in found.missing_secrets)
+    counts = f"{found.ready:,} ready, {found.failed:,} would fail, {found.skipped:,} skipped"
+    if found.duplicates:
+        counts += f", {counted(found.duplicates, 'repeated row')} dropped"
+    records = counted(found.total, "record")
+    if found.whole:
+        yield f"{records}: {counts}. Nothing was sent."
+    else:
+        yield f"The first {records}: {counts}. Nothing was sent; --all tries the rest."
+
+
+def _by_cause(failures: list[Failure], noun: str, verdict: str) -> Iterator[str]:
+    causes: defaultdict[str, list[Failure]] = defaultdict(list)
+    for failure in failures:
+        # Reasons that differ only in a row's number or a quoted value have one cause.
+        causes[re.sub(r"(?<=ow )[0-9,]+|'[^']*'", "", failure.error)].append(failure)
+    for alike in sorted(causes.values(), key=len, reverse=True)[:MOST_CAUSES]:
+        yield f"{counted(len(alike), noun)} {verdict}: {alike[0].error}"
+        if named := [who for each in alike[:MOST_NAMED] if (who := _who(each))]:
+            yield f"  {', '.join(named)}" + (", …" if len(alike) > MOST_NAMED else "")
+    if len(causes) > MOST_CAUSES:
+        yield f"And {counted(len(causes) - MOST_CAUSES, 'more cause')}; --json lists every record."
+
+
+def _who(record: Failure | Rendered) -> str:
+    if record.order is None or record.customer is None:
+        return record.customer or (f"order {record.order}" if record.order else "")
+    return f"{record.customer} of order {record.order}"

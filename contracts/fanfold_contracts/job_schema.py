@@ -1,0 +1,2 @@
+def job_schema() -> dict[str, object]:
+    return {}

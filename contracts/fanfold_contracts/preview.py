@@ -1,0 +1,43 @@
+"""What a preview of a job found."""
+
+from msgspec import Struct
+
+
+class Rendered(Struct, frozen=True):
+    order: str | None
+    customer: str | None
+    to: str
+    content_type: str | None
+    body: str | None
+
+
+class Failure(Struct, frozen=True):
+    order: str | None
+    customer: str | None
+    error: str
+
+
+class Preview(Struct, kw_only=True):
+    job: str
+    whole: bool = True
+    """False if it stopped once it had enough to show."""
+    orders: int = 0
+    total: int = 0
+    ready: int = 0
+    failed: int = 0
+    skipped: int = 0
+    duplicates: int = 0
+    failed_sources: int = 0
+    documents: list[Rendered] = []
+    failures: list[Failure] = []
+    source_failures: list[Failure] = []
+    """Nothing of these orders would be sent."""
+    missing_secrets: list[str] = []
+
+    def fail_record(self, order: str | None, customer: str | None, error: str) -> None:
+        self.failed += 1
+        self.failures.append(Failure(order, customer, error))
+
+    def fail_source(self, order: str | None, error: str) -> None:
+        self.failed_sources += 1
+        self.source_failures.append(Failure(order, None, error))

@@ -1,0 +1,137 @@
+"""Access tokens by the client credentials grant, each shared by all of a process's calls."""
+
+import asyncio
+import math
+import re
+from dataclasses import dataclass
+from time import monotonic
+from urllib.parse import quote_plus, urlencode
+
+import msgspec
+from yarl import URL
+
+from fanfold.connectors.http import NO_EFFECT_STATUSES, Http, Reply, Request
+from fanfold.connectors.logins import basic_header
+from fanfold.connectors.redaction import redactor_of
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
+from fanfold.templates.address import Address
+from fanfold.templates.program import Variables
+from fanfold.templates.scope import Scope
+from fanfold.templates.text import Text
+from fanfold_contracts.job import OAuth2
+from fanfold_contracts.limits import MIB
+
+# A token is replaced this long before its end, or at half its life if that is later.
+EARLY_SECONDS = 60
+
+
+@dataclass(frozen=True, repr=False)
+class Grant:
+    """What is asked of the token server."""
+
+    url: URL
+    shown: str
+    client_id: str
+    client_secret: str
+    fields: tuple[tuple[str, str], ...]
+    in_body: bool
+
+
+class GrantTemplate:
+    def __init__(self, oauth2: OAuth2, scope: Scope) -> None:
+        # Not a record's data, or there would be a token for each.
+        scope = Scope(scope.key, tuple({"params", "secret"} & set(scope.variables)))
+        self._in_body = oauth2.in_body
+        self._url = Address(oauth2.token_url, scope.at("token_url"))
+        self._id = Text(oauth2.client_id, scope.at("client_id"))
+        self._secret = Text(oauth2.client_secret, scope.at("client_secret"))
+        fields = oauth2.params | ({"scope": oauth2.scope} if oauth2.scope else {})
+        self._fields = {name: Text(source, scope.at(name)) for name, source in fields.items()}
+        self.parts: list[Address | Text] = [self._url, self._id, self._secret]
+        self.parts += self._fields.values()
+
+    def render(self, variables: Variables) -> Grant:
+        return Grant(
+            self._url.render(variables),
+            self._url.shown,
+            self._id.render(variables),
+            self._secret.render(variables),
+            tuple((name, text.render(variables)) for name, text in self._fields.items()),
+            self._in_body,
+        )
+
+
+class _Issued(msgspec.Struct):
+    access_token: str
+    expires_in: float | None = None
+
+
+class AccessToken:
+    def __init__(self, grant: Grant, http: Http, timeout: float) -> None:
+        self._grant, self._http, self._timeout = grant, http, timeout
+        self._token, self._good_until = "", 0.0
+        self._asking: asyncio.Task[str] | None = None
+
+    async def get(self) -> str:
+        """Raises TryAgain or Failed, never a doubt: the call that wants it has not been made."""
+        if monotonic() < self._good_until:
+            return self._token
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._ask())
+            # If every waiter is cancelled, nobody else looks at the error.
+            self._asking.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(self._asking)
+
+    def refused(self, token: str) -> None:
+        if token == self._token:
+            self._good_until = 0.0
+
+    async def _ask(self) -> str:
+        asked, request = monotonic(), self._request()
+        try:
+            reply = await self._http.exchange(
+                request, host=self._grant.shown, timeout=self._timeout, limit=MIB
+            )
+        except (TryAgain, OutcomeUnknown) as trouble:
+            raise TryAgain(f"no access token: {trouble}") from None
+        except Failed as failure:
+            raise Unauthorized(f"no access token: {failure}") from None
+        issued = self._read(reply, request)
+        life = math.inf if issued.expires_in is None else issued.expires_in
+        self._token = issued.access_token
+        self._good_until = asked + max(life - EARLY_SECONDS, life / 2)
+        return self._token
+
+    def _request(self) -> Request:
+        grant = self._grant
+        fields = {"grant_type": "client_credentials", **dict(grant.fields)}
+        headers = {
+            "Content-Type": "application/x-www-form-urlencoded",
+            "Accept": "application/json",
+        }
+        if grant.in_body:
+            fields |= {"client_id": grant.client_id, "client_secret": grant.client_secret}
+        else:
+            # RFC 6749, 2.3.1.
+            login = quote_plus(grant.client_id), quote_plus(grant.client_secret)
+            headers["Authorization"] = basic_header(*login)
+        secrets = {"client_secret": grant.client_secret}
+        return Request("POST", grant.url, headers, urlencode(fields).encode(), secrets)
+
+    def _read(self, reply: Reply, request: Request) -> _Issued:
+        answer = f"no access token: {self._grant.shown} answered HTTP {reply.status}"
+        if not reply.ok:
+            answer += f": {redactor_of(request.secrets).excerpt(reply.text)}"
+        if reply.status in NO_EFFECT_STATUSES or reply.status >= 500 or reply.cut:
+            raise TryAgain(answer, after=reply.retry_after)
+        if not reply.ok:
+            raise Unauthorized(answer)
+        try:
+            # Some servers put expires_in in quotes.
+            issued = msgspec.json.decode(reply.text, type=_Issued, strict=False)
+        except (msgspec.DecodeError, RecursionError):
+            issued = _Issued("")
+        if not re.fullmatch(r"[!-~]+", issued.access_token):
+            # Without the body, which may hold a token under another name.
+            raise Unauthorized(f"{answer}, but with no usable access_token")
+        return issued

@@ -1,0 +1,110 @@
+"""Sources and lookups read without a store, keeping to their rates and retries by itself."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from time import monotonic
+from typing import TypeVar, cast
+
+from msgspec import Raw
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
+
+from fanfold.connectors.lookup import Lookup
+from fanfold.connectors.sources import Source
+from fanfold.jobs.catalog import Variables
+from fanfold.outcomes import Failed, TryAgain
+from fanfold_contracts.pages import FROM_THE_TOP, Page, Row, clash, content_of
+from fanfold_contracts.policies import Rate
+from fanfold_contracts.retry import Retry
+
+T = TypeVar("T")
+
+# Somebody is waiting, so a preview gives up sooner than a run.
+MOST_ATTEMPTS = 3
+LONGEST_WAIT_SECONDS = 5
+
+
+class LocalReader:
+    def __init__(self) -> None:
+        self.duplicates = 0
+        self._next_call: dict[Rate, float] = {}
+
+    async def look_up(self, lookup: Lookup, variables: Variables) -> Raw:
+        async def fetch() -> Raw:
+            async with lookup.slot:
+                await self._keep_to(lookup.rate)
+                return await lookup.fetch(variables)
+
+        return await _patiently(fetch, lookup.retry)
+
+    async def rows(self, source: Source, variables: Variables) -> AsyncGenerator[Row, None]:
+        """As the store would enter them: without repeats, and with clashes as problems."""
+        first_uses: dict[str, tuple[int, bytes]] = {}
+        position = 0
+        async with aclosing(self._pages(source, variables)) as pages:
+            async for rows in pages:
+                for row in rows:
+                    position += 1
+                    if row.problem or row.key is None:
+                        yield row
+                        continue
+                    digest = hashlib.blake2b(content_of(row.data), digest_size=12).digest()
+                    first, content = first_uses.setdefault(row.key, (position, digest))
+                    if first == position:
+                        yield row
+                    elif content == digest:
+                        self.duplicates += 1
+                    else:
+                        yield Row(row.key, row.data, clash(position, first, row.key))
+
+    async def _pages(
+        self, source: Source, variables: Variables
+    ) -> AsyncGenerator[Sequence[Row], None]:
+        cursor: str | None = None
+        pages = cast(AsyncGenerator[Page, None], source.pages(variables, None))
+
+        async def next_page() -> Page:
+            nonlocal pages
+            if cursor != FROM_THE_TOP:
+                await self._keep_to(source.rate)
+            try:
+                return await anext(pages)
+            except TryAgain as trouble:
+                if cursor == FROM_THE_TOP:
+                    raise Failed(str(trouble)) from None
+                pages = cast(AsyncGenerator[Page, None], source.pages(variables, cursor))
+                raise
+
+        try:
+            while True:
+                page = await _patiently(next_page, source.retry)
+                yield page.rows
+                if (cursor := page.cursor) is None:
+                    return
+        finally:
+            await pages.aclose()
+
+    async def _keep_to(self, rate: Rate | None) -> None:
+        if rate:
+            at = max(self._next_call.get(rate, 0), monotonic())
+            self._next_call[rate] = at + 1 / rate.per_second
+            await asyncio.sleep(at - monotonic())
+
+
+async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
+    def wait(state: RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "after", None)
+        seconds = asked.total_seconds() if asked else retry.wait_after(state.attempt_number)
+        return min(seconds, LONGEST_WAIT_SECONDS)
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(TryAgain),
+        stop=stop_after_attempt(min(retry.attempts, MOST_ATTEMPTS)),
+        wait=wait,
+        reraise=True,
+    )
+    try:
+        return await retrying(call)
+    except TryAgain as trouble:
+        raise Failed(str(trouble)) from None

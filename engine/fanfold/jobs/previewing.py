@@ -1,0 +1,117 @@
+"""A job's run up to the point of delivery, in this process, with no store and nothing sent."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import aclosing
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from msgspec import Raw
+
+from fanfold.connectors.pools import Pools
+from fanfold.connectors.secrets import read_secret
+from fanfold.jobs.catalog import Variables
+from fanfold.jobs.local_reader import LocalReader
+from fanfold.jobs.plan import Plan
+from fanfold.jobs.starting import encode_params
+from fanfold.outcomes import Failed, Skipped
+from fanfold_contracts.job import Job
+from fanfold_contracts.pages import Row
+from fanfold_contracts.preview import Preview, Rendered
+from fanfold_contracts.signatures import Run
+
+RECORDS_AT_ONCE = 100
+
+
+async def preview(
+    job: Job, params: Mapping[str, object] | None = None, *, show: int = 3, everyone: bool = False
+) -> Preview:
+    """Render the first `show` documents. With `everyone`, go on to count all that would fail."""
+    if job.schedule:
+        params = {**job.schedule.params, **(params or {})}
+    today = datetime.now(ZoneInfo(job.timezone)).date()
+    run = Run("preview", job.name, 0, today, Raw(encode_params(params)))
+    async with Pools() as pools:
+        return await _Rehearsal(Plan(job, pools), run, show, everyone).run()
+
+
+class _Rehearsal:
+    def __init__(self, plan: Plan, run: Run, show: int, everyone: bool) -> None:
+        self._plan, self._run, self._show, self._everyone = plan, run, show, everyone
+        self._found = Preview(job=run.job)
+        self._reader = LocalReader()
+
+    async def run(self) -> Preview:
+        found, plan = self._found, self._plan
+        for name in dict.fromkeys(plan.secrets):
+            try:
+                read_secret(name)
+            except Failed as problem:
+                found.missing_secrets.append(str(problem))
+        try:
+            orders = [Row(None, b"null")]
+            if plan.orders:
+                orders = [row async for row in self._reader.rows(plan.orders, Variables(self._run))]
+                self._reader.duplicates = 0
+        except Failed as failure:
+            found.fail_source(None, str(failure))
+            return found
+        for order in orders:
+            if self._seen_enough:
+                found.whole = False
+                break
+            found.orders += 1
+            try:
+                await self._order(order)
+            except Failed as failure:
+                found.fail_source(order.key, str(failure))
+        found.duplicates = self._reader.duplicates
+        return found
+
+    @property
+    def _seen_enough(self) -> bool:
+        found = self._found
+        seen = len(found.documents) + found.failed + found.failed_sources
+        return not self._everyone and seen >= self._show
+
+    async def _order(self, order: Row) -> None:
+        if order.problem:
+            raise Failed(order.problem)
+        variables = Variables(self._run, order=Raw(order.data))
+        self._plan.once_scope(variables)
+        batch: list[Row] = []
+        async with aclosing(self._reader.rows(self._plan.customers, variables)) as customers:
+            async for customer in customers:
+                if self._seen_enough:
+                    self._found.whole = False
+                    return
+                batch.append(customer)
+                if len(batch) == (RECORDS_AT_ONCE if self._everyone else 1):
+                    await self._records(order, batch)
+                    batch = []
+        await self._records(order, batch)
+
+    async def _records(self, order: Row, customers: list[Row]) -> None:
+        found = self._found
+        outcomes = await asyncio.gather(*(self._record(order, each) for each in customers))
+        for customer, outcome in zip(customers, outcomes, strict=True):
+            found.total += 1
+            if isinstance(outcome, Skipped):
+                found.skipped += 1
+            elif isinstance(outcome, Failed):
+                found.fail_record(order.key, customer.key, str(outcome))
+            else:
+                found.ready += 1
+                if len(found.documents) < self._show:
+                    found.documents.append(outcome)
+
+    async def _record(self, order: Row, customer: Row) -> Rendered | Failed | Skipped:
+        if customer.problem:
+            return Failed(customer.problem)
+        variables = Variables(self._run, order=Raw(order.data), customer=Raw(customer.data))
+        try:
+            content_type, body = await self._plan.rehearse(variables, self._reader.look_up)
+            to = self._plan.destination(variables)
+        except (Failed, Skipped) as outcome:
+            return outcome
+        return Rendered(order.key, customer.key, to, content_type, body)

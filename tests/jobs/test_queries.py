@@ -1,0 +1,133 @@
+import json
+
+import pytest
+from yarl import URL
+
+from fanfold import Failed, TryAgain, Unauthorized
+from fanfold.connectors.pools import Pools
+from fanfold.jobs import read_job
+from fanfold.jobs.plan import Plan
+from fanfold_contracts.errors import UsageError
+from tests.harness.proxy import Proxy
+
+MANY = "SELECT n AS id FROM generate_series(1, 5000) n"
+
+
+@pytest.fixture
+async def source_of(servers, tmp_path, monkeypatch):
+    async with Pools() as pools:
+
+        def compile_query(sql, *, url=servers.database_url, more=""):
+            monkeypatch.setenv("FANFOLD_SECRET_DATABASE", url)
+            (tmp_path / "due.sql").write_text(sql)
+            (tmp_path / "job.toml").write_text(f"""
+                name = "letters"
+                [customers]
+                database = "{{{{ secret.DATABASE }}}}"
+                query = {{ file = "due.sql" }}
+                {more}
+                [deliver]
+                url = "http://127.0.0.1/letters"
+            """)
+            return Plan(read_job(tmp_path / "job.toml"), pools).customers
+
+        yield compile_query
+
+
+async def rows_of(source, variables):
+    return [row async for page in source.pages(variables, None) for row in page.rows]
+
+
+async def test_values_arrive_intact(source_of, variables):
+    source = source_of("""
+        SELECT 7 AS id, 12.50 AS price, 123456789012345678901234567890.000000001 AS large,
+               1e-7::numeric AS small, 0.1::float4 AS ratio, DATE '2026-01-31' AS due,
+               TIMESTAMP '2026-01-31 10:00:00.25' AS seen, true AS active, NULL AS nothing,
+               '00123' AS zip, '{"a": [1.10]}'::jsonb AS extra, ARRAY[1.50, NULL] AS parts,
+               '{{1,2},{3,4}}'::int[] AS grid, INTERVAL '1 month' AS term,
+               'a:b' AS colon; -- it's all
+    """)
+    [row] = await rows_of(source, variables)
+    assert row.key == "7"
+    assert row.data.decode() == (
+        '{"id":7,"price":12.50,"large":123456789012345678901234567890.000000001,'
+        '"small":0.0000001,"ratio":0.1,"due":"2026-01-31","seen":"2026-01-31T10:00:00.250000",'
+        '"active":true,"nothing":null,"zip":"00123","extra":{"a":[1.10]},"parts":[1.50,null],'
+        '"grid":[[1,2],[3,4]],"term":"1 mon","colon":"a:b"}'
+    )
+
+
+async def test_values_are_bound_and_fit_their_columns(source_of, variables):
+    variables["params"] = {"name": "x'; DROP TABLE t; --", "least": "2", "ids": [2, 3, 9]}
+    source = source_of("""
+        SELECT n AS id, '{{ params.name }}'::text AS name FROM generate_series(1, 5) n
+        WHERE n > {{ params.least }} AND n = ANY({{ params.ids }})
+          AND DATE '2026-01-31' = {{ run.date }} AND now() > {{ run.date }}::date - 40000
+    """)
+    rows = [json.loads(row.data) for row in await rows_of(source, variables)]
+    assert rows == [{"id": 3, "name": "x'; DROP TABLE t; --"}]
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("SELECT 1 WHERE 'a' LIKE '%{{ params.name }}%'", "inside longer quoted text"),
+        ("SELECT 1 {% if params.all %} WHERE true {% endif %}", "no {% statements %}"),
+        ("SELECT {{ secret.DATABASE }}", "uses a secret"),
+    ],
+)
+async def test_a_value_cannot_become_sql(source_of, sql, words):
+    with pytest.raises(UsageError, match=words):
+        source_of(sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("SELECT id FROM nowhere", 'the query failed: relation "nowhere" does not exist'),
+        ("SELECT 1 AS id, 2 AS id", "two columns named id"),
+        ("CREATE TABLE public.made (id int)", "read-only transaction"),
+        ("SELECT 1 AS id WHERE 1 = {{ run.id }}", "invalid input syntax for type integer"),
+        ("SELECT 1 AS id WHERE 'a' = {{ params }}", "is an object"),
+        (MANY, "expect allows at most 2,500"),
+    ],
+)
+async def test_a_wrong_query_fails_in_words(source_of, variables, sql, words):
+    with pytest.raises(Failed, match=words):
+        await rows_of(source_of(sql, more="expect = { max = 2500 }"), variables)
+
+
+async def test_a_row_that_json_cannot_hold_fails_alone(source_of, variables):
+    source = source_of("VALUES (1, 'NaN'::numeric), (2, 1)", more='key = "column1"')
+    assert [bool(row.problem) for row in await rows_of(source, variables)] == [True, False]
+
+
+async def test_a_refused_login_keeps_the_password(source_of, variables, servers):
+    url = str(URL(servers.database_url).with_password("not-the-password"))
+    with pytest.raises(Unauthorized, match="refused the login") as refusal:
+        await rows_of(source_of(MANY, url=url), variables)
+    assert "not-the-password" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("mysql+asyncmy://127.0.0.1/x", "asyncmy, is not installed"),
+        ("nonsense", "no postgresql://"),
+    ],
+)
+async def test_an_unusable_url_is_named(source_of, variables, url, words):
+    with pytest.raises(Failed, match=words):
+        await rows_of(source_of(MANY, url=url), variables)
+
+
+@pytest.mark.parametrize("fault", ["cut", "black_hole"])
+async def test_a_broken_stream_is_never_taken_for_its_end(source_of, variables, servers, fault):
+    async with Proxy(servers.database_url).serving() as proxy:
+        source = source_of(MANY, url=proxy.url, more='timeout = "2s"\nconcurrency = 1')
+        pages = source.pages(variables, None)
+        assert len((await anext(pages)).rows) == 1000
+        getattr(proxy, fault)()
+        with pytest.raises(TryAgain, match="database"):
+            [page async for page in pages]
+        assert len(await rows_of(source, variables)) == 5000
