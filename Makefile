@@ -6,7 +6,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
 
-.PHONY: demo test soak lint format constraints install
+.PHONY: demo test soak lint format generate constraints install
 
 demo: $(READY)
 	$(BIN)/fanfold demo $(ARGS)
@@ -26,6 +26,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+generate: $(READY)
+	$(BIN)/python contracts/generate.py
 
 install: $(READY)
 

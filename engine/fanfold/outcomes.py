@@ -10,7 +10,7 @@ class Failed(Exception):
 
 
 class Unauthorized(Failed):
-    """The credentials were refused, so the same would happen to every other call."""
+    """Access was refused, so the same would happen to every other call."""
 
 
 class Cancelled(Exception):

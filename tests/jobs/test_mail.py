@@ -9,7 +9,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fanfold.connectors.mail.letter import Letter
-from fanfold.jobs.email_table import check_attachments
 from fanfold.jobs.reading import read_job
 from fanfold.outcomes import Failed
 from fanfold_contracts.errors import UsageError
@@ -202,4 +201,4 @@ async def test_a_person_is_shown_words_and_size_is_limited(plan_of, variables):
 def test_a_wrong_job_is_refused_in_words(job_file, parts, problem):
     path = job_file(**{"receiver": "smtp://127.0.0.1", "more": email_table()} | parts)
     with pytest.raises(UsageError, match=problem):
-        check_attachments(read_job(path))
+        read_job(path)

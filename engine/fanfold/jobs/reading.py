@@ -8,6 +8,7 @@ from fanfold.connectors.pools import Pools
 from fanfold.connectors.secrets import read_secrets
 from fanfold.jobs.call_tables import CALL_KEYS, read_call
 from fanfold.jobs.deliver_table import read_deliver
+from fanfold.jobs.email_table import check_attachments
 from fanfold.jobs.oversight_tables import (
     read_approvals,
     read_notify,
@@ -46,6 +47,7 @@ def read_job(path: Path) -> Job:
         raise UsageError(f"The job file {path} {problem}.") from None
     try:
         job = _job(Table("", values), TemplateFiles(path.parent))
+        check_attachments(job)
         # Compiling checks every template and path, and opens no connection.
         Plan(job, Pools())
     except UsageError as problem:

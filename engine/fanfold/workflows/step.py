@@ -186,7 +186,7 @@ class Step:
         terms, outcome = self._terms, outcome_of(error)
         reason = str(error) if outcome or isinstance(error, TryAgain) else describe(error)
         if isinstance(error, Unauthorized) and terms.pause_on and terms.pause_on.auth:
-            await self._pause_root(revision, f"The credentials were refused: {reason}")
+            await self._pause_root(revision, f"Access was refused: {reason}")
         elif outcome and outcome is not Outcome.UNKNOWN:
             self._answered()
             self._record.conclude(outcome, reason)

@@ -1,0 +1,68 @@
+import os
+
+import pytest
+from aiohttp import web
+
+from tests.cli.forked import AsyncCommand
+from tests.harness.outside import customers
+
+fanfold = AsyncCommand({name: it for name, it in os.environ.items() if "FANFOLD_" not in name})
+
+
+@pytest.fixture
+def job(tmp_path, outside):
+    def write(**parts):
+        (tmp_path / "job.toml").write_text(outside.job(**parts))
+        return tmp_path / "job.toml"
+
+    return write
+
+
+async def test_init_writes_a_job_that_preview_shows_at_once(tmp_path):
+    await fanfold("init", tmp_path / "new")
+    shown = (await fanfold("preview", tmp_path / "new" / "job.toml")).stdout
+    assert "Dear Customer Three" in shown
+    assert "account 00103 is 1,987.20 EUR" in shown
+    assert "FANFOLD_SECRET_DELIVERY_URL is not set" in shown
+    assert shown.endswith("3 records: 2 ready, 0 would fail, 1 skipped. Nothing was sent.\n")
+
+
+async def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "letter.txt").write_text("mine")
+    assert "letter.txt exists already" in (await fanfold("init", tmp_path, code=2)).stderr
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("letter.txt", "mine")
+    ]
+
+
+async def test_preview_stops_at_the_first_documents(outside, job):
+    outside.orders = {"A": customers(2000), "B": customers(5, "B")}
+    found = await fanfold.json("preview", job())
+    assert [each["customer"] for each in found["documents"]] == ["A0", "A1", "A2"]
+    assert found["documents"][0]["body"] == '{"to":"A0","text":"Hello, Customer 0"}'
+    assert (found["whole"], list(outside.pages), outside.calls) == (False, [("A", 0)], [])
+
+
+async def test_preview_all_finds_what_a_run_then_fails(outside, job, deployment):
+    rows = customers(700)
+    rows[3] = rows[650] = {"name": "No key"}
+    rows[10], rows[600] = {"ref": "A10"}, {"ref": "A600", "name": None}
+    outside.orders = {"A": [*rows, rows[0], {"ref": "A1", "name": "Other"}], "B": []}
+    refusals = {("A", 500): [503], ("B", 0): [404] * 9}
+
+    async def refuse(*page):
+        return web.Response(status=refusals[page].pop()) if refusals.get(page) else None
+
+    outside.on_page = refuse
+    path = job(source='retry.first = "10ms"')
+    found = await fanfold.json("preview", path, "--all", code=1)
+    shown = (await fanfold("preview", path, "--all", code=1)).stdout
+    assert outside.calls == []
+    assert "2 records would fail: the record has no key (ref)" in shown
+    assert "1 source would fail, with nothing sent: customers: HTTP 404\n  order B" in shown
+
+    await deployment.serve()
+    summary = await deployment.run(path.read_text())
+    failed = [record async for record in deployment.runs.records(summary.id, state="failed")]
+    assert [each["error"] for each in found["failures"]] == [record.error for record in failed]
+    assert (found["ready"], found["duplicates"]) == (summary.sent, summary.duplicates) == (696, 1)

@@ -1,0 +1,62 @@
+import json
+import runpy
+import tomllib
+
+import jsonschema
+import pytest
+
+from fanfold.jobs import read_job
+from fanfold.jobs.table import Table
+from fanfold_contracts.job_schema import job_schema
+from tests.harness.replicas import ROOT
+
+JOBS = [*ROOT.glob("examples/*/job.toml"), ROOT / "cli/fanfold_cli/starter/job.toml"]
+THE_OTHER_TABLES = """
+    name = "all"
+    once_per = "run"
+    schedule.cron = "0 6 * * *"
+    approvals = [{ name = "finance" }]
+    notify = { url = "http://127.0.0.1/hook", auth.basic.user = "a" }
+    customers.url = "http://127.0.0.1/customers"
+    deliver = { url = "http://127.0.0.1/letters", idempotent.header = "Key" }
+"""
+
+
+def test_the_generated_documents_are_current():
+    for name, generate in runpy.run_path(ROOT / "contracts/generate.py")["DOCUMENTS"].items():
+        assert json.loads((ROOT / "contracts" / name).read_text()) == generate(), "make generate"
+
+
+@pytest.mark.parametrize("path", JOBS, ids=lambda path: path.parent.name)
+def test_the_schema_takes_real_jobs_and_refuses_a_misspelling(path):
+    job = tomllib.loads(path.read_text())
+    jsonschema.validate(job, job_schema())
+    job["deliver"]["idempotant"] = True
+    with pytest.raises(jsonschema.ValidationError, match="idempotant"):
+        jsonschema.validate(job, job_schema())
+
+
+def keys_at(schema, path):
+    options = [*schema.get("anyOf", ()), *filter(None, [schema.get("items")])]
+    if options:
+        return {key for option in options for key in keys_at(option, path)}
+    if not path:
+        return set(schema.get("properties", ()))
+    inner = schema.get("properties", {}).get(path[0]) or schema.get("additionalProperties")
+    return keys_at(inner, path[1:]) if inner else set()
+
+
+def test_the_schema_has_exactly_the_keys_that_are_read(tmp_path, monkeypatch):
+    allowed = {}
+
+    def note(table, known):
+        path = [part for part in table.name.split(".") if part and not part.isdigit()]
+        # Customers take all that orders do.
+        path = ["customers", *path[1:]] if path[:1] == ["orders"] else path
+        allowed.setdefault(tuple(path), set()).update(known)
+
+    monkeypatch.setattr(Table, "allow", note)
+    (tmp_path / "job.toml").write_text(THE_OTHER_TABLES)
+    for path in *JOBS, tmp_path / "job.toml":
+        read_job(path)
+    assert allowed == {path: keys_at(job_schema(), path) for path in allowed}
