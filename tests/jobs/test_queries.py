@@ -4,6 +4,7 @@ import pytest
 from yarl import URL
 
 from fanfold import Failed, TryAgain, Unauthorized
+from fanfold.activities import Database
 from fanfold.connectors.pools import Pools
 from fanfold.jobs import read_job
 from fanfold.jobs.plan import Plan
@@ -131,3 +132,9 @@ async def test_a_broken_stream_is_never_taken_for_its_end(source_of, variables, 
         with pytest.raises(TryAgain, match="database"):
             [page async for page in pages]
         assert len(await rows_of(source, variables)) == 5000
+
+
+async def test_a_workflow_of_one_s_own_can_page_a_query(servers):
+    async with Database(servers.database_url) as database:
+        pages = database.pages('SELECT :n + 1 AS "Account no"', {"n": 41}, key="Account no")
+        assert [row.key async for page in pages for row in page.rows] == ["42"]

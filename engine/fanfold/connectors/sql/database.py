@@ -3,22 +3,27 @@
 import asyncio
 import base64
 from collections import Counter
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any, Self
 
-from msgspec import Raw
+from msgspec import Raw, json
 from sqlalchemy import make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InvalidRequestError, OperationalError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from fanfold.connectors import exact_json, lenient_json
+from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.rows import in_batches, pages_of, row_of
 from fanfold.connectors.sql import postgres
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
+from fanfold.templates.scope import Scope
 from fanfold.templates.values import Unrenderable
+from fanfold_contracts.job import Expect
+from fanfold_contracts.pages import Page, Row
 from fanfold_store.store import FAILURES
 
 ROWS_A_FETCH = 1000
@@ -54,13 +59,25 @@ class Database:
         with suppress(*FAILURES):
             await asyncio.wait_for(self._engine.dispose(), 1)
 
-    async def rows(
+    def pages(
+        self, sql: str, parameters: Mapping[str, object] | None = None, *, key: str = "id"
+    ) -> AsyncIterator[Page]:
+        """For `ctx.collect`. The SQL takes `:name` parameters, and `key` names a column."""
+        path = JsonPath(json.encode(key).decode(), Scope("key", ()))
+        return pages_of(self._keyed(sql, parameters, path), Expect(), "The query")
+
+    async def _keyed(
+        self, sql: str, parameters: Mapping[str, object] | None, key: JsonPath
+    ) -> AsyncGenerator[list[Row], None]:
+        async with aclosing(self._rows(sql, parameters)) as batches:
+            async for items in batches:
+                for rows in in_batches(row_of(item, key) for item in items):
+                    yield rows
+
+    async def _rows(
         self, sql: str, parameters: Mapping[str, object] | None = None
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
-        """Batches of rows as JSON data, for SQL with `:name` parameters.
-
-        `timeout` bounds the wait for each batch. Raises `TryAgain` or `Failed`.
-        """
+        """Batches of rows as JSON data. `timeout` bounds the wait for each."""
         values = self._bound(parameters or {})
         connection, deadline = self._engine.connect(), partial(asyncio.timeout, self._seconds)
         async with self._slot:

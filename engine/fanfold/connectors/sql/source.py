@@ -6,7 +6,7 @@ from contextlib import aclosing
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.redaction import redactor_of
-from fanfold.connectors.rows import in_batches, pages_of, row_of
+from fanfold.connectors.rows import pages_of
 from fanfold.connectors.secrets import read_secrets
 from fanfold.connectors.sql.database import Database
 from fanfold.connectors.sql.statement import Statement
@@ -48,10 +48,11 @@ class QuerySource:
         parameters = self._statement.parameters(variables)
         try:
             database = self._database(self._url.render({**variables, "secret": secrets}))
-            async with aclosing(database.rows(self._statement.sql, parameters)) as batches:
-                async for items in batches:
-                    for rows in in_batches(row_of(item, self._key) for item in items):
-                        yield rows
+            async with aclosing(
+                database._keyed(self._statement.sql, parameters, self._key)
+            ) as read:
+                async for rows in read:
+                    yield rows
         except (Failed, TryAgain) as trouble:
             reason = redactor_of(secrets).redact(str(trouble))
             raise type(trouble)(f"{self._name}: {reason}") from None

@@ -1,17 +1,13 @@
 """Getting a file in a step of one's own workflow."""
 
-import base64
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from yarl import URL
-
 from fanfold.connectors.http import Http, Reply, Request
+from fanfold.connectors.plain_request import plain_request
 from fanfold.connectors.transfer.protocols import SCHEMES, Downloaded, transfer
 from fanfold.connectors.transfer.terms import DEADLINE, FILE_BYTES, Terms
-from fanfold.outcomes import Failed
-from fanfold.templates.address import quoted
 
 
 async def get_file(
@@ -32,7 +28,7 @@ async def get_file(
 
     `timeout` bounds each silence, and `deadline` the whole transfer.
     """
-    request = _request(url, user, password, dict(headers or {}))
+    request = plain_request(url, SCHEMES, headers, user, password)
     terms = Terms(
         host=str(request.url.origin()),
         timeout=timeout.total_seconds(),
@@ -50,27 +46,3 @@ async def get_file(
             )
 
         return await transfer(request, Path(target), terms, exchange)
-
-
-def _request(text: str, user: str | None, password: str | None, headers: dict[str, str]) -> Request:
-    url = _url(text)
-    login = user or url.user or "", password or url.password or ""
-    if any(login) and not any(name.lower() == "authorization" for name in headers):
-        headers["Authorization"] = f"Basic {base64.b64encode(':'.join(login).encode()).decode()}"
-    # Nothing marks the caller's secrets, so whatever could be one stays out of reasons.
-    possible = [login[1], url.raw_query_string, *headers.values()]
-    secrets = {str(index): secret for index, secret in enumerate(possible) if secret}
-    return Request(
-        "GET", url.with_user(None), headers, None, secrets, login if any(login) else None
-    )
-
-
-def _url(text: str) -> URL:
-    try:
-        origin, exact = URL(text.strip()).origin(), URL(quoted(text.strip()), encoded=True)
-        (origin.raw_host or "").encode("idna")
-        if origin.scheme in SCHEMES and origin.raw_host:
-            return exact.with_scheme(origin.scheme).with_host(origin.raw_host)
-    except ValueError:
-        pass
-    raise Failed(f"the URL must name a host after {' or '.join(f'{it}://' for it in SCHEMES)}")
