@@ -5,6 +5,7 @@ from typing import Protocol
 
 from fanfold.connectors.api_source import ApiSource
 from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.files.remote_source import RemoteSource
 from fanfold.connectors.files.source import LocalSource
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.sql.source import QuerySource
@@ -28,6 +29,8 @@ class Source(Protocol):
 def source_of(job_name: str, source: job.Source, scope: Scope, pools: Pools) -> Source:
     if source.query:
         return QuerySource(job_name, source, source.query, scope, pools)
+    if source.file and source.file.path is None:
+        return RemoteSource(job_name, source, source.file, scope, pools)
     if source.file:
         return LocalSource(source, source.file, scope)
     return ApiSource(source, Endpoint(job_name, source.call, scope, pools), scope)

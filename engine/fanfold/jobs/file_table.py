@@ -6,11 +6,14 @@ from typing import Any
 import webencodings
 
 from fanfold.connectors.files.reading import FORMATS, can_delimit, format_of
+from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.jobs.call_tables import CALL_KEYS, PACE_KEYS, read_call, read_pace
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
+from fanfold.outcomes import Failed
 from fanfold.templates.columns import plain_name
 from fanfold.templates.escaping import CONTROL
+from fanfold_contracts.errors import UsageError
 from fanfold_contracts.files import FOOTER_ROWS, TITLE_ROWS, Csv, File
 from fanfold_contracts.job import Call
 
@@ -21,7 +24,7 @@ FILE_KEYS = ("file", *_CONTENT_KEYS, *_SSH_KEYS)
 _FTP_KEYS = ("url", "auth", *PACE_KEYS)
 _URL_KEYS = {
     **dict.fromkeys(("http", "https"), CALL_KEYS),
-    **dict.fromkeys(("ftp", "ftps"), _FTP_KEYS),
+    **dict.fromkeys(("ftp", "ftps", "ftpis"), _FTP_KEYS),
     "sftp": (*_FTP_KEYS, *_SSH_KEYS),
 }
 _WORKBOOK = re.compile(r"\.(xls[xmb]?|ods|numbers)$", re.I)
@@ -31,7 +34,7 @@ def names_a_file(table: Table) -> bool:
     if any(key in table for key in FILE_KEYS):
         return True
     url = table.text("url") or ""
-    return _scheme(url) in ("ftp", "ftps", "sftp") or _format_in(url) is not None
+    return _scheme(url) in ("ftp", "ftps", "ftpis", "sftp") or _format_in(url) is not None
 
 
 def read_file_source(table: Table, files: TemplateFiles, shared: tuple[str, ...]) -> dict[str, Any]:
@@ -49,7 +52,7 @@ def read_file_source(table: Table, files: TemplateFiles, shared: tuple[str, ...]
         call, kind = read_call(table, files), kind or _format_in(url)
         if call.oauth2 and "ftp" in scheme:
             raise table.wrong("auth", f"can only be basic for {scheme}.")
-        place = stated(host_key=table.text("host_key"), private_key=table.text("private_key"))
+        place = stated(host_key=_host_key(table), private_key=_private_key(table))
     file = File(
         **place,
         **stated(format=kind),
@@ -87,6 +90,22 @@ def _path(table: Table) -> str:
     if _WORKBOOK.search(path):
         raise table.wrong("file", "names a workbook; save it as CSV UTF-8.")
     return path.strip()
+
+
+def _host_key(table: Table) -> str | None:
+    if (host_key := table.text("host_key")) is not None:
+        try:
+            fingerprints_in(host_key)
+        except Failed as problem:
+            raise UsageError(f"{table.name}.{problem}.") from None
+    return host_key
+
+
+def _private_key(table: Table) -> str | None:
+    template = table.text("private_key")
+    if template is not None and "{{" not in template:
+        raise table.wrong("private_key", 'must come from a secret, as in "{{ secret.SFTP_KEY }}".')
+    return template
 
 
 def _csv(table: Table) -> Csv:

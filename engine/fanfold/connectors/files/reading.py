@@ -6,7 +6,8 @@ import os
 import re
 import stat
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import get_args
@@ -18,6 +19,7 @@ from fanfold.connectors.files.json_lines import json_rows
 from fanfold.connectors.files.key import Key
 from fanfold.connectors.files.lines import lines_of
 from fanfold.connectors.rows import in_batches, pages_of
+from fanfold.connectors.transfer.terms import check_age
 from fanfold.outcomes import Failed, TryAgain
 from fanfold.templates.scope import Scope
 from fanfold_contracts.files import TITLE_ROWS, Csv, File, Format
@@ -68,13 +70,30 @@ def format_of(name: str) -> Format | None:
 
 
 async def batches_of(path: Path, file: File, key: Key) -> AsyncGenerator[list[Row], None]:
-    try:
-        # Closing the file also ends a thread that a cancellation has left reading it.
-        with await asyncio.to_thread(_open, path) as opened:
-            rows = _rows(opened, file, file.format or format_of(path.name) or "csv", key)
-            batches = _while_unchanged(opened, in_batches(rows))
-            while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+    with _on_disk():
+        opened = await asyncio.to_thread(_open, path)
+    with opened:
+        check_age(datetime.fromtimestamp(os.fstat(opened.fileno()).st_mtime, UTC), file.max_age)
+        kind = file.format or format_of(path.name) or "csv"
+        async with aclosing(batches_in(opened, file, kind, key)) as batches:
+            async for batch in batches:
                 yield batch
+
+
+async def batches_in(
+    opened: io.BufferedReader, file: File, kind: Format, key: Key
+) -> AsyncGenerator[list[Row], None]:
+    """Closing the file also ends a thread that a cancellation has left reading it."""
+    with _on_disk():
+        batches = _while_unchanged(opened, in_batches(_rows(opened, file, kind, key)))
+        while (batch := await asyncio.to_thread(next, batches, None)) is not None:
+            yield batch
+
+
+@contextmanager
+def _on_disk() -> Iterator[None]:
+    try:
+        yield
     except (FileNotFoundError, NotADirectoryError):
         raise Failed("the file does not exist") from None
     except OSError as error:

@@ -7,10 +7,10 @@ from pathlib import Path
 from fanfold.connectors.endpoint import Endpoint
 from fanfold.connectors.fetching import named
 from fanfold.connectors.transfer.protocols import SCHEMES, transfer
-from fanfold.connectors.transfer.terms import Terms, check_age
+from fanfold.connectors.transfer.terms import Terms
 from fanfold.templates.program import Variables
 
-__all__ = ["SCHEMES", "Download", "check_age"]
+__all__ = ["SCHEMES", "Download"]
 
 
 class Download:
