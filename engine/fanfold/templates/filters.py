@@ -14,32 +14,32 @@ from markupsafe import Markup, escape
 from fanfold.connectors import exact_json
 from fanfold.templates.budget import bounded_join
 from fanfold.templates.json_values import as_json
-from fanfold.templates.values import Unrenderable, as_text, defined
+from fanfold.templates.typed_cells import InDoubt, typed_date, typed_number
+from fanfold.templates.values import Unfit, Unrenderable, as_text, defined
 
 TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True),
     **dict.fromkeys(["false", "f", "no", "n", "off", "0", ""], False),
+    # A spreadsheet saves its booleans in its user's language.
+    **dict.fromkeys(["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], True),
+    **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False),
 }
 # A smaller number is likelier to be a date such as 20260131 than a moment before 1974.
 _EARLIEST_TIMESTAMP = 100_000_000
 _HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&'"}
 
 
-class Unfit(Unrenderable):
-    """A filter's input is not what it takes. The message follows that input's label."""
-
-
 def to_bool(value: Any) -> bool:
     truth = False if value is None else TRUTHS.get(as_text(value, "the value").strip().lower())
     if truth is None:
-        raise Unfit("is neither true nor false")
+        raise Unfit("is neither true nor false; compare it with the word that means true")
     return truth
 
 
-def to_date(value: Any, layout: str = "%Y-%m-%d") -> str:
+def to_date(value: Any, layout: str = "%Y-%m-%d", *, given: str | None = None) -> str:
     try:
-        if isinstance(value, str):
-            value = datetime.fromisoformat(value.strip())
+        if isinstance(value, str) or (given and isinstance(value, int)):
+            value = typed_date(str(value), given)
         elif isinstance(value, int | float) and value >= _EARLIEST_TIMESTAMP:
             value = datetime.fromtimestamp(value, UTC)
     except (ValueError, OverflowError, OSError):
@@ -51,31 +51,42 @@ def to_date(value: Any, layout: str = "%Y-%m-%d") -> str:
 
 
 def to_money(
-    value: Any, currency: str = "", *, decimals: int = 2, thousands: str = ",", point: str = "."
+    value: Any,
+    currency: str = "",
+    *,
+    decimals: int = 2,
+    thousands: str = ",",
+    point: str = ".",
+    given: str | None = None,
 ) -> str:
     if not isinstance(currency, str) or decimals not in range(19):
         raise Unrenderable("money takes a currency, and decimals=0 to 18")
-    rounded = _number(value).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP, Context(prec=200))
+    if isinstance(value, str):
+        value = value.strip().removeprefix(currency).removesuffix(currency)
+    number = _number(value, given)
+    rounded = number.quantize(Decimal(10) ** -decimals, ROUND_HALF_UP, Context(prec=200))
     amount = f"{rounded:z,f}".translate({ord(","): thousands[:8], ord("."): point[:8]})
     return f"{amount} {currency}" if currency else amount
 
 
-def _number(value: Any) -> Decimal:
-    try:
-        number = Decimal(as_text(value, "the value"))
-    except ArithmeticError:
-        raise Unfit("is not a number") from None
+def _number(value: Any, given: str | None) -> Decimal:
+    if given not in (None, ".", ","):
+        raise InDoubt("cannot be read: given is the decimal mark, '.' or ','")
+    text = as_text(value, "the value")
+    number = typed_number(text, given if isinstance(value, str) else ".")
+    if number is None:
+        raise Unfit("is not a number")
     if not number.is_finite() or number.adjusted() > 150:
         raise Unfit("is not a usable number")
     return number
 
 
 def _converter(kind: Callable[[Any], object]) -> Callable[..., object]:
-    def convert(value: Any, default: object = None) -> object:
+    def convert(value: Any, default: object = None, *, given: str | None = None) -> object:
         try:
-            return kind(value if isinstance(value, bool) else _number(value))
-        except Unrenderable:
-            if default is None:
+            return kind(value if isinstance(value, bool) else _number(value, given))
+        except Unrenderable as problem:
+            if default is None or isinstance(problem, InDoubt):
                 raise
             return default
 

@@ -12,9 +12,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from fanfold.templates import growth
 from fanfold.templates.budget import BUDGET, bounded_join, charged, counted
 from fanfold.templates.escaping import PRINTERS, Escaped
-from fanfold.templates.filters import OWN_FILTERS, TRUTHS, Unfit
+from fanfold.templates.filters import OWN_FILTERS, TRUTHS
 from fanfold.templates.json_values import as_json
-from fanfold.templates.values import Unrenderable, as_text, defined, field, present
+from fanfold.templates.values import Unfit, Unrenderable, as_text, defined, field, present
 
 _METHODS: dict[type, str] = {
     str: "capitalize casefold center count endswith find format isalnum isalpha isdigit join ljust"

@@ -15,6 +15,10 @@ class Unrenderable(Exception):
     """The data does not fit the template."""
 
 
+class Unfit(Unrenderable):
+    """A filter's input is not what it takes. The message follows that input's label."""
+
+
 def field(holder: Any, name: Any, holder_label: str, label: str) -> Any:
     """`holder.name` or `holder[name]`. It never gives a method, so `order.items` is data."""
     if isinstance(holder, Undefined):
