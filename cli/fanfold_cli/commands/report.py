@@ -20,7 +20,10 @@ from fanfold_contracts.states import RecordState
     type=click.Choice([state.value for state in RecordState]),
     help="Only the records in this state.",
 )
-async def report(run: str, state: str | None) -> None:
+@click.option(
+    "--excel", is_flag=True, help="For a double click: keep accents, and the zeros of 00123."
+)
+async def report(run: str, state: str | None, excel: bool) -> None:
     """Print a run's ledger as CSV, a row for each record.
 
     A cell that a spreadsheet would take for a formula gets a leading apostrophe. With --json the
@@ -31,11 +34,11 @@ async def report(run: str, state: str | None) -> None:
         # An unknown run is refused before anything is printed.
         summary = await runs.summary(run)
         records = runs.records(summary.id, state=RecordState(state) if state else None)
-        await (_print_json if options.wants_json() else _print_csv)(records)
+        await (_print_json(records) if options.wants_json() else _print_csv(records, excel))
 
 
-async def _print_csv(records: AsyncIterator[Record]) -> None:
-    async for portion in as_csv(records):
+async def _print_csv(records: AsyncIterator[Record], excel: bool) -> None:
+    async for portion in as_csv(records, excel=excel):
         sys.stdout.write(portion)
 
 
