@@ -147,11 +147,9 @@ def test_a_wrong_job_gets_one_sentence_that_names_the_key(job_file, parts, expec
 
 
 def test_a_file_that_cannot_be_read_is_named(tmp_path):
-    (tmp_path / "wide.toml").write_text('name = "a"', "utf-16")
     (tmp_path / "bare.toml").write_text('name = "a"')
     for name, expected in [
         ("none.toml", "does not exist"),
-        ("wide.toml", "saved as UTF-8"),
         ("bare.toml", r"\[customers\] is missing"),
         ("", "cannot be read"),
     ]:

@@ -34,13 +34,18 @@ _TAKEN_NAMES = {
     *("run", "params", "order", "customer", "secret", "reply", "self", *JINJA_NAMES),
     *("true", "false", "none", "True", "False", "None", "and", "or", "not", "in", "is", "if"),
 }
+_SLIPS = {
+    r"=\s*[\u2018-\u201e]|[\u2019\u201c\u201d]\s*$": 'write straight quotes ("), not curly ones',
+    r"\xa0": "the line holds a no-break space",
+    r'\\[^"\\nt]': "in a path, write / between folders, not \\",
+}
 
 
 def read_job(path: Path) -> Job:
     try:
-        values = tomllib.loads(read_text(path))
+        values = tomllib.loads(text := read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+        raise UsageError(f"{path} is not valid TOML: {error}{_advice(text, error)}.") from None
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply.") from None
     except ValueError as problem:
@@ -53,6 +58,12 @@ def read_job(path: Path) -> Job:
     except UsageError as problem:
         raise UsageError(f"{path}: {problem}") from None
     return job
+
+
+def _advice(text: str, error: tomllib.TOMLDecodeError) -> str:
+    number = re.search(r"at line ([0-9]+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def check_secrets(job: Job) -> None:

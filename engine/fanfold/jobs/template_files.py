@@ -9,6 +9,7 @@ from typing import Any
 import webencodings
 
 from fanfold.templates.bodies import is_file
+from fanfold.templates.escaping import CONTROL
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.limits import JOB_FILE_BYTES, MIB, NESTING
 
@@ -31,6 +32,8 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = len((error.object[: error.start] + b".").splitlines())
         raise ValueError(f"must be saved as UTF-8, which line {line} is not") from None
+    if "\0" in text:
+        raise ValueError("must be saved as UTF-8, but holds NUL, as UTF-16 does")
     return re.sub(r"\r\n?", "\n", text)
 
 
@@ -56,6 +59,8 @@ class TemplateFiles:
         return value
 
     def _read(self, name: str, key: str) -> None:
+        if CONTROL.search(name):
+            raise UsageError(f"{key} holds a control character; write / between folders, not \\.")
         try:
             self.contents[name] = read_text(self.folder / name.replace("\\", "/"))
         except ValueError as problem:
