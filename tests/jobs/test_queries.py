@@ -58,6 +58,36 @@ async def test_values_arrive_intact(source_of, variables):
     )
 
 
+async def test_rare_types_arrive_as_the_server_writes_them(source_of, variables):
+    source = source_of("""
+        SELECT 1::information_schema.cardinal_number AS id, B'101' AS bits,
+               ROW(true, 825373492) AS pair, ARRAY[ROW(true)] AS pairs,
+               ROW('db')::information_schema.information_schema_catalog_name AS named
+    """)
+    [row] = await rows_of(source, variables)
+    assert json.loads(row.data) == {
+        "id": 1,
+        "bits": "101",
+        "pair": "(t,825373492)",
+        "pairs": ["(t)"],
+        "named": {"catalog_name": "db"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("column", "key"), [('"Account no."', "Account no."), ("AccountNo", "AccountNo")]
+)
+async def test_the_key_is_a_column_as_the_query_spells_it(source_of, variables, column, key):
+    source = source_of(f"SELECT 7 AS {column}", more=f'key = "{key}"')
+    assert [row.key for row in await rows_of(source, variables)] == ["7"]
+
+
+async def test_a_value_may_stand_in_a_typed_literal(source_of, variables):
+    variables["params"] = {"grace": "3 days"}
+    source = source_of("SELECT DATE '{{ run.date }}' - interval '{{ params.grace }}' AS id")
+    assert [row.key for row in await rows_of(source, variables)] == ["2026-01-28T00:00:00"]
+
+
 async def test_values_are_bound_and_fit_their_columns(source_of, variables):
     variables["params"] = {"name": "x'; DROP TABLE t; --", "least": "2", "ids": [2, 3, 9]}
     source = source_of("""
@@ -90,6 +120,9 @@ async def test_a_value_cannot_become_sql(source_of, sql, words):
         ("CREATE TABLE public.made (id int)", "read-only transaction"),
         ("SELECT 1 AS id WHERE 1 = {{ run.id }}", "invalid input syntax for type integer"),
         ("SELECT 1 AS id WHERE 'a' = {{ params }}", "is an object"),
+        ("SELECT 1 AS number, 2 AS name", r"no column for the key \(id\), only number, name"),
+        ("SELECT 1 AS id, int4range(1, 5) AS span", "select it ::text"),
+        ("SET work_mem = '1MB'", "is no SELECT"),
         (MANY, "expect allows at most 2,500"),
     ],
 )
@@ -114,11 +147,19 @@ async def test_a_refused_login_keeps_the_password(source_of, variables, servers)
     ("url", "words"),
     [
         ("mysql+asyncmy://127.0.0.1/x", "asyncmy, is not installed"),
-        ("nonsense", "no postgresql://"),
+        ("nonsense", "neither PostgreSQL nor an async driver"),
+        ("postgresql://me:p@127.0.0.1@127.0.0.1:1/x", "write @ as %40"),
+        ("postgresql://me:p#ss@127.0.0.1:1/x", "# as %23"),
     ],
 )
 async def test_an_unusable_url_is_named(source_of, variables, url, words):
     with pytest.raises(Failed, match=words):
+        await rows_of(source_of(MANY, url=url), variables)
+
+
+async def test_a_wrong_option_of_a_secret_url_is_named(source_of, variables, servers):
+    url = str(URL(servers.database_url).update_query(no_such_option="1"))
+    with pytest.raises(Failed, match=r'cannot connect: .* "no_such_option"'):
         await rows_of(source_of(MANY, url=url), variables)
 
 

@@ -10,13 +10,20 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, Self
 
-from msgspec import Raw, json
+from asyncpg import Record, UnsupportedClientFeatureError
+from msgspec import Raw
 from sqlalchemy import make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError, InvalidRequestError, OperationalError
+from sqlalchemy.exc import (
+    ArgumentError,
+    DBAPIError,
+    InvalidRequestError,
+    OperationalError,
+    ResourceClosedError,
+)
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from fanfold.connectors import exact_json, lenient_json
-from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.files.key import Key
 from fanfold.connectors.rows import in_batches, pages_of, row_of
 from fanfold.connectors.sql import postgres
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
@@ -46,7 +53,7 @@ class Database:
             raise Failed(f"the database's driver, {missing.name}, is not installed") from None
         except (ArgumentError, InvalidRequestError, ValueError):
             raise Failed(
-                "the database is no postgresql:// URL, nor one of an async driver"
+                "the database's URL names neither PostgreSQL nor an async driver"
             ) from None
 
     async def __aenter__(self) -> Self:
@@ -63,19 +70,19 @@ class Database:
         self, sql: str, parameters: Mapping[str, object] | None = None, *, key: str = "id"
     ) -> AsyncIterator[Page]:
         """For `ctx.collect`. The SQL takes `:name` parameters, and `key` names a column."""
-        path = JsonPath(json.encode(key).decode(), Scope("key", ()))
-        return pages_of(self._keyed(sql, parameters, path), Expect(), "The query")
+        keyed = self._keyed(sql, parameters, Key(key, Scope("key", ())))
+        return pages_of(keyed, Expect(), "The query")
 
     async def _keyed(
-        self, sql: str, parameters: Mapping[str, object] | None, key: JsonPath
+        self, sql: str, parameters: Mapping[str, object] | None, key: Key
     ) -> AsyncGenerator[list[Row], None]:
-        async with aclosing(self._rows(sql, parameters)) as batches:
+        async with aclosing(self._rows(sql, parameters, key)) as batches:
             async for items in batches:
                 for rows in in_batches(row_of(item, key) for item in items):
                     yield rows
 
     async def _rows(
-        self, sql: str, parameters: Mapping[str, object] | None = None
+        self, sql: str, parameters: Mapping[str, object] | None, key: Key
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
         """Batches of rows as JSON data. `timeout` bounds the wait for each."""
         values = self._bound(parameters or {})
@@ -85,7 +92,7 @@ class Database:
                 async with deadline():
                     await connection.start()
                     result = await connection.stream(text(sql), values)
-                names = _distinct(list(result.keys()))
+                names = _usable(list(result.keys()), key)
                 while True:
                     async with deadline():
                         if not (batch := await result.fetchmany(ROWS_A_FETCH)):
@@ -93,7 +100,7 @@ class Database:
                             return
                     yield [dict(zip(names, map(_as_json, row), strict=True)) for row in batch]
             except (*FAILURES, ValueError) as failure:
-                raise self._explained(failure) from None
+                raise self._explained(failure, connected=bool(connection.sync_connection)) from None
             finally:
                 if connection.sync_connection and not connection.closed:
                     # A polite rollback would hang on a silent server.
@@ -122,13 +129,18 @@ class Database:
         except Unrenderable as problem:
             raise Failed(str(problem)) from None
 
-    def _explained(self, failure: BaseException) -> Exception:
+    def _explained(self, failure: BaseException, *, connected: bool) -> Exception:
         if isinstance(failure, TimeoutError):
             return TryAgain(f"no answer from the database within {self._seconds:g}s")
         wrapped = failure.orig if isinstance(failure, DBAPIError) else None
         cause = getattr(wrapped, "__cause__", None) or wrapped or failure
-        if isinstance(cause, ValueError) and not wrapped:
+        if isinstance(failure, ResourceClosedError):
+            return Failed("the query is no SELECT, nor anything else that gives rows")
+        if isinstance(cause, ValueError) and not (wrapped or connected):
             return Failed("the database's URL is not valid")
+        # asyncpg reads these only from their parts' binary forms, and the parts come as text.
+        if isinstance(cause, UnsupportedClientFeatureError):
+            return Failed("a column is a range or a whole row; select it ::text, or with to_jsonb")
         # The lines after the first may quote a row.
         words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
         state = str(getattr(cause, "sqlstate", None) or "")
@@ -141,12 +153,14 @@ class Database:
             passing = lost or isinstance(failure, OSError | OperationalError) or not wrapped
         if passing:
             return TryAgain(f"cannot use the database: {words}")
-        return Failed(f"the query failed: {words}")
+        return Failed(f"{'the query failed' if connected else 'cannot connect'}: {words}")
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _usable(names: list[str], key: Key) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise Failed(f"the query has two columns named {repeated[0]}; rename one with AS")
+    if not key.is_among(names):
+        raise Failed(f"the query has no column for the key ({key.source}), only {', '.join(names)}")
     return names
 
 
@@ -167,6 +181,6 @@ def _as_json(value: object) -> object:
             return base64.b64encode(value).decode()
         case list() | tuple():
             return [_as_json(each) for each in value]
-        case dict():
+        case dict() | Record():
             return {name: _as_json(each) for name, each in value.items()}
     return str(value)

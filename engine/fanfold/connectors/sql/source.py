@@ -1,9 +1,10 @@
 """Orders or customers from a query."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
-from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.files.key import Key
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import pages_of
@@ -18,6 +19,9 @@ from fanfold.templates.text import Text
 from fanfold_contracts import job
 from fanfold_contracts.pages import Page, Row
 from fanfold_contracts.policies import Rate
+
+# A URL's scheme and the names of its options are no secrets, and a reason may need to name them.
+_URL_WORDS = re.compile(r"^[\w+:]+(?=://)|(?<=[?&])[a-z_]+(?==)")
 
 
 class QuerySource:
@@ -38,7 +42,7 @@ class QuerySource:
         self.secrets = sorted(self._url.secrets)
         sql = query.sql if isinstance(query.sql, str) else scope.files[query.sql["file"]]
         self._statement = Statement(sql, scope.at("query"))
-        self._key = JsonPath(source.key, scope.at("key"))
+        self._key = Key(source.key, scope.at("key"))
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self._name)
@@ -54,7 +58,8 @@ class QuerySource:
                 async for rows in read:
                     yield rows
         except (Failed, TryAgain) as trouble:
-            reason = redactor_of(secrets).redact(str(trouble))
+            values = {name: _URL_WORDS.sub("", secret) for name, secret in secrets.items()}
+            reason = redactor_of(values).redact(str(trouble))
             raise type(trouble)(f"{self._name}: {reason}") from None
 
     def _database(self, url: str) -> Database:

@@ -9,6 +9,7 @@ from fanfold.templates.scope import Scope
 _VALUE = r"\{\{(?:(?!\}\}).)*\}\}"
 _TOKEN = re.compile(
     rf"""
+      (?:\b(?P<type>(?i:date|time|timestamp|timestamptz|interval))\s*)?
       '(?=\{{\{{\s*[A-Za-z(])(?P<quoted>{_VALUE})'(?!')
     | (?P<value>{_VALUE})
     | (?P<comment>--[^\n]*|/\*.*?\*/)
@@ -32,7 +33,8 @@ class Statement:
     def _rewritten(self, token: re.Match[str]) -> str:
         if source := token["quoted"] or token["value"]:
             self._values[name := f"p{len(self._values)}"] = Expression(source, self._scope)
-            return f" :{name} "
+            # `DATE '…'` takes only a literal.
+            return f" CAST(:{name} AS {token['type']}) " if token["type"] else f" :{name} "
         if token["block"]:
             raise self._scope.wrong("takes {{ values }}, but no {% statements %}.")
         # An array's literal, such as '{{1,2},{3,4}}', names no variable.
