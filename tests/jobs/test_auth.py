@@ -149,3 +149,30 @@ async def test_a_token_in_a_link_stays_out_of_the_cursor(stand_in, plan_of, vari
     assert "token-number" not in first.cursor
     await anext(plan.customers.pages(variables, first.cursor))
     assert source.received[-1].url.query["access_token"] == "token-number-1"
+
+
+async def test_a_token_that_replaces_another_stays_out_too(stand_in, plan_of, variables, issuer):
+    def answer(request):
+        if (token := request.headers["Authorization"].split()[1]).endswith("1"):
+            return web.Response(status=401)
+        return {"data": [{"id": 1}], "next": f"/?access_token={token}"}
+
+    paging = f'items = "data"\nnext = {{ url = "next" }}\n{issuer.auth()}'
+    plan = plan_of(source=(await stand_in(answer)).url, customers=paging)
+    assert "token-number" not in (await anext(plan.customers.pages(variables, None))).cursor
+
+
+async def test_no_secret_of_a_token_request_is_echoed(plan_of, variables, issuer, monkeypatch):
+    monkeypatch.setenv("FANFOLD_SECRET_PIN", "pin-of-the-account")
+    issuer.answer = lambda _: web.Response(status=400, body=issuer.received[-1].body)
+    plan = plan_of(customers=issuer.auth(', params = { pin = "{{ secret.PIN }}" }'))
+    with pytest.raises(Unauthorized, match=r"^customers: no access token: .*&pin=\[secret\]$"):
+        await anext(plan.customers.pages(variables, None))
+
+
+async def test_a_refusal_on_another_origin_says_why(stand_in, plan_of, variables):
+    elsewhere = await stand_in(lambda _: web.Response(status=401))
+    source = await stand_in(lambda _: web.Response(status=301, headers={"Location": elsewhere.url}))
+    plan = plan_of(source=source.url, customers='auth.basic = { user = "a" }')
+    with pytest.raises(Unauthorized, match="another scheme, host or port, which gets no cred"):
+        await anext(plan.customers.pages(variables, None))

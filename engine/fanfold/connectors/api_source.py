@@ -8,11 +8,11 @@ from typing import Any
 from fanfold.connectors import lenient_json
 from fanfold.connectors.cursor import Cursor
 from fanfold.connectors.endpoint import Endpoint, described
-from fanfold.connectors.fetching import ServerFault, fetch
+from fanfold.connectors.fetching import ServerFault, fetch, named
 from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.paging import Paging, Position
-from fanfold.connectors.redaction import Redactor, redactor_of
+from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import check_count, in_batches, row_of
 from fanfold.outcomes import Failed
 from fanfold.templates.program import Variables
@@ -51,9 +51,10 @@ class ApiSource:
         while here is not None:
             visited.add(_fingerprint(here))
             request = await self._request(variables, here)
+            items, following = await self._read(request, here)
+            # Only now, since the read may have replaced the access token.
             redactor = redactor_of(request.secrets)
-            items, following = await self._read(request, here, redactor)
-            if here.assumed and await self._has_page_zero(variables, items, redactor):
+            if here.assumed and await self._has_page_zero(variables, items):
                 here, visited = Position(value=0), set()
                 continue
             if following and _fingerprint(following) in visited:
@@ -79,13 +80,11 @@ class ApiSource:
                 yield Page(rows, onward.encode() if onward else None)
             here, start, trail = following, Cursor(), onward_trail
 
-    async def _has_page_zero(
-        self, variables: Variables, page_one: list[Any], redactor: Redactor
-    ) -> bool:
+    async def _has_page_zero(self, variables: Variables, page_one: list[Any]) -> bool:
         """An API that counts from 1 answers page 0 with an error, with nothing, or with page 1."""
         zero = Position(value=0)
         try:
-            items, _ = await self._read(await self._request(variables, zero), zero, redactor)
+            items, _ = await self._read(await self._request(variables, zero), zero)
         except (Failed, ServerFault):
             return False
         keys = {row_of(item, self._key).key for item in page_one}
@@ -99,7 +98,8 @@ class ApiSource:
         else:
             request = self._endpoint.request(variables, None, None)
         # Now, so that a token which comes back in a link stays out of the stored cursor.
-        await self._endpoint.authorize(request)
+        with named(self._name):
+            await self._endpoint.authorize(request)
         return request
 
     def _stated_start(self, variables: Variables, request: Request) -> object:
@@ -107,9 +107,7 @@ class ApiSource:
             return self._endpoint.body.field(variables, self._paging.param)
         return request.url.query.get(self._paging.param)
 
-    async def _read(
-        self, request: Request, here: Position, redactor: Redactor
-    ) -> tuple[list[Any], Position | None]:
+    async def _read(self, request: Request, here: Position) -> tuple[list[Any], Position | None]:
         url = self._paging.url_of(here, request.url)
         async with self._endpoint.slot:
             reply = await fetch(self._endpoint, request, PAGE_BYTES, url)
@@ -118,7 +116,8 @@ class ApiSource:
                 return self._parse(reply, request, here)
             return await asyncio.to_thread(self._parse, reply, request, here)
         except Failed as failure:
-            raise Failed(redactor.redact(str(failure))[:ERROR_CHARACTERS]) from None
+            reason = redactor_of(request.secrets).redact(str(failure))
+            raise Failed(reason[:ERROR_CHARACTERS]) from None
 
     def _parse(
         self, reply: Reply, request: Request, here: Position

@@ -13,6 +13,7 @@ from fanfold.templates.address import quoted
 from fanfold_contracts.limits import MIB
 
 _MOST_REDIRECTS = 10
+_WITHOUT_CREDENTIALS = " after a link to another scheme, host or port, which gets no credentials"
 
 Exchange = Callable[[Request, int, str | None], Awaitable[Reply]]
 """Takes the most bytes to read, and what to call the host if it is not the request's own."""
@@ -66,7 +67,8 @@ async def whole_reply(
         raise kind(described(reply, request), after=reply.retry_after)
     if not reply.ok:
         refusal = Unauthorized if reply.status == 401 else Failed
-        raise refusal(described(reply, request))
+        elsewhere = reply.status in (401, 403) and _origin(reply.url) != _origin(request.url)
+        raise refusal(described(reply, request, _WITHOUT_CREDENTIALS if elsewhere else ""))
     if reply.oversized:
         raise Failed(f"the reply is over {limit // MIB} MiB")
     if reply.cut:

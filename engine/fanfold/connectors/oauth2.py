@@ -35,6 +35,7 @@ class Grant:
     client_secret: str
     fields: tuple[tuple[str, str], ...]
     in_body: bool
+    secrets: tuple[tuple[str, str], ...]
 
 
 class GrantTemplate:
@@ -49,6 +50,7 @@ class GrantTemplate:
         self._fields = {name: Text(source, scope.at(name)) for name, source in fields.items()}
         self.parts: list[Address | Text] = [self._url, self._id, self._secret]
         self.parts += self._fields.values()
+        self._secrets = sorted({name for part in self.parts for name in part.secrets})
 
     def render(self, variables: Variables) -> Grant:
         return Grant(
@@ -58,6 +60,7 @@ class GrantTemplate:
             self._secret.render(variables),
             tuple((name, text.render(variables)) for name, text in self._fields.items()),
             self._in_body,
+            tuple((name, variables["secret"][name]) for name in self._secrets),
         )
 
 
@@ -115,7 +118,7 @@ class AccessToken:
             # RFC 6749, 2.3.1.
             login = quote_plus(grant.client_id), quote_plus(grant.client_secret)
             headers["Authorization"] = basic_header(*login)
-        secrets = {"client_secret": grant.client_secret}
+        secrets = {**dict(grant.secrets), "client secret": grant.client_secret}
         return Request("POST", grant.url, headers, urlencode(fields).encode(), secrets)
 
     def _read(self, reply: Reply, request: Request) -> _Issued:
