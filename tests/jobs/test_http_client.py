@@ -29,3 +29,10 @@ async def test_only_a_send_can_be_in_doubt(stand_in, http, status, reading, send
         await http.get(server.url)
     with pytest.raises(sending):
         await http.send(server.url, {})
+
+
+async def test_a_body_that_is_no_json_leaves_no_doubt(stand_in, http):
+    receiver = await stand_in(lambda _: {})
+    with pytest.raises(Failed, match="cannot be sent as JSON"):
+        await http.send(receiver.url, {"to": object()})
+    assert receiver.received == []

@@ -202,3 +202,10 @@ def test_a_wrong_job_is_refused_in_words(job_file, parts, problem):
     path = job_file(**{"receiver": "smtp://127.0.0.1", "more": email_table()} | parts)
     with pytest.raises(UsageError, match=problem):
         read_job(path)
+
+
+async def test_an_empty_attachment_fails_its_record(send, server, variables):
+    variables["pdf"] = file_of(b"")
+    with pytest.raises(Failed, match="the lookup pdf gave an empty file"):
+        await send(email_table(PDF, attachments=["pdf"]))
+    assert server.offered == []

@@ -4,11 +4,14 @@ import asyncio
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from email.message import EmailMessage
+from email.mime.text import MIMEText
 
 import pytest
+from yarl import URL
 
 from fanfold.connectors.mail import pool
 from fanfold.connectors.mail.mailer import Mailer
+from fanfold.connectors.mail.server import Server
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from tests.harness.mail_server import MailServer
 from tests.harness.waiting import until
@@ -256,3 +259,16 @@ async def test_a_mailer_raises_the_same_outcomes(mail_server):
     assert len(server.offered) == 1
     with pytest.raises(ValueError, match="url must be an address such as smtps://"):
         Mailer("mail.example.com")
+
+
+async def test_a_mailer_leaves_no_doubt_about_an_older_kind_of_message(mail_server):
+    message = MIMEText("Hi")
+    message["From"] = message["To"] = "ada@example.com"
+    async with Mailer((await mail_server()).url) as mailer:
+        with pytest.raises(Failed, match="must be an EmailMessage"):
+            await mailer.send(message)
+
+
+@pytest.mark.parametrize(("port", "at_once"), [(465, True), (587, False)])
+def test_port_465_begins_with_tls(port, at_once):
+    assert Server.at(URL(f"smtp://127.0.0.1:{port}"), LOGIN, "", {}).tls_at_once is at_once

@@ -50,7 +50,11 @@ class HttpClient:
     ) -> Any:
         """Send JSON, and return the reply's, if any. With no definite answer: `OutcomeUnknown`."""
         request = plain_request(url, WEB, self._headers)
-        request.method, request.body = method, json.encode(body)
+        try:
+            request.method, request.body = method, json.encode(body)
+        except (TypeError, ValueError, RecursionError) as problem:
+            # Any other error would leave a step that runs once in doubt.
+            raise Failed(f"the body cannot be sent as JSON: {problem}") from None
         request.headers["Content-Type"] = "application/json"
         if idempotency_key is not None:
             request.headers[IDEMPOTENCY_HEADER] = json.encode(idempotency_key).decode()

@@ -113,6 +113,8 @@ class _Attaching:
                 kind = self._attachment.content_type or kind
             case _:
                 raise Failed(f'{self._key}: the lookup {lookup} needs format = "bytes"')
+        if not size:
+            raise Failed(f"{self._key}: the lookup {lookup} gave an empty file")
         name = self._filename.render(variables) if self._filename else name
         name = name or lookup + (mimetypes.guess_extension(kind.partition(";")[0]) or "")
         name = re.sub(r"[/\\]", "_", CONTROL.sub("_", name))

@@ -79,6 +79,8 @@ class Mailer:
 
 
 def _parcel_of(message: EmailMessage) -> Parcel:
+    if not isinstance(message.policy, EmailPolicy):
+        raise ValueError("it must be an EmailMessage, not one of email.mime's classes")
     for part in message.walk():
         for name, value in part.items():
             # EmailMessage lets one through at the end of a value, or inside an encoded word.

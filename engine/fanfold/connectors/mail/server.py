@@ -12,6 +12,7 @@ from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
 
 SCHEMES = ("smtp", "smtps")
+IMPLICIT_TLS_PORT = 465
 
 _WANTS_LOGIN = (530, 534, 535, 538)
 # As Postfix, Exim and Amazon SES name a message in their logs.
@@ -36,8 +37,8 @@ class Server:
             raise ValueError("must be an address such as smtps://mail.example.com")
         if url.raw_path not in ("", "/") or url.raw_query_string or url.raw_fragment:
             raise ValueError("takes nothing after the host and the port")
-        tls_at_once = url.scheme == "smtps"
-        port = url.explicit_port or (465 if tls_at_once else 587 if login else 25)
+        tls_at_once = url.scheme == "smtps" or url.explicit_port == IMPLICIT_TLS_PORT
+        port = url.explicit_port or (IMPLICIT_TLS_PORT if tls_at_once else 587 if login else 25)
         if login and login[1]:
             secrets = {**secrets, ":password": login[1]}
         return cls(url.raw_host, port, tls_at_once, login, shown, secrets)
