@@ -21,11 +21,15 @@ def in_words(found: Preview) -> Iterator[str]:
     yield from _by_cause(found.source_failures, "source", "would fail, with nothing sent")
     yield from (f"Before a run: {problem}." for problem in found.missing_secrets)
     counts = f"{found.ready:,} ready, {found.failed:,} would fail, {found.skipped:,} skipped"
+    if found.cancelled:
+        counts += f", {found.cancelled:,} held back by their source"
     if found.duplicates:
         counts += f", {counted(found.duplicates, 'repeated row')} dropped"
     records = counted(found.total, "record")
     if found.whole:
         yield f"{records}: {counts}. Nothing was sent."
+    elif found.gave_up:
+        yield f"Gave up after {records}: {counts}. Nothing was sent."
     else:
         yield f"The first {records}: {counts}. Nothing was sent; --all tries the rest."
 

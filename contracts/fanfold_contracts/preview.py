@@ -20,12 +20,16 @@ class Failure(Struct, frozen=True):
 class Preview(Struct, kw_only=True):
     job: str
     whole: bool = True
-    """False if it stopped once it had enough to show."""
+    """False if it stopped once it had enough to show, or gave up."""
+    gave_up: bool = False
+    """Record after record met an outage or a refused login."""
     orders: int = 0
     total: int = 0
     ready: int = 0
     failed: int = 0
     skipped: int = 0
+    cancelled: int = 0
+    """Sound in themselves, but from a source that then failed."""
     duplicates: int = 0
     failed_sources: int = 0
     documents: list[Rendered] = []

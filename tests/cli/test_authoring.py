@@ -2,11 +2,13 @@ import os
 
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tests.cli.forked import AsyncCommand
 from tests.harness.outside import customers
 
-fanfold = AsyncCommand({name: it for name, it in os.environ.items() if "FANFOLD_" not in name})
+ENVIRONMENT = {name: it for name, it in os.environ.items() if "FANFOLD_" not in name}
+fanfold = AsyncCommand(ENVIRONMENT)
 
 
 @pytest.fixture
@@ -41,6 +43,47 @@ async def test_preview_stops_at_the_first_documents(outside, job):
     assert [each["customer"] for each in found["documents"]] == ["A0", "A1", "A2"]
     assert found["documents"][0]["body"] == '{"to":"A0","text":"Hello, Customer 0"}'
     assert (found["whole"], list(outside.pages), outside.calls) == (False, [("A", 0)], [])
+
+
+async def test_preview_tries_the_delivery_s_secrets_that_are_set(tmp_path):
+    await fanfold("init", tmp_path)
+    with_secret = AsyncCommand(ENVIRONMENT | {"FANFOLD_SECRET_DELIVERY_URL": "no-scheme/letters"})
+    shown = (await with_secret("preview", tmp_path / "job.toml", "--all", code=1)).stdout
+    assert "2 records would fail: deliver.url: {{ secret.DELIVERY_URL }} is not an address" in shown
+
+
+async def test_nobody_is_ready_whose_source_fails(tmp_path):
+    (tmp_path / "few.csv").write_text("id\n" + "".join(f"{n}\n" for n in range(200)))
+    (tmp_path / "job.toml").write_text("""
+        name = "letters"
+        customers = { file = "few.csv", expect = { min = 300 } }
+        deliver.url = "{{ params.base }}/{{ customer.id }}"
+    """)
+    arguments = "--all", "--param", "base=http://127.0.0.1:1/to"
+    shown = (await fanfold("preview", tmp_path / "job.toml", *arguments, code=1)).stdout
+    assert "Customer 0, to http://127.0.0.1:1/to/0:" in shown
+    assert "0 ready, 0 would fail, 0 skipped, 200 held back by their source" in shown
+
+
+async def test_preview_gives_up_on_a_refused_login(tmp_path):
+    calls = []
+
+    async def refuse(request):
+        calls.append(request.path)
+        return web.Response(status=401)
+
+    (tmp_path / "many.csv").write_text("id\n" + "".join(f"{n}\n" for n in range(1000)))
+    async with RawTestServer(refuse, host="127.0.0.1") as cms:
+        (tmp_path / "job.toml").write_text(f"""
+            name = "letters"
+            customers.file = "many.csv"
+            lookups.cms.url = "{cms.make_url("/")}"
+            deliver.url = "http://127.0.0.1:1/"
+        """)
+        shown = (await fanfold("preview", tmp_path / "job.toml", "--all", code=1)).stdout
+    assert "100 records would fail: lookups.cms: HTTP 401" in shown
+    assert "Gave up after 100 records" in shown
+    assert len(calls) == 100
 
 
 async def test_preview_all_finds_what_a_run_then_fails(outside, job, deployment):

@@ -31,6 +31,9 @@ class Delivery(Protocol):
     def compose(self, variables: Variables, key: str) -> Any:
         """Raises Failed."""
 
+    def check(self, variables: Variables) -> None:
+        """Raise what `send` would before it connects. It needs the true secrets."""
+
     async def send(self, document: Any, variables: Variables) -> str | None:
         """One try. Returns the receiver's id, or raises one of the four outcomes."""
 
@@ -64,6 +67,9 @@ class HttpDelivery:
         if body := self._endpoint.body:
             return Document(key, body.content_type, body.render(variables).decode())
         return Document(key)
+
+    def check(self, variables: Variables) -> None:
+        self._endpoint.request(variables, None, None)
 
     async def send(self, document: Document, variables: Variables) -> str | None:
         body = None if document.body is None else document.body.encode()

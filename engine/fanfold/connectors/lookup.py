@@ -12,7 +12,8 @@ from fanfold.connectors.cache import Cache
 from fanfold.connectors.endpoint import Endpoint, Granted, described
 from fanfold.connectors.fetching import fetch
 from fanfold.connectors.http import Reply, Request
-from fanfold.outcomes import Failed
+from fanfold.connectors.pace import Pace
+from fanfold.outcomes import Failed, SlowDown
 from fanfold.templates.program import Variables
 from fanfold_contracts import job
 from fanfold_contracts.limits import NESTING, REPLY_BYTES
@@ -20,12 +21,13 @@ from fanfold_contracts.reasons import storable
 
 
 class Lookup:
-    def __init__(self, lookup: job.Lookup, endpoint: Endpoint) -> None:
+    def __init__(self, lookup: job.Lookup, endpoint: Endpoint, pace: Pace) -> None:
         self.name = lookup.name
         self.retry = lookup.call.retry
         self.slot = endpoint.slot
-        self.rate = endpoint.rate
-        self._endpoint, self._format = endpoint, lookup.format
+        self.rate = None if lookup.cache else endpoint.rate
+        """For the caller to keep to. A cache keeps to it itself, since a hit is no call."""
+        self._endpoint, self._format, self._pace = endpoint, lookup.format, pace
         self._cache = Cache(lookup.cache) if lookup.cache else None
 
     async def fetch(self, variables: Variables) -> msgspec.Raw:
@@ -39,7 +41,17 @@ class Lookup:
         grant = hash(request.grant) if isinstance(request, Granted) else None
         identity = msgspec.msgpack.encode((str(request.url), request.headers, request.body, grant))
         key = hashlib.blake2b(identity, digest_size=16).digest()
-        return msgspec.Raw(await self._cache.get(key, lambda: self._load(request)))
+        return msgspec.Raw(await self._cache.get(key, lambda: self._load_at_pace(request)))
+
+    async def _load_at_pace(self, request: Request) -> bytes:
+        if rate := self._endpoint.rate:
+            await self._pace.wait(rate)
+        try:
+            return await self._load(request)
+        except SlowDown:
+            if rate:
+                await self._pace.slow_down(rate)
+            raise
 
     async def _load(self, request: Request) -> bytes:
         reply = await fetch(self._endpoint, request, REPLY_BYTES)

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Self, TypeVar, cast
 
 from fanfold.connectors.http import Http
+from fanfold.connectors.pace import LonePace, Pace
 
 T = TypeVar("T")
 
@@ -13,8 +14,9 @@ T = TypeVar("T")
 class Pools:
     """Until it is entered, a job can be compiled against it, but not run."""
 
-    def __init__(self) -> None:
+    def __init__(self, pace: Pace | None = None) -> None:
         self.http = Http()
+        self.pace = pace or LonePace()
         self._shared: dict[Hashable, object] = {}
         self._closing = AsyncExitStack()
 

@@ -4,22 +4,25 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from fanfold.outcomes import Failed
+from fanfold.outcomes import Unauthorized
 
 
 def read_secret(name: str) -> str:
-    """Read afresh each time, so that a rotated file takes effect at the next call."""
+    """Read afresh each time, so that a rotated file takes effect at the next call.
+
+    Without it every other record would fail too, so that counts as a refused login.
+    """
     variable = f"FANFOLD_SECRET_{name.upper()}"
     if value := os.environ.get(variable, "").strip():
         return value
     if not (path := os.environ.get(f"{variable}_FILE")):
-        raise Failed(f"{variable} is not set, nor is {variable}_FILE")
+        raise Unauthorized(f"{variable} is not set, nor is {variable}_FILE")
     try:
         value = Path(path).read_text("utf-8-sig").strip()
     except (OSError, ValueError):
-        raise Failed(f"{variable}_FILE names no readable text file") from None
+        raise Unauthorized(f"{variable}_FILE names no readable text file") from None
     if not value:
-        raise Failed(f"{variable}_FILE names an empty file")
+        raise Unauthorized(f"{variable}_FILE names an empty file")
     return value
 
 
@@ -28,7 +31,7 @@ def read_secrets(names: Iterable[str], *, stand_in: str | None = None) -> dict[s
     for name in names:
         try:
             secrets[name] = read_secret(name)
-        except Failed:
+        except Unauthorized:
             if stand_in is None:
                 raise
             secrets[name] = stand_in

@@ -11,6 +11,7 @@ from msgspec import Raw, json
 from fanfold.client import Client
 from fanfold.connectors import exact_json
 from fanfold.connectors.pools import Pools
+from fanfold.host.permits import Permits
 from fanfold.jobs.plan import Plan
 from fanfold_contracts.job import Job
 from fanfold_contracts.signatures import Run
@@ -32,7 +33,7 @@ class Catalog:
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        async with Pools() as pools:
+        async with Pools(Permits(client._store)) as pools:
             yield cls(client, pools)
 
     async def plan(self, run: Run) -> Plan:

@@ -1,16 +1,15 @@
 """Sources and lookups read without a store, keeping to their rates and retries by itself."""
 
-import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from time import monotonic
 from typing import TypeVar, cast
 
 from msgspec import Raw
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from fanfold.connectors.lookup import Lookup
+from fanfold.connectors.pace import Pace
 from fanfold.connectors.sources import Source
 from fanfold.jobs.catalog import Variables
 from fanfold.outcomes import Failed, TryAgain
@@ -25,10 +24,14 @@ MOST_ATTEMPTS = 3
 LONGEST_WAIT_SECONDS = 5
 
 
+class Unanswered(Failed):
+    """Every attempt met an error that may pass."""
+
+
 class LocalReader:
-    def __init__(self) -> None:
+    def __init__(self, pace: Pace) -> None:
         self.duplicates = 0
-        self._next_call: dict[Rate, float] = {}
+        self._pace = pace
 
     async def look_up(self, lookup: Lookup, variables: Variables) -> Raw:
         async def fetch() -> Raw:
@@ -87,9 +90,7 @@ class LocalReader:
 
     async def _keep_to(self, rate: Rate | None) -> None:
         if rate:
-            at = max(self._next_call.get(rate, 0), monotonic())
-            self._next_call[rate] = at + 1 / rate.per_second
-            await asyncio.sleep(at - monotonic())
+            await self._pace.wait(rate)
 
 
 async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
@@ -107,4 +108,4 @@ async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     try:
         return await retrying(call)
     except TryAgain as trouble:
-        raise Failed(str(trouble)) from None
+        raise Unanswered(str(trouble)) from None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import Any
+from urllib.parse import unquote
 
 from msgspec import Raw
 
@@ -72,9 +73,8 @@ class Plan:
 
         lookups = []
         for lookup in job.lookups:
-            lookups.append(
-                Lookup(lookup, endpoint(lookup.call, known.at(f"lookups.{lookup.name}")))
-            )
+            scope = known.at(f"lookups.{lookup.name}")
+            lookups.append(Lookup(lookup, endpoint(lookup.call, scope), pools.pace))
             known = known.knowing(lookup.name)
         self.lookups: Sequence[Lookup] = lookups
 
@@ -118,7 +118,10 @@ class Plan:
     def destination(self, variables: Variables) -> str:
         """Where a record goes, with each secret's name in its place and no login."""
         names = {name: f"secret.{name}" for name in self._url.secrets}
-        return re.sub(r"//[^/]*@", "//", self._url.render({**variables, "secret": names}), count=1)
+        url = self._url.render({**variables, "secret": names})
+        # A value at the very start is a base address, which is not escaped.
+        url = re.sub(r"^[^/?#]*", lambda base: unquote(base[0]), url)
+        return re.sub(r"//[^/]*@", "//", url, count=1)
 
 
 def _default_deadline(job: Job) -> timedelta:

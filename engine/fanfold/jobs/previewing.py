@@ -11,16 +11,18 @@ from msgspec import Raw
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.secrets import read_secret
 from fanfold.jobs.catalog import Variables
-from fanfold.jobs.local_reader import LocalReader
+from fanfold.jobs.local_reader import LocalReader, Unanswered
 from fanfold.jobs.plan import Plan
 from fanfold.jobs.starting import encode_params
-from fanfold.outcomes import Failed, Skipped
+from fanfold.outcomes import Failed, Skipped, Unauthorized
 from fanfold_contracts.job import Job
 from fanfold_contracts.pages import Row
 from fanfold_contracts.preview import Preview, Rendered
 from fanfold_contracts.signatures import Run
 
 RECORDS_AT_ONCE = 100
+# A system that is down or refuses the login would do the same for all the rest.
+MOST_REFUSED_IN_A_ROW = 100
 
 
 async def preview(
@@ -32,14 +34,20 @@ async def preview(
     today = datetime.now(ZoneInfo(job.timezone)).date()
     run = Run("preview", job.name, 0, today, Raw(encode_params(params)))
     async with Pools() as pools:
-        return await _Rehearsal(Plan(job, pools), run, show, everyone).run()
+        return await _Rehearsal(
+            Plan(job, pools), LocalReader(pools.pace), run, show, everyone
+        ).run()
 
 
 class _Rehearsal:
-    def __init__(self, plan: Plan, run: Run, show: int, everyone: bool) -> None:
+    def __init__(
+        self, plan: Plan, reader: LocalReader, run: Run, show: int, everyone: bool
+    ) -> None:
         self._plan, self._run, self._show, self._everyone = plan, run, show, everyone
         self._found = Preview(job=run.job)
-        self._reader = LocalReader()
+        self._reader = reader
+        self._refused_in_a_row = 0
+        self._has_delivery_secrets = True
 
     async def run(self) -> Preview:
         found, plan = self._found, self._plan
@@ -48,6 +56,7 @@ class _Rehearsal:
                 read_secret(name)
             except Failed as problem:
                 found.missing_secrets.append(str(problem))
+                self._has_delivery_secrets &= name not in plan.delivery.secrets
         try:
             orders = [Row(None, b"null")]
             if plan.orders:
@@ -61,18 +70,23 @@ class _Rehearsal:
                 found.whole = False
                 break
             found.orders += 1
+            ready_before = found.ready
             try:
                 await self._order(order)
             except Failed as failure:
                 found.fail_source(order.key, str(failure))
+                found.cancelled += found.ready - ready_before
+                found.ready = ready_before
         found.duplicates = self._reader.duplicates
+        found.gave_up = not found.whole and self._refused_in_a_row >= MOST_REFUSED_IN_A_ROW
         return found
 
     @property
     def _seen_enough(self) -> bool:
         found = self._found
         seen = len(found.documents) + found.failed + found.failed_sources
-        return not self._everyone and seen >= self._show
+        refused = self._refused_in_a_row >= MOST_REFUSED_IN_A_ROW
+        return refused or (not self._everyone and seen >= self._show)
 
     async def _order(self, order: Row) -> None:
         if order.problem:
@@ -100,8 +114,10 @@ class _Rehearsal:
                 found.skipped += 1
             elif isinstance(outcome, Failed):
                 found.fail_record(order.key, customer.key, str(outcome))
+                self._refused_in_a_row += isinstance(outcome, Unauthorized | Unanswered)
             else:
                 found.ready += 1
+                self._refused_in_a_row = 0
                 if len(found.documents) < self._show:
                     found.documents.append(outcome)
 
@@ -111,6 +127,8 @@ class _Rehearsal:
         variables = Variables(self._run, order=Raw(order.data), customer=Raw(customer.data))
         try:
             content_type, body = await self._plan.rehearse(variables, self._reader.look_up)
+            if self._has_delivery_secrets:
+                self._plan.delivery.check(variables)
             to = self._plan.destination(variables)
         except (Failed, Skipped) as outcome:
             return outcome

@@ -43,6 +43,9 @@ class MailDelivery:
     def compose(self, variables: Variables, key: str) -> Letter:
         return self._composer.compose(variables, key)
 
+    def check(self, variables: Variables) -> None:
+        self._server(variables)
+
     async def send(self, document: Letter, variables: Variables) -> str | None:
         server, parcel = self._server(variables), parcel_of(document, variables)
         return await self._pool.send(server, parcel, self._endpoint.timeout)
