@@ -62,6 +62,7 @@ def typed(old, new):
         ({"letter": LETTER.encode("cp1252")}, "letter.txt', which must be .* line 2 is not"),
         ({"job": 'name = "a"'.encode("utf-16-le")}, "must be saved as UTF-8, but holds NUL"),
         ({"letter": "Dear".encode("utf-16-le")}, "letter.txt', which must be saved as UTF-8"),
+        ({"letter": codecs.BOM_UTF8}, "letter.txt', which is empty"),
         (typed("'data/customers.csv'", r'"data\customers.csv"'), "line 3.*write / between"),
         (typed("'data/customers.csv'", r'"data\new.csv"'), "customers.file .*write / between"),
         (typed("'data/letter.txt'", r'"data\text.txt"'), "deliver.json.text .*write / between"),

@@ -65,5 +65,7 @@ class TemplateFiles:
             self.contents[name] = read_text(self.folder / name.replace("\\", "/"))
         except ValueError as problem:
             raise UsageError(f"{key} names the file {name!r}, which {problem}.") from None
+        if not self.contents[name].strip():
+            raise UsageError(f"{key} names the file {name!r}, which is empty.")
         if sum(map(len, self.contents.values())) > JOB_FILE_BYTES:
             raise UsageError(f"{key} takes the job's files past {JOB_FILE_BYTES // MIB} MiB.")
