@@ -33,6 +33,8 @@ class Approval(Struct, frozen=True, kw_only=True):
     job: str | None
     name: str
     order: str | None
+    question: str | None
+    """Asked by a workflow of the user's. Then `run` is the id of its root instance."""
     total: int
     samples: list[Sample]
     approvers: list[str]
@@ -43,6 +45,13 @@ class Approval(Struct, frozen=True, kw_only=True):
     decided_at: datetime | None
     decided_by: str | None
     """None for a timeout."""
+    note: str | None
+
+
+class Decision(Struct, frozen=True):
+    approved: bool
+    by: str | None
+    """None if it timed out, or was not needed."""
     note: str | None
 
 

@@ -10,6 +10,7 @@ class Owner(Struct, frozen=True, kw_only=True):
     service: str
     host: str
     pid: int
+    workflows: list[str]
     http: str
     """`host:port` of its probes."""
     broker: str

@@ -1,42 +1,51 @@
 """Durable workflows on PostgreSQL and RabbitMQ. Only the names listed here are public."""
 
 from fanfold.client import Client, migrate
-from fanfold.host.serve import serve
+from fanfold.host.serve import running, serve
 from fanfold.outcomes import (
     Cancelled,
+    DialogEnded,
     Failed,
     OutcomeUnknown,
     Skipped,
     SlowDown,
+    TimedOut,
     TryAgain,
     Unauthorized,
 )
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
-from fanfold.workflows.approving import Decision
+from fanfold.workflows.callback import Callback
 from fanfold.workflows.collecting import Collection, Once
-from fanfold.workflows.context import Context, Tally
+from fanfold.workflows.context import Context
+from fanfold.workflows.dialog import Dialog
+from fanfold.workflows.parenting import Tally
+from fanfold.workflows.waits import Wait
 from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.instances import Instance
+from fanfold_contracts.oversight import Decision
 from fanfold_contracts.pages import Page, Row
 from fanfold_contracts.policies import PauseOn, Rate
 from fanfold_contracts.retry import Retry
 from fanfold_contracts.signatures import Signature
-from fanfold_store.approvals import Question
 
 __all__ = [
     "App",
+    "Callback",
     "Cancelled",
     "Client",
     "Collection",
     "Context",
     "Decision",
+    "Dialog",
+    "DialogEnded",
     "Failed",
     "FanfoldError",
+    "Instance",
     "Once",
     "OutcomeUnknown",
     "Page",
     "PauseOn",
-    "Question",
     "Rate",
     "Retry",
     "Row",
@@ -45,8 +54,11 @@ __all__ = [
     "Skipped",
     "SlowDown",
     "Tally",
+    "TimedOut",
     "TryAgain",
     "Unauthorized",
+    "Wait",
     "migrate",
+    "running",
     "serve",
 ]

@@ -1,40 +1,52 @@
-"""Starting and watching instances from any program."""
+"""Starting, watching and steering instances from any program."""
 
 import asyncio
-from secrets import token_hex
-from typing import Self, TypeVar, cast
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Self, TypeVar, cast
+
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 from fanfold.outcomes import error_for
+from fanfold.sender import Sender, no_such_instance
 from fanfold.settings import Settings
 from fanfold.workflows import values
 from fanfold_contracts.errors import UsageError
-from fanfold_contracts.ids import derive_id
-from fanfold_contracts.limits import RECORD_BYTES
+from fanfold_contracts.instances import Instance
 from fanfold_contracts.owners import Owner
-from fanfold_contracts.signatures import Signature
+from fanfold_contracts.reasons import storable
+from fanfold_contracts.signatures import MANAGE_RUN, Signature
 from fanfold_contracts.states import Outcome
-from fanfold_store import instances, owners, schema
+from fanfold_store import actions, instances, joining, owners, pausing, schema, standings, steering
+from fanfold_store.controls import Control
 from fanfold_store.store import Store
+from fanfold_store.transaction import Transaction
 
 T = TypeVar("T")
 
-POLL_SECONDS = 0.1
+LONGEST_POLL_SECONDS = 0.25
 
 
-class Client:
+class Client(Sender):
     """Use it with `async with`. It needs only the store, and raises `FanfoldError` without it."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._store = Store(settings.database_url, settings.namespace, connections=4)
-        self._run = self._store.run
+    def __init__(self, settings: Settings | None = None) -> None:
+        settings = settings or Settings.from_env()
+        self._set_up(settings, Store(settings.database_url, settings.namespace, connections=4))
 
     @classmethod
     def _of_host(cls, settings: Settings, store: Store) -> Self:
         """A service's client shares its store, and waits out an outage as the service does."""
         client = cls.__new__(cls)
-        client.settings, client._store, client._run = settings, store, store.persist
+        client._set_up(settings, store)
+        client._run = store.persist
         return client
+
+    def _set_up(self, settings: Settings, store: Store) -> None:
+        super().__init__(self._write_and_tell)
+        self.settings = settings
+        self._store = store
+        self._run = store.run
+        self._made_due: Callable[[], None] = lambda: None
 
     async def __aenter__(self) -> Self:
         try:
@@ -47,36 +59,104 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._store.close()
 
-    async def start(
-        self, workflow: Signature[object], argument: object = None, *, key: str | None = None
-    ) -> str:
-        """Return the new instance's id. The same key gives the same instance."""
-        instance_id = derive_id(workflow.service, workflow.name, key or token_hex(12))
-        encoded = values.encode(argument, "The input", RECORD_BYTES)
-        await self._run(
-            instances.create_root, instance_id, workflow.service, workflow.name, encoded
-        )
-        return instance_id
+    def within(self, transaction: AsyncConnection | AsyncSession) -> Sender:
+        """Start and send in the caller's transaction, which is on the store's database."""
+
+        async def write(work: Callable[[Transaction], Awaitable[Any]]) -> Any:
+            connection = transaction
+            if isinstance(connection, AsyncSession):
+                connection = await connection.connection()
+            return await work(await joining.join(connection, self.settings.namespace))
+
+        return Sender(write)
 
     async def result(self, workflow: Signature[T], instance_id: str) -> T:
         """Wait for the instance to end, and return its result or raise its error."""
-        while (found := await self._run(instances.standing, instance_id)) and not found.ended:
-            await asyncio.sleep(POLL_SECONDS)
+        pauses, known_id = _pauses(), storable(instance_id)
+        while (found := await self._run(instances.standing, known_id)) and not found.ended:
+            await asyncio.sleep(next(pauses))
         if found is None:
-            raise UsageError(f"There is no instance {instance_id!r}.")
+            raise no_such_instance(instance_id)
         if found.state != Outcome.COMPLETED:
             raise error_for(found.state, found.error or "")
         decoder = values.decoder_for(workflow.result)
         return cast(T, values.decode(decoder, found.result or b"null", "The result"))
 
+    async def unloaded(self, instance_id: str) -> Instance:
+        """Wait until the instance has done all that it can: it waits, is parked, or has ended."""
+        pauses = _pauses()
+        while await self._run(standings.is_busy, storable(instance_id)):
+            await asyncio.sleep(next(pauses))
+        return await self.inspect(instance_id)
+
+    async def inspect(self, instance_id: str) -> Instance:
+        if (found := await self._run(standings.one, storable(instance_id))) is None:
+            raise no_such_instance(instance_id)
+        return found
+
+    async def parked(self, limit: int = 100) -> list[Instance]:
+        """The instances that the deployed code cannot run, each with its reason as `error`."""
+        return await self._run(standings.parked, limit)
+
+    async def pause(self, instance_id: str, *, by: str = "a program") -> None:
+        """Hold a root instance, and its children, before their next stoppable call."""
+
+        async def pause(tx: Transaction) -> None:
+            if control := await _live_root(tx, instance_id):
+                await pausing.pause(tx, control, storable(by), f"Paused by {by}.")
+
+        await self._run(pause)
+
+    async def resume(self, instance_id: str, *, by: str = "a program") -> None:
+        async def resume(tx: Transaction) -> None:
+            if (control := await _live_root(tx, instance_id)) and control.paused:
+                await actions.add(tx, instance_id, storable(by), "resume")
+                await steering.resume(tx, instance_id)
+
+        await self._write_and_tell(resume)
+
+    async def cancel(self, instance_id: str, *, by: str = "a program") -> None:
+        """Have a root instance, and its children, meet `Cancelled`. One that has ended is left."""
+
+        async def cancel(tx: Transaction) -> None:
+            if await _live_root(tx, instance_id):
+                await actions.add(tx, instance_id, storable(by), "cancel")
+                await steering.cancel(tx, instance_id, storable(f"Cancelled by {by}."))
+
+        await self._write_and_tell(cancel)
+
     async def owners(self) -> list[Owner]:
         return await self._run(owners.every)
 
+    async def _write_and_tell(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        answer = await self._run(work)
+        self._made_due()
+        return answer
 
-async def migrate(settings: Settings) -> None:
+
+async def migrate(settings: Settings | None = None) -> None:
     """Create the schema or bring it up to date. Any number of processes may do so at once."""
+    settings = settings or Settings.from_env()
     store = Store(settings.database_url, settings.namespace, connections=1)
     try:
         await schema.migrate(store)
     finally:
         await store.close()
+
+
+async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
+    """Its control, locked. None if it has ended or been cancelled."""
+    control = await steering.take_hold(tx, storable(instance_id))
+    if (found := await instances.standing(tx, storable(instance_id))) is None:
+        raise no_such_instance(instance_id)
+    if control is None:
+        raise UsageError(f"{instance_id} is a child; steer the root that `fanfold trace` shows.")
+    if (found.service, found.workflow) == (MANAGE_RUN.service, MANAGE_RUN.name):
+        raise UsageError(f"{instance_id} is a job's run; steer it with `fanfold.jobs.Runs`.")
+    return None if found.ended or control.cancelled else control
+
+
+def _pauses() -> Iterator[float]:
+    seconds = 0.01
+    while True:
+        yield (seconds := min(seconds * 1.25, LONGEST_POLL_SECONDS))

@@ -13,6 +13,18 @@ class Unauthorized(Failed):
     """Access was refused, so the same would happen to every other call."""
 
 
+class TimedOut(Failed, TimeoutError):
+    """A wait's timeout came first."""
+
+
+class DialogEnded(Failed):
+    """The other side will say no more. `error` is its reason, or None for an ordinary end."""
+
+    def __init__(self, error: str | None = None) -> None:
+        super().__init__("The other side " + (f"failed: {error}" if error else "ended the dialog."))
+        self.error = error
+
+
 class Cancelled(Exception):
     """The root was cancelled. A workflow may tidy up in steps that are not stoppable."""
 

@@ -27,6 +27,8 @@ class Settings:
     lease: timedelta = timedelta(seconds=15)
     heartbeat: timedelta = timedelta(seconds=15)
     http: tuple[str, int] = ("127.0.0.1", 0)
+    public_url: str | None = None
+    """Where outside systems reach `http`, for callbacks."""
 
     @property
     def required_broker_url(self) -> str:
@@ -89,6 +91,12 @@ def _address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "0.0.0.0", int(port)
 
 
+def _base_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^/?#@\s]+[^?#\s]*", text):
+        raise ValueError("expected a URL such as https://workflows.example.com, with no query")
+    return text.rstrip("/")
+
+
 _PARSERS: dict[str, Callable[[str], object]] = {
     "database_url": _url_of("postgresql", "postgres", "postgresql+asyncpg"),
     "broker_url": _url_of("amqp", "amqps"),
@@ -97,4 +105,5 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "lease": parse_duration,
     "heartbeat": parse_duration,
     "http": _address,
+    "public_url": _base_url,
 }

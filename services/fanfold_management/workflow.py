@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
 from functools import partial
 
 from fanfold import App, Cancelled, Client, Context, Failed, Page, Row
@@ -16,8 +15,8 @@ ORDERS_IN_FLIGHT = 1_000_000
 
 app = App("management", prefetch=10)
 app.provide(Catalog, Catalog.open)
-app.provide(Asker, lambda client: nullcontext(Asker(client)))
-app.provide(Runs, lambda client: nullcontext(Runs(client)))
+app.provide(Asker)
+app.provide(Runs)
 
 
 @app.starter(RUN_START)

@@ -1,6 +1,5 @@
 """One instance an order: load its customers whole, then have each one's document sent."""
 
-from contextlib import nullcontext
 from functools import partial
 
 from msgspec import Raw
@@ -11,7 +10,7 @@ from fanfold_contracts.signatures import CUSTOMERS, ORDERS, PROCESS_ORDER, SEND_
 
 app = App("processing", prefetch=10)
 app.provide(Catalog, Catalog.open)
-app.provide(Asker, lambda client: nullcontext(Asker(client)))
+app.provide(Asker)
 
 
 @app.implements(PROCESS_ORDER)

@@ -1,7 +1,5 @@
 """One instance a customer: gather the content, and hand the document to the delivery system."""
 
-from functools import partial
-
 from msgspec import Raw
 
 from fanfold import App, Context, Skipped
@@ -21,21 +19,22 @@ async def send_document(ctx: Context, customer: Raw, order: Order) -> str | None
         raise Skipped(reason)
 
     # Each call has the job's own timeout, so the steps need none.
-    step = partial(ctx.step, timeout=None, pause_on=plan.job.pause_on)
     for lookup in plan.lookups:
-        reply = await step(
+        reply = await ctx.step(
             f"lookup {lookup.name}",
             lookup.fetch,
             variables,
             retry=lookup.retry,
+            timeout=None,
             slot=lookup.slot,
             rate=lookup.rate,
+            pause_on=plan.job.pause_on,
         )
         variables.add(lookup.name, reply)
 
     delivery = plan.delivery
     document = ctx.remember("document", delivery.compose, variables, ctx.id)
-    return await step(
+    return await ctx.step(
         "deliver",
         delivery.send,
         document,
@@ -43,6 +42,8 @@ async def send_document(ctx: Context, customer: Raw, order: Order) -> str | None
         once=True,
         remembered=delivery.remembered,
         retry=delivery.retry,
+        timeout=None,
         slot=delivery.slot,
         rate=delivery.rate,
+        pause_on=plan.job.pause_on,
     )

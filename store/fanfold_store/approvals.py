@@ -7,7 +7,7 @@ from secrets import token_hex
 from asyncpg import Record
 from msgspec import Struct, json
 
-from fanfold_contracts.oversight import Approval, ApprovalState, Notice, Sample
+from fanfold_contracts.oversight import Approval, ApprovalState, Decision, Notice, Sample
 from fanfold_store import actions, controls, instances, notices, trees
 from fanfold_store.committed import Committed
 from fanfold_store.controls import Control
@@ -18,6 +18,7 @@ from fanfold_store.transaction import Statement, Transaction
 class Question(Struct, frozen=True, kw_only=True):
     """What the approver is shown, and who may answer within what time."""
 
+    text: str | None = None
     total: int = 0
     samples: Sequence[Sample] = ()
     approvers: Sequence[str] = ()
@@ -46,9 +47,10 @@ class Standing(Struct, frozen=True):
 
 _ADD = Statement("""
     INSERT INTO fanfold.approvals (
-        id, root_id, instance_id, name, key, total, samples, approvers, state, asked_at, expires_at)
-    VALUES (:id, :root_id, :instance_id, :name, nullif(:key, ''), :total, :samples, :approvers,
-            :state, fanfold.now(), fanfold.now() + :timeout)
+        id, root_id, instance_id, name, key, question, total, samples, approvers, state, asked_at,
+        expires_at)
+    VALUES (:id, :root_id, :instance_id, :name, nullif(:key, ''), :question, :total, :samples,
+            :approvers, :state, fanfold.now(), fanfold.now() + :timeout)
 """)
 _CURRENT = Statement("""
     SELECT id, expires_at <= fanfold.now(),
@@ -64,6 +66,20 @@ _WITHDRAW = Statement("""
     UPDATE fanfold.approvals SET state = 'withdrawn', decided_at = fanfold.now()
     WHERE root_id = :root_id AND state = 'waiting'
 """)
+_WITHDRAW_OWN = Statement("""
+    UPDATE fanfold.approvals
+    SET superseded = :supersede, decided_at = coalesce(decided_at, fanfold.now()),
+        state = CASE state WHEN 'waiting' THEN 'withdrawn' ELSE state END
+    WHERE instance_id = ANY(:ids) AND NOT superseded AND coalesce(name = :name, true)
+      AND (:supersede OR state = 'waiting')
+""")
+_DECIDED = Statement("""
+    SELECT extract(epoch FROM least(decided_at, expires_at))::float8,
+           state = 'approved', decided_by, note
+    FROM fanfold.approvals
+    WHERE instance_id = :id AND name = :name AND NOT superseded
+      AND state IN ('approved', 'rejected')
+""")
 _SUPERSEDE = Statement("""
     UPDATE fanfold.approvals SET superseded = true
     WHERE root_id = :root_id AND NOT superseded AND (:approved_too OR state <> 'approved')
@@ -74,8 +90,8 @@ _EXTEND = Statement("""
 """)
 _SHOWN = """
     SELECT a.id, a.root_id AS run, (SELECT job FROM fanfold.runs WHERE id = a.root_id), a.name,
-           a.key AS order, a.total, a.samples, a.approvers, a.state, a.asked_at, a.expires_at,
-           a.decided_at, a.decided_by, a.note
+           a.key AS order, a.question, a.total, a.samples, a.approvers, a.state, a.asked_at,
+           a.expires_at, a.decided_at, a.decided_by, a.note
     FROM fanfold.approvals a WHERE"""
 _PAGE = """
     AND (CAST(:after AS text) IS NULL
@@ -128,6 +144,7 @@ async def _create(tx: Transaction, asking: Asking, state: ApprovalState, control
         instance_id=asking.fence.id,
         name=asking.name,
         key=asking.key,
+        question=question.text,
         total=question.total,
         samples=json.encode(question.samples),
         approvers=question.approvers,
@@ -174,6 +191,22 @@ async def is_late(tx: Transaction, approval_id: str) -> bool:
 
 async def withdraw(tx: Transaction, root_id: str) -> None:
     await tx.run(_WITHDRAW, root_id=root_id)
+
+
+async def withdraw_one(tx: Transaction, instance_id: str, name: str) -> None:
+    await tx.run(_WITHDRAW_OWN, ids=[instance_id], name=name, supersede=False)
+
+
+async def withdraw_of(tx: Transaction, ids: Sequence[str], *, supersede: bool) -> None:
+    """Those that these instances still wait for. Once superseded, a name can be asked again."""
+    if ids:
+        await tx.run(_WITHDRAW_OWN, ids=ids, name=None, supersede=supersede)
+
+
+async def decided(tx: Transaction, instance_id: str, name: str) -> tuple[float, bytes] | None:
+    """When it was decided, and the decision as JSON."""
+    rows = await tx.run(_DECIDED, id=instance_id, name=name)
+    return (rows[0][0], json.encode(Decision(*rows[0][1:]))) if rows else None
 
 
 async def supersede(tx: Transaction, root_id: str, *, approved_too: bool) -> None:

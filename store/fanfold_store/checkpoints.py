@@ -9,12 +9,26 @@ from fanfold_contracts.messages import Outgoing
 from fanfold_contracts.oversight import Notice
 from fanfold_contracts.signatures import PROCESS_ORDER
 from fanfold_contracts.states import Outcome
-from fanfold_store import callers, controls, events, instances, notices, outbox, packs, steps
+from fanfold_store import (
+    approvals,
+    callbacks,
+    callers,
+    controls,
+    events,
+    instances,
+    notices,
+    outbox,
+    packs,
+    speaking,
+    steps,
+)
+from fanfold_store.callbacks import Bookmark
 from fanfold_store.committed import Committed
 from fanfold_store.controls import Control
 from fanfold_store.events import Happening
-from fanfold_store.instances import End, Fence, Unload
+from fanfold_store.instances import End, Fence, Restart, Unload
 from fanfold_store.locks import Loaded
+from fanfold_store.speaking import Say
 from fanfold_store.steps import TRYING, Entry
 from fanfold_store.transaction import Transaction
 
@@ -23,7 +37,12 @@ class Checkpoint(Struct):
     instance: Loaded
     entries: dict[str, Entry] = field(default_factory=dict)
     happenings: list[Happening] = field(default_factory=list)
-    leave: Unload | End | None = None
+    says: list[tuple[str, Say]] = field(default_factory=list)
+    """Each with the name of the entry that records it."""
+    bookmarks: list[Bookmark] = field(default_factory=list)
+    leave: Unload | Restart | End | None = None
+    entangled: bool = False
+    """It may have dialogs or approvals open, which its end or its restart must close."""
 
     @property
     def fence(self) -> Fence:
@@ -35,16 +54,53 @@ async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed
     holding = any(isinstance(each.leave, Unload) and each.leave.held for each in checkpoints)
     roots = {each.instance.root_id for each in checkpoints}
     found = await controls.read(tx, roots, "share" if holding else None)
-    fences = await instances.standing_fences(tx, checkpoints)
+    listeners = await speaking.listeners(
+        tx,
+        [say for each in checkpoints for _, say in each.says],
+        [way.id for way in _partings(checkpoints)],
+    )
+    fences = await instances.lock(tx, listeners | {each.fence.id for each in checkpoints})
     standing = [checkpoint for checkpoint in checkpoints if checkpoint.fence in fences]
+    messages, woke = await speaking.say(tx, await _unsaid(tx, standing))
+    await callbacks.add(tx, [bookmark for each in standing for bookmark in each.bookmarks])
     await steps.record(tx, [entry for each in standing for entry in each.entries.values()])
     await events.add(tx, [happening for each in standing for happening in each.happenings])
     await instances.forgive(tx, [each.fence.id for each in standing if _got_further(each)])
     made_due = await instances.unload(tx, list(_unloads(standing, found)))
     ended = [(each.instance, each.leave) for each in standing if isinstance(each.leave, End)]
-    messages = await _end(tx, ended, found)
+    messages += await _end(tx, ended, found)
+    restarts = [each.leave for each in standing if isinstance(each.leave, Restart)]
+    await _restart(tx, restarts)
+    last_messages, last_woke = await part(tx, _partings(standing))
     answers = [each.fence in fences for each in checkpoints]
-    return Committed(answers, messages, made_due, list(found.values()))
+    made_due = made_due or woke or last_woke or bool(restarts)
+    return Committed(answers, messages + last_messages, made_due, list(found.values()))
+
+
+async def part(tx: Transaction, leaving: Sequence[End | Restart]) -> tuple[list[Outgoing], bool]:
+    """Tell the peers and approvers of these instances that nobody waits for them any more."""
+    if not leaving:
+        return [], False
+    await approvals.withdraw_of(tx, [way.id for way in leaving], supersede=False)
+    return await speaking.say(tx, await speaking.last_words(tx, leaving))
+
+
+def _partings(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
+    return [it.leave for it in checkpoints if it.entangled and isinstance(it.leave, End | Restart)]
+
+
+async def _unsaid(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> list[Say]:
+    """A batch is written again when the answer to its commit is lost."""
+    says = [((each.fence.id, name), say) for each in checkpoints for name, say in each.says]
+    recorded = await steps.some(tx, [entry for entry, _ in says])
+    return [say for at, say in says if at not in recorded or recorded[at].state == TRYING]
+
+
+async def _restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
+    ids = [each.id for each in restarts]
+    await instances.restart(tx, restarts)
+    await approvals.withdraw_of(tx, ids, supersede=True)
+    await callbacks.forget(tx, ids)
 
 
 def _got_further(checkpoint: Checkpoint) -> bool:

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from fanfold_contracts.messages import Outgoing
 from fanfold_contracts.policies import Event
-from fanfold_store import events, instances, outbox, packs, windows
+from fanfold_store import checkpoints, events, instances, outbox, packs, windows
+from fanfold_store.instances import End
 from fanfold_store.packs import Route
 from fanfold_store.transaction import Statement, Transaction
 
@@ -88,7 +89,7 @@ _FAIL_UNHEALTHY = Statement("""
         error = 'Unhealthy: it was still '
             || CASE state WHEN 'running' THEN 'running' ELSE 'waiting' END || ' at its deadline.',
         owner_id = NULL, wake_at = NULL, epoch = epoch + 1, ended_at = (SELECT fanfold.now())
-    WHERE id = ANY(:ids) AND ended_at IS NULL RETURNING id
+    WHERE id = ANY(:ids) AND ended_at IS NULL RETURNING id, state, attempts, result, error
 """)
 
 
@@ -139,5 +140,6 @@ async def note_and_resend(
 async def fail_unhealthy(tx: Transaction, ids: Sequence[str]) -> None:
     # Locking first lets the next statement see an intent that was committing meanwhile.
     await instances.lock(tx, ids)
-    failed = [row["id"] for row in await tx.run(_FAIL_UNHEALTHY, ids=ids)]
-    await events.add_from_outside(tx, failed, Event.UNHEALTHY, "")
+    failed = [End(*row) for row in await tx.run(_FAIL_UNHEALTHY, ids=ids)]
+    await events.add_from_outside(tx, [end.id for end in failed], Event.UNHEALTHY, "")
+    await checkpoints.part(tx, failed)

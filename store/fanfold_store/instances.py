@@ -27,6 +27,13 @@ class Unload(Struct, frozen=True):
     wake_at: float | None
     held: bool = False
     """It waits for its root to be resumed."""
+    parked: str | None = None
+    """Why this code cannot run it."""
+
+
+class Restart(Struct, frozen=True):
+    id: str
+    input: bytes
 
 
 class End(Struct, frozen=True):
@@ -42,12 +49,16 @@ class Standing(Struct, frozen=True):
     result: bytes | None
     error: str | None
     ended: bool
+    service: str
+    workflow: str
 
 
 _CREATE_ROOT = Statement("""
-    INSERT INTO fanfold.instances (id, service, workflow, input, state, wake_at, started_at)
-    VALUES (:id, :service, :workflow, :input, 'waiting', fanfold.now(), fanfold.now())
-    ON CONFLICT DO NOTHING
+    INSERT INTO fanfold.instances (
+        id, service, workflow, input, converses, state, wake_at, started_at)
+    VALUES (:id, :service, :workflow, :input, CAST(:input AS bytea) IS NULL, 'waiting',
+            fanfold.now(), fanfold.now())
+    ON CONFLICT DO NOTHING RETURNING id
 """)
 _LOCK = Statement("""
     SELECT id, epoch, state = 'running' FROM fanfold.instances
@@ -55,11 +66,20 @@ _LOCK = Statement("""
 """)
 _UNLOAD = Statement("""
     UPDATE fanfold.instances i
-    SET state = 'waiting', owner_id = NULL, woken = false, recoveries = 0,
+    SET state = 'waiting', owner_id = NULL, woken = false, recoveries = 0, error = u.parked,
         wake_at = CASE WHEN i.woken THEN (SELECT fanfold.now()) ELSE to_timestamp(u.wake_at) END
-    FROM unnest(CAST(:id AS text[]), CAST(:wake_at AS float8[])) AS u(id, wake_at)
+    FROM unnest(CAST(:id AS text[]), CAST(:wake_at AS float8[]), CAST(:parked AS text[]))
+         AS u(id, wake_at, parked)
     WHERE i.id = u.id
     RETURNING i.wake_at <= (SELECT fanfold.now())
+""")
+_RESTART = Statement("""
+    WITH forgotten AS (DELETE FROM fanfold.steps WHERE instance_id = ANY(:id))
+    UPDATE fanfold.instances i
+    SET state = 'waiting', owner_id = NULL, woken = false, recoveries = 0, input = r.input,
+        restarts = i.restarts + 1, wake_at = (SELECT fanfold.now())
+    FROM unnest(CAST(:id AS text[]), CAST(:input AS bytea[])) AS r(id, input)
+    WHERE i.id = r.id
 """)
 _END = Statement("""
     UPDATE fanfold.instances i
@@ -87,23 +107,27 @@ _NOTE_PARENTS = Statement(
     "UPDATE fanfold.instances SET is_parent = true WHERE id = ANY(:ids) AND NOT is_parent"
 )
 _STANDING = Statement(
-    "SELECT state, result, error, ended_at IS NOT NULL FROM fanfold.instances WHERE id = :id"
+    "SELECT state, result, error, ended_at IS NOT NULL, service, workflow"
+    " FROM fanfold.instances WHERE id = :id"
 )
 
 
 async def create_root(
-    tx: Transaction, instance_id: str, service: str, workflow: str, argument: bytes
-) -> None:
-    await tx.run(_CREATE_ROOT, id=instance_id, service=service, workflow=workflow, input=argument)
-    await controls.add(tx, instance_id)
+    tx: Transaction, instance_id: str, service: str, workflow: str, argument: bytes | None
+) -> bool:
+    """False if it exists. With no argument, it takes its input from its conversation."""
+    values = {"id": instance_id, "service": service, "workflow": workflow, "input": argument}
+    if created := bool(await tx.run(_CREATE_ROOT, **values)):
+        await controls.add(tx, instance_id)
+    return created
 
 
 async def lock(tx: Transaction, ids: Collection[str]) -> set[Fence]:
     """Lock the rows, and return the fences of those that are loaded.
 
     The lock order of the whole store is run, windows, controls, instances, each by id.
-    A fan-out and its
-    items are guarded by its window once it has one, and by its parent until then.
+    A fan-out and its items are guarded by its window once it has one, and by its parent until
+    then.
     """
     rows = await tx.run(_LOCK, ids=list(ids))
     return {Fence(instance_id, epoch) for instance_id, epoch, running in rows if running}
@@ -115,8 +139,13 @@ async def standing_fences(tx: Transaction, writes: Iterable[Fenced]) -> set[Fenc
 
 async def unload(tx: Transaction, unloads: Sequence[Unload]) -> bool:
     """True if any of them is due again already."""
-    rows = await tx.run(_UNLOAD, **arrays(unloads, "id", "wake_at")) if unloads else []
+    rows = await tx.run(_UNLOAD, **arrays(unloads, "id", "wake_at", "parked")) if unloads else []
     return any(due for (due,) in rows)
+
+
+async def restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
+    if restarts:
+        await tx.run(_RESTART, **arrays(restarts, "id", "input"))
 
 
 async def end(tx: Transaction, ends: Sequence[End]) -> None:

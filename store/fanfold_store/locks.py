@@ -40,6 +40,8 @@ class Loaded(Struct, frozen=True):
     is_parent: bool
     journal: dict[str, Entry]
     now: float
+    converses: bool = False
+    restarts: int = 0
 
 
 class Claimed(Struct, frozen=True):
@@ -91,10 +93,12 @@ _TAKE = Statement("""
     WITH taken AS (
         UPDATE fanfold.instances
         SET state = 'running', owner_id = :owner_id, epoch = epoch + 1, wake_at = NULL,
+            error = NULL,
             excused = coalesce(excused, '0') + ((SELECT fanfold.now()) - wake_at)
         WHERE id = ANY(:ids) RETURNING *)
     SELECT t.id, t.epoch, t.workflow, t.fan_out_id, t.position, t.reply_to, t.recoveries,
-           t.is_parent, item.key, coalesce(t.input, item.data) AS input,
+           t.is_parent, t.converses, t.restarts, item.key,
+           coalesce(t.input, item.data, '') AS input,
            extract(epoch FROM (SELECT fanfold.now()))::float8 AS now
     FROM taken t
     LEFT JOIN LATERAL (SELECT key, data FROM fanfold.items
@@ -213,6 +217,8 @@ async def take(tx: Transaction, ids: Sequence[str], owner_id: str) -> list[Loade
                 is_parent=row["is_parent"],
                 journal=journals[row["id"]],
                 now=row["now"],
+                converses=row["converses"],
+                restarts=row["restarts"],
             )
         )
     return loaded

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from msgspec import Struct
+from msgspec.structs import asdict
 from sqlalchemy import Interval, bindparam, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
@@ -16,6 +17,7 @@ class Process(Struct, frozen=True):
     host: str
     pid: int
     http: str
+    workflows: list[str]
 
 
 _now = func.clock_timestamp()
@@ -23,7 +25,7 @@ _expiry = _now + bindparam("lease", type_=Interval)
 
 _REGISTER = Statement(
     insert(owners).values(
-        {name: bindparam(name) for name in ("id", "service", "host", "pid", "http", "broker")}
+        {name: bindparam(name) for name in ("id", "broker", *Process.__struct_fields__)}
         | {"started_at": _now, "expires_at": _expiry}
     )
 )
@@ -56,16 +58,7 @@ _ALL = Statement(
 async def register(
     tx: Transaction, owner_id: str, process: Process, broker: str, lease: timedelta
 ) -> None:
-    await tx.run(
-        _REGISTER,
-        id=owner_id,
-        service=process.service,
-        host=process.host,
-        pid=process.pid,
-        http=process.http,
-        broker=broker,
-        lease=lease,
-    )
+    await tx.run(_REGISTER, id=owner_id, broker=broker, lease=lease, **asdict(process))
 
 
 async def renew(tx: Transaction, owner_id: str, broker: str, lease: timedelta) -> bool:

@@ -50,6 +50,11 @@ _READ = Statement("""
     SELECT instance_id, name, state, value, attempts, marked
     FROM fanfold.steps WHERE instance_id = ANY(:ids)
 """)
+_SOME = Statement("""
+    SELECT s.* FROM unnest(CAST(:ids AS text[]), CAST(:names AS text[])) AS w(id, name),
+         LATERAL (SELECT instance_id, name, state, value, attempts, marked FROM fanfold.steps
+                  WHERE instance_id = w.id AND name = w.name OFFSET 0) s
+""")
 
 
 async def record(tx: Transaction, entries: Sequence[Entry]) -> None:
@@ -64,3 +69,10 @@ async def journals(tx: Transaction, ids: Sequence[str]) -> defaultdict[str, dict
         entry = Entry(*row)
         found[entry.instance_id][entry.name] = entry
     return found
+
+
+async def some(tx: Transaction, wanted: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Entry]:
+    """By instance and name. A commit whose answer was lost finds its own work here."""
+    ids, names = [each[0] for each in wanted], [each[1] for each in wanted]
+    rows = await tx.run(_SOME, ids=ids, names=names) if wanted else []
+    return {(row[0], row[1]): Entry(*row) for row in rows}

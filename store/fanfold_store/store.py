@@ -35,7 +35,7 @@ STATEMENT_SECONDS = 30
 # Tables here grow a thousandfold within seconds, long before statistics notice. So the planner is
 # held to index lookups, and plans are made again every few seconds, from the tables' real sizes.
 PLAN_SECONDS = 5
-_PLANNER = (
+PLANNER = (
     "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;"
     " SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;"
     " SET LOCAL enable_material = off; SET LOCAL jit = off;"
@@ -72,7 +72,7 @@ class Store:
         self.namespace = namespace
         self._url = "postgresql://" + url.partition("://")[2]
         self._begin = (
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNER};"
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNER};"
             f" SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
             " SET LOCAL idle_in_transaction_session_timeout ="
             f" {min(max(patience.total_seconds(), 2), 600) * 1000:.0f}"

@@ -63,6 +63,7 @@ owners = Table(
     _required("pid", Integer),
     _required("http", Text),
     _required("broker", Text),
+    _required("workflows", ARRAY(Text)),
     _required("started_at", Time),
     _required("expires_at", Time),
 )
@@ -87,12 +88,16 @@ instances = Table(
     # Something it may wait for happened while it was loaded, so an unload must not sleep.
     _flag("woken"),
     _flag("is_parent"),
+    # It began as a conversation. Until it restarts, its input is the first message.
+    _flag("converses"),
+    _count("restarts"),
     _required("started_at", Time),
     # Time in which it could not have worked, which does not count towards its deadline.
     Column("excused", Interval),
     Column("ended_at", Time),
     _count("attempts"),
     Column("result", LargeBinary),
+    # On an instance that has not ended: why it is parked.
     Column("error", Text),
     _states("instances", [*InstanceState, *Outcome]),
     CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
@@ -104,6 +109,13 @@ instances = Table(
         "workflow",
         "ended_at",
         postgresql_where=text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
+    ),
+    # parking.wake, standings.parked
+    Index(
+        "instances_parked",
+        "service",
+        "id",
+        postgresql_where=text("error IS NOT NULL AND ended_at IS NULL"),
     ),
     # locks.due
     Index("instances_due", "service", "wake_at", postgresql_where=text("wake_at IS NOT NULL")),
@@ -119,6 +131,60 @@ steps = Table(
     _count("attempts"),
     _flag("marked"),
     _states("steps", ["trying", *Outcome]),
+)
+
+# What has reached an instance, until it is received. Its rows are guarded by the instance's.
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("topic", Id, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    _required("kind", Id),
+    _required("body", LargeBinary),
+    _required("arrived_at", Time),
+)
+
+# The keys of the messages that an instance has been sent.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("key", Id, primary_key=True),
+    _required("arrived_at", Time),
+)
+
+# One side of a conversation. The side that was spoken to has the conversation's id as its own.
+dialogs = Table(
+    "dialogs",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("id", Id, primary_key=True),
+    # The other side is an instance, or a queue, or does not listen.
+    Column("peer_id", Id),
+    Column("peer_service", Id),
+    Column("peer_workflow", Id),
+    Column("queue", Text),
+    Column("sent", BigInteger, nullable=False, server_default="0"),
+    Column("taken", BigInteger, nullable=False, server_default="0"),
+    _flag("closed"),
+    # Why the queue cannot be reached.
+    Column("broken", Text),
+    # hearing.hear, hearing.break_off
+    Index("dialogs_by_id", "id"),
+)
+
+callbacks = Table(
+    "callbacks",
+    metadata,
+    Column("token", Id, primary_key=True),
+    _required("instance_id", Id),
+    Column("expires_at", Time),
+    _flag("withdrawn"),
+    # A digest of the one report that it has taken.
+    Column("report", LargeBinary),
+    # callbacks.forget
+    Index("callbacks_of_instance", "instance_id"),
 )
 
 callers = Table(
@@ -203,6 +269,8 @@ approvals = Table(
     # Put aside by a retry, so that it is asked again.
     _flag("superseded"),
     Column("key", Id),
+    # A workflow's own words. A job's approval has its total and samples instead.
+    Column("question", Text),
     _required("total", Integer),
     _required("samples", LargeBinary),
     _required("approvers", ARRAY(Text)),

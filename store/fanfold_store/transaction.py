@@ -41,9 +41,20 @@ class Transaction:
         self._connection = connection
         self.namespace = namespace
 
+    @property
+    def is_open(self) -> bool:
+        return self._connection.is_in_transaction()
+
+    def terminate(self) -> None:
+        """A polite rollback or cancel would hang on a silent server."""
+        self._connection.terminate()
+
     async def run(self, statement: Statement, **values: Any) -> list[Record]:
         sql, arguments = statement.bind(self.namespace, values)
         return await self._connection.fetch(sql, *arguments)
+
+    async def script(self, statements: str) -> None:
+        await self._connection.execute(statements)
 
 
 def arrays(rows: Iterable[Struct], *fields: str) -> dict[str, list[Any]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import sys
 from collections import Counter
@@ -31,6 +32,7 @@ class Deployment:
         }
         self.settings = fanfold.Settings.from_env(self.environment)
         self.replicas = []
+        self.hosted = set()
         self.expects_tracebacks = False
 
     @asynccontextmanager
@@ -64,6 +66,11 @@ class Deployment:
         for replica in replicas:
             await replica.shows(ready=True)
         return replicas
+
+    def running(self, app):
+        """Host the app in the test's own process."""
+        self.hosted.add(app.name)
+        return fanfold.running(app, fanfold.Settings.from_env(self.environment))
 
     async def apply(self, text):
         path = self.folder / "job.toml"
@@ -158,7 +165,8 @@ class Deployment:
     async def _remove(self):
         await self.sql(f"DROP SCHEMA {self.namespace} CASCADE")
         async with self.channel() as channel:
-            for service in {*SERVICES, *(it.service.rpartition(".")[2] for it in self.replicas)}:
+            served = (re.findall(r"The (\S+) service is up", it.output) for it in self.replicas)
+            for service in {*SERVICES, *self.hosted}.union(*served):
                 await channel.queue_delete(self.queue(service))
                 await channel.queue_delete(self.queue(f"{service}.replies"))
             await channel.queue_delete(self.queue("dead-letters"))

@@ -21,13 +21,10 @@ class Replica:
     def __init__(self, service, environment, log):
         self.service = service
         self.log = log
-        if service in SERVICES:
-            command = ["fanfold_cli", "serve", service]
-        else:
-            command = ["tests.harness.serve_app", service]
+        named = service if service in SERVICES or ":" in service else f"{service}:app"
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", *command],
+                [sys.executable, "-m", "fanfold_cli", "serve", named],
                 env=environment,
                 cwd=ROOT,
                 stdin=subprocess.DEVNULL,

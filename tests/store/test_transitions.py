@@ -202,7 +202,7 @@ class Run(RuleBasedStateMachine):
         return self.do(lambda tx: tx.run(STANDING, root=self.root))
 
     def _new_owner(self):
-        owner, process = secrets.token_hex(6), owners.Process(self.service, "host", 1, "")
+        owner, process = secrets.token_hex(6), owners.Process(self.service, "host", 1, "", [])
         self.do(owners.register, owner, process, "connected", timedelta(hours=1))
         return owner
 

@@ -1,11 +1,10 @@
 """`migrate`, `serve` and `owners`: what a deployment runs, and who is running."""
 
-from importlib import import_module
-
 import click
 
 import fanfold
 from fanfold_cli import connection, options, output, tether
+from fanfold_cli.apps import load_app
 from fanfold_cli.invocation import command
 from fanfold_cli.replica import SERVICES
 
@@ -21,7 +20,7 @@ async def migrate() -> None:
 
 
 @command(until_stopped=True)
-@click.argument("service", type=click.Choice(SERVICES))
+@click.argument("service", metavar="|".join([*SERVICES, "MODULE:APP"]))
 @options.setting("prefetch", "N", "Start messages held unacked.")
 @options.setting("lease", "DURATION", "How long others wait for a silent replica.")
 @options.setting("heartbeat", "DURATION", "How often children are checked.")
@@ -37,8 +36,8 @@ async def serve(service: str, log_level: str, tethered: bool) -> None:
     """Run one replica of a service. On TERM or Ctrl-C it finishes the work in hand and ends."""
     if tethered:
         tether.follow_parent()
-    output.send_logs_to_stderr(service, log_level.upper())
-    app = import_module(f"fanfold_{service}").app
+    app = load_app(service)
+    output.send_logs_to_stderr(app.name, log_level.upper())
     async with connection.servers(broker=True) as settings:
         await fanfold.serve(app, settings)
 

@@ -1,10 +1,23 @@
 """Each kind of write that instances share commits for."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
 from fanfold.host.group_commit import GroupCommit
-from fanfold_store import approvals, checkpoints, claims, fan_outs, leftovers, loading, pausing
+from fanfold_store import (
+    approvals,
+    callbacks,
+    checkpoints,
+    choices,
+    claims,
+    fan_outs,
+    hearing,
+    inbox,
+    leftovers,
+    loading,
+    pausing,
+)
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.committed import Committed
 from fanfold_store.instances import End
@@ -13,11 +26,18 @@ from fanfold_store.store import Store
 
 # What a row costs beyond its data, so that many small rows also fill a batch.
 ROW_BYTES = 500
+LENT_CONNECTIONS = 8
 
 
 class Commits:
-    def __init__(self, store: Store, follow: Callable[[Committed[Any]], None]) -> None:
+    def __init__(
+        self, store: Store, lender: Store, follow: Callable[[Committed[Any]], None]
+    ) -> None:
+        """`lender` is for users' transactions, so that slow ones cannot starve the checkpoints."""
         self.store = store
+        self.lender = lender
+        self.lendable = asyncio.Semaphore(LENT_CONNECTIONS)
+        self.follow = follow
         self.checkpoint = GroupCommit(store, checkpoints.write, follow, _checkpoint_bytes)
         self.begin = GroupCommit(store, loading.begin, follow)
         self.page = GroupCommit(store, loading.add_pages, follow, _page_bytes)
@@ -28,6 +48,10 @@ class Commits:
             store, fan_outs.settle, follow, lambda it: len(it.positions) * ROW_BYTES, rest=5
         )
         self.approval = GroupCommit(store, approvals.ask, follow, lambda _: 100 * ROW_BYTES)
+        self.choose = GroupCommit(store, choices.choose, follow)
+        self.hear = GroupCommit(store, hearing.hear, follow, _message_bytes)
+        self.post = GroupCommit(store, inbox.post, follow, _message_bytes)
+        self.report = GroupCommit(store, callbacks.report, follow, _message_bytes)
         self.pause = GroupCommit(store, pausing.pause_themselves, follow)
         self.leftovers = GroupCommit(store, leftovers.settle, follow)
 
@@ -37,7 +61,13 @@ class Commits:
 
 def _checkpoint_bytes(checkpoint: Checkpoint) -> int:
     result = checkpoint.leave.result if isinstance(checkpoint.leave, End) else None
-    return len(result or b"") + sum(len(entry.value) for entry in checkpoint.entries.values())
+    entries = sum(len(entry.value) for entry in checkpoint.entries.values())
+    return len(result or b"") + entries + sum(len(say.body) for _, say in checkpoint.says)
+
+
+def _message_bytes(message: hearing.Heard | inbox.Post | callbacks.Report) -> int:
+    # Each takes statements of its own.
+    return len(message.body) + 100 * ROW_BYTES
 
 
 def _page_bytes(asked: NextPage) -> int:

@@ -3,37 +3,33 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from secrets import token_hex
-from typing import TypeVar
-
-from msgspec import DecodeError, json
+from contextlib import suppress
 
 from fanfold.broker.delivery import Delivery
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
 from fanfold.host.commits import Commits
 from fanfold.host.loops import Tasks
+from fanfold.host.post import TYPES, Post, key_of
+from fanfold.host.reading import optional, read, read_versioned, required
 from fanfold.host.relay import Relay
 from fanfold.workflows.app import App, Starter
+from fanfold_contracts.conversations import WAKE
 from fanfold_contracts.errors import FanfoldError, UsageError
-from fanfold_contracts.limits import MESSAGE_BYTES
 from fanfold_contracts.messages import (
     REPLY,
     START,
-    VERSION,
     ReplyPack,
     StartPack,
-    Versioned,
     reply_queue,
 )
 from fanfold_contracts.reasons import describe, storable
-from fanfold_store import callers
+from fanfold_store import callers, locks
+from fanfold_store.committed import Committed
 from fanfold_store.fan_outs import Reply
 from fanfold_store.locks import Start
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 class Intake:
@@ -53,17 +49,23 @@ class Intake:
         self._relay = relay
         self._offer = offer
         self._reply_queue = reply_queue(commits.store.namespace, app.name)
+        self._post = Post(app, commits)
         self.tasks = Tasks()
 
     def take(self, delivery: Delivery) -> None:
         kind = delivery.properties.message_type
         try:
-            if delivery.queue == self._reply_queue:
+            if kind == WAKE:
+                self._look_for_due()
+                delivery.ack()
+            elif kind in TYPES:
+                self.tasks.spawn(self._hand_over(delivery))
+            elif delivery.queue == self._reply_queue:
                 if kind != REPLY:
                     raise UsageError(f"A reply queue takes no message of type {kind!r}.")
                 self._settle(delivery)
             elif kind == START:
-                self._offer(self._read_start(delivery), delivery)
+                self._start(delivery)
             else:
                 self.tasks.spawn(self._start_for_caller(delivery))
         except UsageError as problem:
@@ -72,22 +74,43 @@ class Intake:
     def refuse(self, delivery: Delivery, reason: str) -> None:
         self.tasks.spawn(self._dead_letter(delivery, storable(reason)))
 
-    def _read_start(self, delivery: Delivery) -> Start:
-        pack = _read_versioned(delivery, StartPack)
-        if pack.workflow not in self._app.workflows:
-            raise UsageError(f"The {self._app.name} service has no workflow {pack.workflow!r}.")
-        return Start(
-            _required(delivery, "correlation_id"),
+    def _look_for_due(self) -> None:
+        self._commits.follow(Committed([], made_due=True))
+
+    def _start(self, delivery: Delivery) -> None:
+        pack = read_versioned(delivery, StartPack)
+        start = Start(
+            required(delivery, "correlation_id"),
             pack.workflow,
             pack.positions,
-            _required(delivery, "reply_to"),
+            required(delivery, "reply_to"),
             pack.released_at,
         )
+        if pack.workflow in self._app._workflows:
+            self._offer(start, delivery)
+        else:
+            self.tasks.spawn(self._leave_to_others(start, delivery))
+
+    async def _leave_to_others(self, start: Start, delivery: Delivery) -> None:
+        """As rows, its instances go to a replica that has the workflow, or are parked."""
+        service = self._app.name
+        if (await self._commits.store.persist(locks.claim, service, [start], None)).strangers:
+            self.refuse(delivery, f"The {service} service has no workflow {start.workflow!r}.")
+        else:
+            delivery.ack()
+
+    async def _hand_over(self, delivery: Delivery) -> None:
+        try:
+            await self._post.hand_over(delivery)
+        except FanfoldError as problem:
+            await self._turn_away(delivery, problem)
+        else:
+            delivery.ack()
 
     def _settle(self, delivery: Delivery) -> None:
-        pack = _read_versioned(delivery, ReplyPack)
+        pack = read_versioned(delivery, ReplyPack)
         ticket = self._commits.settle.submit(
-            Reply(_required(delivery, "correlation_id"), pack.positions)
+            Reply(required(delivery, "correlation_id"), pack.positions)
         )
 
         def settled() -> None:
@@ -100,39 +123,37 @@ class Intake:
 
     async def _start_for_caller(self, delivery: Delivery) -> None:
         store = self._commits.store
-        reply_to = correlation_id = None
         try:
-            correlation_id = _optional(delivery, "correlation_id")
-            reply_to = _optional(delivery, "reply_to")
+            correlation_id = optional(delivery, "correlation_id")
+            reply_to = optional(delivery, "reply_to")
             starter = self._starter_for(delivery)
-            if not (key := _optional(delivery, "message_id")) and delivery.redelivered:
-                raise UsageError(
-                    "The message has come again and has no message_id, so it may have been acted"
-                    " on already; look, and replay it if not."
-                )
-            key = key or token_hex(12)
-            instance_id = await starter.start(self._client, _read(delivery, starter.request), key)
+            key = key_of(delivery)
+            instance_id = await starter.start(self._client, read(delivery, starter.request), key)
+            self._look_for_due()
             if reply_to:
                 self._relay.send(
                     await store.persist(callers.register, instance_id, reply_to, correlation_id)
                 )
         except Exception as error:
-            reason = storable(str(error)) if isinstance(error, FanfoldError) else describe(error)
-            if reply_to:
-                self._relay.send(
-                    await store.persist(callers.refuse, reply_to, correlation_id, reason)
-                )
-            await self._dead_letter(delivery, reason)
+            await self._turn_away(delivery, error)
         else:
             delivery.ack()
 
+    async def _turn_away(self, delivery: Delivery, error: Exception) -> None:
+        """Tell its sender why, if it can be told, and keep it as a dead letter."""
+        reason = storable(str(error)) if isinstance(error, FanfoldError) else describe(error)
+        with suppress(UsageError):
+            caller = required(delivery, "reply_to"), optional(delivery, "correlation_id")
+            self._relay.send(await self._commits.store.persist(callers.refuse, *caller, reason))
+        await self._dead_letter(delivery, reason)
+
     def _starter_for(self, delivery: Delivery) -> Starter:
         kind = delivery.properties.message_type
-        if kind is None or kind not in self._app.starters:
-            known = " or ".join(map(repr, self._app.starters)) or "only its parents' starts"
+        if kind is None or kind not in self._app._starters:
+            known = " or ".join(map(repr, self._app._starters)) or "only its parents' starts"
             given = f"has the type {kind!r}" if kind else "has no type"
             raise UsageError(f"The message {given}; the {self._app.name} service takes {known}.")
-        return self._app.starters[kind]
+        return self._app._starters[kind]
 
     async def _dead_letter(self, delivery: Delivery, reason: str) -> None:
         log.warning("A message on %s goes to the dead letters. %s", delivery.queue, reason)
@@ -143,33 +164,3 @@ class Intake:
                 delivery.ack()
                 return
             await asyncio.sleep(0.5)
-
-
-def _read(delivery: Delivery, shape: type[T]) -> T:
-    if len(delivery.body) > MESSAGE_BYTES:
-        raise UsageError(f"The message is larger than {MESSAGE_BYTES:,} bytes.")
-    try:
-        return json.decode(delivery.body, type=shape)
-    except RecursionError:
-        raise UsageError("The message is nested too deeply.") from None
-    except (DecodeError, ValueError) as problem:
-        raise UsageError(f"The message is malformed: {problem}.") from None
-
-
-def _read_versioned(delivery: Delivery, shape: type[T]) -> T:
-    if (version := _read(delivery, Versioned).version) != VERSION:
-        raise UsageError(f"The message has version {version}, and this release reads {VERSION}.")
-    return _read(delivery, shape)
-
-
-def _optional(delivery: Delivery, name: str) -> str | None:
-    value: str | None = getattr(delivery.properties, name)
-    if value and storable(value) != value:
-        raise UsageError(f"The message's {name} holds NUL, or is not UTF-8.")
-    return value or None
-
-
-def _required(delivery: Delivery, name: str) -> str:
-    if (value := _optional(delivery, name)) is None:
-        raise UsageError(f"The message has no {name}.")
-    return value

@@ -53,7 +53,7 @@ class Loader:
         self._around = around
         self._app = around.app
         self._store = around.commits.store
-        self._capacity = prefetch * self._app.pack
+        self._capacity = prefetch * self._app._pack
         self._refuse = refuse
         self._packs: deque[Pack] = deque()
         self._look_at = self._sweep_at = 0.0
@@ -85,7 +85,7 @@ class Loader:
         # Should a claim fail, it may have committed all the same, and the sweep must follow.
         sweep_at, self._sweep_at = self._sweep_at, 0.0
         self._packs = deque(pack for pack in self._packs if not pack.delivery.withdrawn)
-        if monotonic() >= self._look_at and self._room >= self._app.pack:
+        if monotonic() >= self._look_at and self._room >= self._app._pack:
             await self._load_due(owner_id)
         room = 0 if self._clearing_for_suspect else self._room
         fitting = []
@@ -104,7 +104,7 @@ class Loader:
         room = self._room
 
         async def take(tx: Transaction) -> tuple[list[Loaded], bool]:
-            due = await locks.due(tx, self._app.name, list(self._app.workflows), room)
+            due = await locks.due(tx, self._app.name, list(self._app._workflows), room)
             ids = [each for each, _ in takewhile(lambda it: it[1] < RECOVERIES_OF_A_SUSPECT, due)]
             suspect_is_next = len(ids) < len(due)
             if suspect_is_next and not ids and not self.executions:
@@ -153,7 +153,7 @@ class Loader:
                 self._suspect = None
             if self._clearing_for_suspect and not self.executions:
                 self.look_for_due()
-            elif (self._packs or not self._look_at) and self._room >= self._app.pack:
+            elif (self._packs or not self._look_at) and self._room >= self._app._pack:
                 self.loop.nudge()
 
         self.executions[execution] = task = execution.start()

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from fanfold.broker.publisher import Published, Publisher, properties_of
 from fanfold.host.loops import Tasks
+from fanfold_contracts.conversations import DIALOG
 from fanfold_contracts.messages import ANSWER, Outgoing
-from fanfold_store import outbox
+from fanfold_store import hearing, outbox
 from fanfold_store.store import Store
 
 log = logging.getLogger(__name__)
@@ -66,10 +67,13 @@ class Relay:
         if message.queue is None or message.attempts < ATTEMPTS_FOR_A_REPLY:
             return False
         # A parent's heartbeat finds the outcome without the reply. An outside caller cannot.
-        if message.type != ANSWER:
+        if message.type not in (ANSWER, DIALOG):
             return True
-        reason = f"The caller's reply queue {message.queue!r} is gone, or takes no more."
-        log.warning("An answer goes to the dead letters. %s", reason)
+        whose = "The caller's reply queue" if message.type == ANSWER else "The dialog's queue"
+        reason = f"{whose} {message.queue!r} is gone, or takes no more."
+        log.warning("A message goes to the dead letters. %s", reason)
+        if message.type == DIALOG:
+            await self._store.run(hearing.break_off, str(message.correlation_id), reason)
         return await self._publisher.dead_letter(
             message.queue, message.body, properties_of(message), reason
         )

@@ -14,6 +14,7 @@ from fanfold.broker.delivery import Delivery
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
 from fanfold.host.board import Board
+from fanfold.host.callback_routes import callback_routes
 from fanfold.host.commits import Commits
 from fanfold.host.heartbeat import Heartbeat
 from fanfold.host.intake import Intake
@@ -26,7 +27,7 @@ from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold.workflows.execution import Surroundings
 from fanfold_contracts.errors import FanfoldError
-from fanfold_store import controls, locks
+from fanfold_store import controls, locks, parking
 from fanfold_store.committed import Committed
 from fanfold_store.owners import Process
 from fanfold_store.store import Store
@@ -44,6 +45,7 @@ class Replica:
         settings: Settings,
         client: Client,
         lease_store: Store,
+        lender: Store,
         resources: Mapping[type[Any], object],
     ) -> None:
         url, namespace, store = settings.required_broker_url, settings.namespace, client._store
@@ -51,16 +53,25 @@ class Replica:
         self._app = app
         self._settings = settings
         self._client = client
-        self._commits = Commits(store, self._follow)
+        self._commits = Commits(store, lender, self._follow)
+        self.routes = callback_routes(self._commits)
+        self._public_url = settings.public_url or ""
         self._lease = Lease(lease_store, settings.lease, store.drop_connections)
         self._publisher = Publisher(url, namespace, app.name)
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)
         self._board = Board()
         around = Surroundings(
-            app, self._commits, self._lease, self._board, Permits(store), resources
+            app,
+            self._commits,
+            self._lease,
+            self._board,
+            Permits(store),
+            resources,
+            lambda: self._public_url,
         )
         self._loader = Loader(around, prefetch, self._refuse)
+        client._made_due = self._loader.look_for_due
         self._intake = Intake(
             app, client, self._commits, self._publisher, self._relay, self._loader.offer
         )
@@ -79,7 +90,10 @@ class Replica:
         }
 
     def start(self, http: str) -> None:
-        process = Process(self._app.name, socket.gethostname(), os.getpid(), http)
+        process = Process(
+            self._app.name, socket.gethostname(), os.getpid(), http, list(self._app._workflows)
+        )
+        self._public_url = self._public_url or f"http://{http}"
 
         async def renew() -> None:
             await self._lease.renew(process, self._broker_state(), self._loader.drop_all)
@@ -95,9 +109,10 @@ class Replica:
         self._keep(self._taking_work, self._read_controls, 0.5)
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
         self._keep(self._taking_work, self._heartbeat.beat, beat_seconds)
-        for chore, interval in self._app.chores:
+        for chore, interval in self._app._chores:
             self._keep(self._taking_work, partial(chore, self._client), interval.total_seconds())
         self._taking_work.spawn(self._loader.loop.run())
+        self._taking_work.spawn(self._wake_parked())
 
     async def drain(self) -> None:
         """Let open calls finish, hand everything else back, and give up the lease."""
@@ -160,6 +175,16 @@ class Replica:
     async def _recover(self) -> None:
         if count := await self._commits.store.run(locks.recover):
             log.warning("%d instances of an owner that is gone will run again.", count)
+            self._loader.look_for_due()
+        await self._lease.held()
+        if count := await self._commits.store.run(parking.park_unknown, self._app.name):
+            log.warning("%d instances are parked: no replica has their workflow.", count)
+
+    async def _wake_parked(self) -> None:
+        """This replica may bring the code that they wait for."""
+        await self._lease.held()
+        last = ""
+        while last := await self._commits.store.persist(parking.wake, self._app.name, last):
             self._loader.look_for_due()
 
 

@@ -1,10 +1,12 @@
-"""Running a service as the whole of a process."""
+"""Hosting a service, as the whole of a process or inside a program."""
 
 import asyncio
 import gc
 import logging
 import signal
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_delay, wait_fixed
@@ -12,8 +14,10 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 from fanfold.broker import topology
 from fanfold.broker.connection import connected
 from fanfold.client import Client
+from fanfold.host.commits import LENT_CONNECTIONS
 from fanfold.host.probes import probes
 from fanfold.host.replica import Replica
+from fanfold.host.resources import check_resources, open_resources
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold_contracts.errors import Unavailable
@@ -29,8 +33,8 @@ ALLOCATIONS_A_COLLECTION = 100_000
 _WRONG_LOGIN = ("authentication failed", "ACCESS_REFUSED", "NOT_ALLOWED", "does not exist")
 
 
-async def serve(app: App, settings: Settings) -> None:
-    """Run until TERM or INT, then drain within 25 seconds."""
+async def serve(app: App, settings: Settings | None = None) -> None:
+    """Run as the whole of a process until TERM or INT, then drain within 25 seconds."""
     # They log each failure with a traceback, and the host reports it in a sentence.
     for library in ("aiormq", "aio_pika", "sqlalchemy.pool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
@@ -41,30 +45,42 @@ async def serve(app: App, settings: Settings) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
             stack.callback(loop.remove_signal_handler, number)
-
-        store = Store(settings.database_url, settings.namespace, patience=settings.lease)
-        lease_store = Store(
-            settings.database_url, settings.namespace, connections=1, patience=settings.lease
-        )
-        stack.push_async_callback(lambda: asyncio.gather(store.close(), lease_store.close()))
-        await _reach_servers(app, settings, store, stop)
-        client = Client._of_host(settings, store)
-        resources = {
-            kind: await stack.enter_async_context(provide(client))
-            for kind, provide in app.providers.items()
-        }
-        replica = Replica(app, settings, client, lease_store, resources)
-        site = web.Application()
-        for build in app.sites:
-            site = build(await stack.enter_async_context(Client(settings)))
-        http = await stack.enter_async_context(probes(site, settings.http, replica.condition))
+        await _host(app, settings or Settings.from_env(), stack, stop)
         gc.freeze()
         gc.set_threshold(ALLOCATIONS_A_COLLECTION)
-        replica.start(http)
-        stack.push_async_callback(replica.drain)
-        log.info("The %s service is up, with its probes on %s.", app.name, http)
         await stop.wait()
         log.info("The %s service is draining.", app.name)
+
+
+@asynccontextmanager
+async def running(app: App, settings: Settings | None = None) -> AsyncIterator[Client]:
+    """Be a replica of the service while the block runs, and drain when it is left."""
+    async with AsyncExitStack() as stack:
+        yield await _host(app, settings or Settings.from_env(), stack, asyncio.Event())
+
+
+async def _host(app: App, settings: Settings, stack: AsyncExitStack, stop: asyncio.Event) -> Client:
+    check_resources(app)
+    pool = partial(Store, settings.database_url, settings.namespace, patience=settings.lease)
+    stores = store, lease_store, lender = (
+        pool(),
+        pool(connections=1),
+        pool(connections=LENT_CONNECTIONS),
+    )
+    stack.push_async_callback(lambda: asyncio.gather(*(each.close() for each in stores)))
+    await _reach_servers(app, settings, store, stop)
+    client = Client._of_host(settings, store)
+    resources = await open_resources(app, client, stack)
+    replica = Replica(app, settings, client, lease_store, lender, resources)
+    site = web.Application()
+    for build in app._sites:
+        site = build(await stack.enter_async_context(Client(settings)))
+    site.add_routes(replica.routes)
+    http = await stack.enter_async_context(probes(site, settings.http, replica.condition))
+    replica.start(http)
+    stack.push_async_callback(replica.drain)
+    log.info("The %s service is up, with its probes on %s.", app.name, http)
+    return client
 
 
 async def _reach_servers(app: App, settings: Settings, store: Store, stop: asyncio.Event) -> None:

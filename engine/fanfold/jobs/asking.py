@@ -11,6 +11,7 @@ from fanfold.connectors.lookup import Lookup
 from fanfold.jobs.catalog import Variables
 from fanfold.jobs.plan import Gate, Plan
 from fanfold.outcomes import Cancelled, Failed, Skipped, TryAgain
+from fanfold.workflows.approving import of_a_job
 from fanfold.workflows.collecting import Collection
 from fanfold.workflows.context import Context
 from fanfold_contracts.oversight import Sample
@@ -35,7 +36,7 @@ class Asker:
             await ctx.step("orders loaded", self._orders_loaded, run.id, timeout=None)
             for gate in gates:
                 ask = partial(self._question, ctx, plan, gate, run, None, Variables(run))
-                decision = await ctx.approval(gate.name, ask, on_timeout=gate.approve_on_timeout)
+                decision = await of_a_job(ctx._execution, gate.name, ask, gate.approve_on_timeout)
                 if not decision.approved:
                     return
 
@@ -47,7 +48,7 @@ class Asker:
             variables = Variables(order.run, order=order.data)
             own = partial(self._question, ctx, plan, gate, order.run, customers.id, variables)
             ask = own if gate.per == "order" else None
-            decision = await ctx.approval(gate.name, ask, on_timeout=gate.approve_on_timeout)
+            decision = await of_a_job(ctx._execution, gate.name, ask, gate.approve_on_timeout)
             if not decision.approved:
                 how = f"was rejected by {decision.by}" if decision.by else "timed out"
                 note = f": {decision.note}" if decision.by and decision.note else "."

@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar, get_type_hints
@@ -41,12 +40,12 @@ class App:
             raise ValueError(f"{name!r} cannot name a service: use small letters, digits, _ and -.")
         self.name = name
         self.prefetch = prefetch
-        self.workflows: dict[str, Workflow] = {}
-        self.starters: dict[str, Starter] = {}
-        self.providers: dict[type[Any], Callable[[Client], AbstractAsyncContextManager[Any]]] = {}
-        self.chores: list[tuple[Callable[[Client], Awaitable[object]], timedelta]] = []
-        self.sites: list[Callable[[Client], web.Application]] = []
-        self.pack = 1
+        self._workflows: dict[str, Workflow] = {}
+        self._starters: dict[str, Starter] = {}
+        self._providers: dict[type[Any], Callable[..., object]] = {}
+        self._chores: list[tuple[Callable[[Client], Awaitable[object]], timedelta]] = []
+        self._sites: list[Callable[[Client], web.Application]] = []
+        self._pack = 1
 
     def workflow(self, function: Callable[..., Awaitable[T]]) -> Signature[T]:
         """Host `async def name(ctx, input)`. Parents and clients start it by what this returns."""
@@ -62,11 +61,11 @@ class App:
             kinds = values.parameter_types(function)[1:]
             if not inspect.iscoroutinefunction(function) or len(kinds) > 2:
                 raise TypeError(f"{signature.name} must be an async def of (ctx, input, shared).")
-            if signature.service != self.name or signature.name in self.workflows:
+            if signature.service != self.name or signature.name in self._workflows:
                 raise ValueError(f"{signature.name} is another service's, or is hosted already.")
             decoders = [values.decoder_for(kind) for kind in kinds]
-            self.workflows[signature.name] = Workflow(signature, function, decoders)
-            self.pack = max(self.pack, signature.pack)
+            self._workflows[signature.name] = Workflow(signature, function, decoders)
+            self._pack = max(self._pack, signature.pack)
             return signature
 
         return register
@@ -79,21 +78,23 @@ class App:
         """
 
         def register(function: Start) -> Start:
-            self.starters[message_type] = Starter(values.parameter_types(function)[1], function)
+            self._starters[message_type] = Starter(values.parameter_types(function)[1], function)
             return function
 
         return register
 
-    def provide(
-        self, kind: type[T], provider: Callable[[Client], AbstractAsyncContextManager[T]]
-    ) -> None:
-        """Open one of these in each process, for `ctx.resource(kind)`."""
-        self.providers[kind] = provider
+    def provide(self, kind: type[Any], provider: Callable[..., object] | None = None) -> None:
+        """Make one of these in each process, for `ctx.resource(kind)`. `Client` is always there.
+
+        `provider`, by default `kind` itself, takes nothing or a client. What it returns is
+        awaited or entered, if it can be.
+        """
+        self._providers[kind] = provider or kind
 
     def every(self, interval: timedelta, chore: Callable[[Client], Awaitable[object]]) -> None:
         """Call this in each replica, again and again. An error is logged, and stops nothing."""
-        self.chores.append((chore, interval))
+        self._chores.append((chore, interval))
 
     def site(self, build: Callable[[Client], web.Application]) -> None:
         """Serve this at `FANFOLD_HTTP`, with the probes added. Its client fails in an outage."""
-        self.sites[:] = [build]
+        self._sites[:] = [build]

@@ -40,7 +40,7 @@ class Collection(Struct, frozen=True):
 
 
 def collection_id(execution: Execution, name: str) -> str:
-    return derive_id("fan-out", execution.fence.id, name)
+    return execution.id_of("fan-out", name)
 
 
 async def collect(

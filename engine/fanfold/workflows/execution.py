@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from fanfold.host.board import Board
 from fanfold.host.commits import Commits
@@ -13,16 +13,19 @@ from fanfold.host.lease import Lease
 from fanfold.host.permits import Permits
 from fanfold.outcomes import Cancelled, Failed, outcome_of
 from fanfold.workflows import values
-from fanfold.workflows.app import App
+from fanfold.workflows.app import App, Workflow
 from fanfold.workflows.context import Context
 from fanfold.workflows.journal import Journal
+from fanfold.workflows.transacting import said_in_transaction
+from fanfold_contracts.ids import derive_id
 from fanfold_contracts.limits import RECORD_BYTES
 from fanfold_contracts.policies import Event
 from fanfold_contracts.reasons import describe, storable
 from fanfold_contracts.states import Outcome
+from fanfold_store import parking
 from fanfold_store.controls import Control
 from fanfold_store.events import Happening
-from fanfold_store.instances import End, Unload
+from fanfold_store.instances import End, Restart, Unload
 from fanfold_store.leftovers import Leftovers
 from fanfold_store.locks import Loaded
 
@@ -32,11 +35,17 @@ log = logging.getLogger(__name__)
 RECOVERIES_OF_A_POISON = 5
 # Time for sibling branches to reach their next call before the instance counts as idle.
 SETTLE_SECONDS = 0.001
+# A busy loop passes that time in one turn, and each level of nested branches takes a few.
+SETTLE_TURNS = 20
 RECHECK_SECONDS = 1
 
 
 class Unloading(BaseException):
     """Raised by a durable call that is made while its instance unwinds."""
+
+
+class Restarting(BaseException):
+    """Raised by `ctx.restart`."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class Surroundings:
     board: Board
     permits: Permits
     resources: Mapping[type[Any], object]
+    public_url: Callable[[], str]
 
 
 class Execution:
@@ -54,7 +64,7 @@ class Execution:
         self.instance = instance
         self.fence = instance.fence
         self.around = around
-        self.journal = Journal(instance, around.commits.checkpoint, self.abort)
+        self.journal = Journal(instance, around.commits.checkpoint, self.abort, self.misfit)
         self.root = around.board.root(instance.control)
         self._held = False
         self.is_parent = instance.is_parent
@@ -62,13 +72,14 @@ class Execution:
         self._names: set[str] = set()
         self._open_calls = 0
         self._open_attempts = 0
-        self._parked: dict[object, float | None] = {}
+        self._parked: dict[asyncio.Future[None], float | None] = {}
         self._queued_since: list[float] = []
         self._queued_seconds = 0.0
         self._leaving = False
         self._ending = False
         self._closed = False
         self._unload: Unload | None = None
+        self._restart: Restart | None = None
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> asyncio.Task[None]:
@@ -94,16 +105,28 @@ class Execution:
         if self.control.cancelled:
             raise Cancelled(self.control.reason)
 
-    def begin_call(self, name: str) -> None:
+    def id_of(self, kind: str, name: str) -> str:
+        """An id for what a call makes. After a restart the same name makes a new one."""
+        restarts = self.instance.restarts
+        return derive_id(kind, self.fence.id, name, *([str(restarts)] if restarts else []))
+
+    def take_name(self, name: str) -> None:
         self.check_open()
-        if name in self._names:
+        if said_in_transaction.get() is not None:
+            raise Failed(f"A transaction may send in dialogs, but make no call such as {name!r}.")
+        if values.checked_name(name, "A durable call") in self._names:
             raise Failed(f"The name {name!r} is used by two durable calls.")
-        if not (0 < len(name) <= 500 and name.isprintable()):
-            raise Failed(f"A durable call needs a printable name of 1 to 500 characters: {name!r}.")
         self._names.add(name)
+
+    def call(self, name: str) -> Self:
+        """For `with`. The instance unloads only when each of its open calls is parked."""
+        self.take_name(name)
+        return self
+
+    def __enter__(self) -> None:
         self._open_calls += 1
 
-    def end_call(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._open_calls -= 1
         self._consider_unloading()
 
@@ -138,24 +161,33 @@ class Execution:
         if self._closed or self._ending:
             raise Unloading
 
-    async def park(self, until: float | None, *, held: bool = False) -> None:
-        """Wait as a row, if every branch can. If not, come back soon to look again."""
+    async def park(
+        self, until: float | None, *, held: bool = False, watchful: bool = False
+    ) -> None:
+        """Wait as a row, if every branch can. If not, come back then, or soon if `watchful`."""
         self.check_open()
-        self._parked[token := object()] = until
+        seconds = RECHECK_SECONDS if until is None else max(until - self.now(), 0)
+        loop = asyncio.get_running_loop()
+        self._parked[woken := loop.create_future()] = until
+        timer = loop.call_later(
+            min(seconds, RECHECK_SECONDS) if watchful else seconds,
+            lambda: None if woken.done() else woken.set_result(None),
+        )
         self._held |= held
         self._consider_unloading()
         try:
-            await asyncio.sleep(RECHECK_SECONDS if until is None else max(until - self.now(), 0))
+            await woken
         finally:
-            del self._parked[token]
+            timer.cancel()
+            del self._parked[woken]
 
     def leave_soon(self) -> None:
         self._leaving = True
         self._consider_unloading()
 
-    def unload(self, wake_at: float | None) -> None:
+    def unload(self, wake_at: float | None, parked: str | None = None) -> None:
         if not self._closed:
-            self._unload = Unload(self.fence.id, wake_at, self._held)
+            self._unload = Unload(self.fence.id, wake_at, self._held and not parked, parked)
             self.abort()
 
     def abort(self) -> None:
@@ -166,6 +198,18 @@ class Execution:
     def fenced_out(self) -> NoReturn:
         self.abort()
         raise Unloading
+
+    def misfit(self, reason: str) -> NoReturn:
+        """Park it, for as long as the code cannot go on from its record."""
+        if not self._ending:
+            log.warning("The instance %s is parked. %s", self.fence.id, reason)
+            self.unload(self.now() + parking.RETRY_SECONDS, storable(reason))
+        raise Unloading
+
+    def restart(self, argument: bytes) -> NoReturn:
+        self.check_open()
+        self._restart = Restart(self.fence.id, argument)
+        raise Restarting
 
     async def settle_leftovers(self, fan_out_id: str | None, outcome: Outcome, reason: str) -> None:
         left = Leftovers(self.fence.id, self.fence.epoch, fan_out_id, outcome, storable(reason))
@@ -178,23 +222,27 @@ class Execution:
         if (self._parked or self._leaving) and not self._closed:
             asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._unload_if_idle)
 
-    def _unload_if_idle(self) -> None:
-        if self._ending:
+    def _unload_if_idle(self, turns: int = SETTLE_TURNS) -> None:
+        if self._ending or self._closed:
             return
         if self._leaving:
             if not self._open_attempts:
                 self.unload(self.now())
-        elif self._parked and len(self._parked) == self._open_calls and not self._closed:
+        elif self._parked and len(self._parked) == self._open_calls:
+            if turns:
+                asyncio.get_running_loop().call_soon(self._unload_if_idle, turns - 1)
+                return
             self.track(Event.IDLE)
             self.unload(min((at for at in self._parked.values() if at is not None), default=None))
 
     async def _run(self) -> None:
         try:
-            end = await self._outcome()
+            way = await self._outcome()
             self.check_open()
             self._ending = True
+            error = way.error if isinstance(way, End) else None
             if self.is_parent:
-                reason = end.error or "Its parent ended without sending it."
+                reason = error or "Its parent ended without sending it."
                 await self.settle_leftovers(None, Outcome.CANCELLED, reason)
         except (asyncio.CancelledError, Unloading, BaseExceptionGroup):
             if not self._closed:
@@ -204,9 +252,14 @@ class Execution:
                 self.track(Event.UNLOADED)
                 await self.journal.leave(self._unload)
             return
+        finally:
+            # Branches that the workflow left behind would hold it in memory until their time.
+            for woken in self._parked:
+                woken.cancel()
         self._closed = True
-        self.track(Event.COMPLETED, f"{end.state}: {end.error}" if end.error else end.state)
-        if refusal := await self.journal.leave(end):
+        if isinstance(way, End):
+            self.track(Event.COMPLETED, f"{way.state}: {error}" if error else way.state)
+        if refusal := await self.journal.leave(way):
             await self.journal.leave(self._end(Outcome.FAILED, str(refusal)))
 
     async def _absorb_cancel(self) -> None:
@@ -216,24 +269,34 @@ class Execution:
         except asyncio.CancelledError:
             return
 
-    async def _outcome(self) -> End:
+    async def _outcome(self) -> End | Restart:
         instance = self.instance
-        workflow = self.around.app.workflows[instance.workflow]
+        workflow = self.around.app._workflows[instance.workflow]
         self.track(Event.RESUMED if instance.journal or instance.recoveries else Event.STARTED)
         try:
             if instance.recoveries >= RECOVERIES_OF_A_POISON:
                 self.track(Event.UNHEALTHY)
                 raise Failed("Unhealthy: its process died three times while running it alone.")
-            given = (instance.input, instance.shared or b"null")
-            arguments = [
-                values.decode(decoder, encoded, "The input")
-                for decoder, encoded in zip(workflow.arguments, given, strict=False)
-            ]
-            result = await workflow.function(Context(self), *arguments)
+            context = Context(self)
+            if instance.input or not workflow.arguments:
+                arguments = self._arguments(workflow)
+            else:
+                arguments = [
+                    await context.conversation.receive("(input)", workflow.arguments[0].type)
+                ]
+            result = await workflow.function(context, *arguments)
             encoded = None if result is None else values.encode(result, "The result", RECORD_BYTES)
-        except (Exception, asyncio.CancelledError, SystemExit) as error:
+        except (
+            Exception,
+            asyncio.CancelledError,
+            SystemExit,
+            Restarting,
+            BaseExceptionGroup,
+        ) as error:
             if self._closed:
                 raise Unloading from None
+            if self._restart and not isinstance(error, Exception):
+                return self._restart
             if outcome := outcome_of(error):
                 return self._end(outcome, str(error))
             log.exception(
@@ -242,6 +305,17 @@ class Execution:
             self.track(Event.UNHANDLED_EXCEPTION, describe(error))
             return self._end(Outcome.FAILED, describe(error))
         return End(self.fence.id, Outcome.COMPLETED, self.journal.attempts, encoded, None)
+
+    def _arguments(self, workflow: Workflow) -> list[Any]:
+        instance = self.instance
+        given = zip(workflow.arguments, (instance.input, instance.shared or b"null"), strict=False)
+        try:
+            return [values.decode(decoder, encoded, "The input") for decoder, encoded in given]
+        except Failed as misfit:
+            # An input that has fitted before is not the caller's mistake.
+            if instance.journal or instance.restarts:
+                self.misfit(str(misfit))
+            raise
 
     def _end(self, outcome: Outcome, reason: str) -> End:
         outcome = Outcome.UNKNOWN if self.journal.in_doubt else outcome

@@ -5,15 +5,23 @@ Anything with an outside effect first waits until all before it is `recorded`.
 """
 
 from collections.abc import Callable
+from typing import Any, NoReturn
+
+from msgspec import json
 
 from fanfold.host.group_commit import GroupCommit, Ticket
-from fanfold.outcomes import Failed
+from fanfold.outcomes import Failed, error_for
+from fanfold.workflows import values
+from fanfold_contracts.limits import RECORDED_VALUE_BYTES
+from fanfold_contracts.reasons import storable
 from fanfold_contracts.states import Outcome
+from fanfold_store.callbacks import Bookmark
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.events import Happening
-from fanfold_store.instances import End, Unload
+from fanfold_store.instances import End, Restart, Unload
 from fanfold_store.locks import Loaded
-from fanfold_store.steps import Entry
+from fanfold_store.speaking import Say
+from fanfold_store.steps import TRYING, Entry
 from fanfold_store.store import Refused
 
 
@@ -23,8 +31,12 @@ class Journal:
         instance: Loaded,
         commit: GroupCommit[Checkpoint, bool],
         on_fenced_out: Callable[[], None],
+        on_misfit: Callable[[str], NoReturn],
     ) -> None:
         self.entries = instance.journal
+        self.entangled = bool(instance.journal) or instance.converses
+        """It may have dialogs or approvals open."""
+        self._on_misfit = on_misfit
         self._instance = instance
         self._commit = commit
         self._on_fenced_out = on_fenced_out
@@ -46,6 +58,37 @@ class Journal:
     def record(self, entry: Entry) -> None:
         self.entries[entry.name] = self._checkpoint().entries[entry.name] = entry
 
+    def has_ended(self, name: str) -> bool:
+        return name in self.entries and self.entries[name].state != TRYING
+
+    def complete(self, name: str, result: object) -> None:
+        value = values.encode(result, f"The result of {name!r}", RECORDED_VALUE_BYTES)
+        self.record(Entry(self._instance.fence.id, name, Outcome.COMPLETED, value))
+
+    def conclude(self, name: str, outcome: Outcome, reason: str) -> None:
+        self.record(Entry(self._instance.fence.id, name, outcome, json.encode(storable(reason))))
+
+    def result(self, name: str, decoder: json.Decoder[Any]) -> Any:
+        """Always from the record, so that a first run and a later one see the same."""
+        entry = self.entries[name]
+        if entry.state != Outcome.COMPLETED:
+            raise error_for(entry.state, json.decode(entry.value))
+        return self.read(name, decoder, entry.value)
+
+    def read(self, name: str, decoder: json.Decoder[Any], value: bytes) -> Any:
+        """What has happened cannot fail any more, so a value that does not fit parks it."""
+        try:
+            return values.decode(decoder, value, f"The record of {name!r}")
+        except Failed as misfit:
+            self._on_misfit(str(misfit))
+
+    def say(self, name: str, say: Say) -> None:
+        self.complete(name, None)
+        self._checkpoint().says.append((name, say))
+
+    def bookmark(self, bookmark: Bookmark) -> None:
+        self._checkpoint().bookmarks.append(bookmark)
+
     def note(self, happening: Happening) -> None:
         self._checkpoint().happenings.append(happening)
 
@@ -55,8 +98,9 @@ class Journal:
         if self._refusal:
             raise Failed(str(self._refusal))
 
-    async def leave(self, way: Unload | End) -> Refused | None:
-        self._checkpoint().leave = way
+    async def leave(self, way: Unload | Restart | End) -> Refused | None:
+        checkpoint = self._checkpoint()
+        checkpoint.leave, checkpoint.entangled = way, self.entangled
         assert self._last
         await self._last.wait()
         return self._last.refusal

@@ -7,7 +7,7 @@ import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # A longer wait between attempts unloads the instance.
 IN_MEMORY_SECONDS = 2
+DEFAULT_RETRY = Retry(attempts=3)
+DEFAULT_TIMEOUT = timedelta(minutes=5)
 
 
 @dataclass(slots=True)
@@ -40,6 +42,17 @@ class Terms:
     stoppable: bool = True
     resumable: bool = False
     """It keeps its own place, so a drain need not wait for it."""
+
+
+class StepOptions(TypedDict, total=False):
+    retry: Retry
+    timeout: timedelta | None
+    once: bool
+    remembered: timedelta | None
+    slot: asyncio.Semaphore | None
+    rate: Rate | None
+    pause_on: PauseOn | None
+    stoppable: bool
 
 
 class _Again(Exception):

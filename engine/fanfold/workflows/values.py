@@ -1,13 +1,17 @@
 """Values on their way into the store and back, typed by the annotations of users' functions."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache, partial
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from msgspec import DecodeError, EncodeError, json
 
+from fanfold.connectors.exact_json import nested_past
 from fanfold.outcomes import Failed
+from fanfold_contracts.conversations import NAME_WORDS, is_name
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.limits import MESSAGE_BYTES, NESTING
 
 _result_decoders: dict[object, json.Decoder[Any]] = {}
 _decoder: Callable[[Any], json.Decoder[Any]] = cache(json.Decoder)
@@ -26,8 +30,29 @@ def encode(value: object, what: str, most_bytes: int) -> bytes:
 def decode(decoder: json.Decoder[Any], encoded: bytes, what: str) -> Any:
     try:
         return decoder.decode(encoded)
-    except (DecodeError, RecursionError) as problem:
+    except (DecodeError, ValueError, RecursionError) as problem:
         raise Failed(f"{what} does not fit its type: {problem}") from None
+
+
+def from_outside(encoded: bytes, what: str) -> bytes:
+    """JSON that can be read wherever it is embedded. Raises `UsageError` for anything else."""
+    if len(encoded) > MESSAGE_BYTES:
+        raise UsageError(f"{what} is larger than {MESSAGE_BYTES:,} bytes.")
+    try:
+        too_deep = nested_past(NESTING, json.decode(encoded), encoded)
+    except RecursionError:
+        too_deep = True
+    except (DecodeError, ValueError) as problem:
+        raise UsageError(f"{what} is not JSON: {problem}.") from None
+    if too_deep:
+        raise UsageError(f"{what} is nested more than {NESTING} deep.")
+    return encoded
+
+
+def checked_name(name: str, what: str) -> str:
+    if not (isinstance(name, str) and is_name(name)):
+        raise Failed(f"{what} needs {NAME_WORDS}, not {name!r:.100}.")
+    return name
 
 
 def decoder_for(kind: Any) -> json.Decoder[Any]:
@@ -42,6 +67,8 @@ def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
     code = getattr(function, "__code__", None)
     if code not in _result_decoders:
         kind = get_type_hints(function).get("return", Any) if code else Any
+        if get_origin(kind) in (Awaitable, Coroutine):
+            kind = get_args(kind)[-1]
         _result_decoders[code] = decoder_for(kind)
     return _result_decoders[code]
 

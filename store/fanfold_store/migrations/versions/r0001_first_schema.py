@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("pid", sa.Integer(), nullable=False),
         sa.Column("http", sa.Text(), nullable=False),
         sa.Column("broker", sa.Text(), nullable=False),
+        sa.Column("workflows", sa.ARRAY(sa.Text()), nullable=False),
         sa.Column("started_at", TIME, nullable=False),
         sa.Column("expires_at", TIME, nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -49,6 +50,8 @@ def upgrade() -> None:
         sa.Column("wake_at", TIME),
         _flag("woken"),
         _flag("is_parent"),
+        _flag("converses"),
+        _count("restarts"),
         sa.Column("started_at", TIME, nullable=False),
         sa.Column("excused", sa.Interval()),
         sa.Column("ended_at", TIME),
@@ -57,8 +60,10 @@ def upgrade() -> None:
         sa.Column("error", sa.Text()),
         sa.CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
         sa.CheckConstraint(
-            "state IN ('running', 'waiting', 'completed',"
-            " 'failed', 'skipped', 'unknown', 'cancelled')",
+            (
+                "state IN ('running', 'waiting', 'completed', 'failed', 'skipped', "
+                "'unknown', 'cancelled')"
+            ),
             name="instances_state",
         ),
         sa.PrimaryKeyConstraint("id"),
@@ -81,6 +86,12 @@ def upgrade() -> None:
         ["owner_id"],
         postgresql_where=sa.text("owner_id IS NOT NULL"),
     )
+    op.create_index(
+        "instances_parked",
+        "instances",
+        ["service", "id"],
+        postgresql_where=sa.text("error IS NOT NULL AND ended_at IS NULL"),
+    )
     op.create_table(
         "steps",
         sa.Column("instance_id", ID, nullable=False),
@@ -90,11 +101,53 @@ def upgrade() -> None:
         _count("attempts"),
         _flag("marked"),
         sa.CheckConstraint(
-            "state IN ('trying', 'completed', 'failed', 'skipped', 'unknown', 'cancelled')",
+            ("state IN ('trying', 'completed', 'failed', 'skipped', 'unknown', 'cancelled')"),
             name="steps_state",
         ),
         sa.PrimaryKeyConstraint("instance_id", "name"),
     )
+    op.create_table(
+        "inbox",
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("topic", ID, nullable=False),
+        sa.Column("sequence", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("kind", ID, nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("arrived_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("instance_id", "topic", "sequence"),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("key", ID, nullable=False),
+        sa.Column("arrived_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("instance_id", "key"),
+    )
+    op.create_table(
+        "dialogs",
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("id", ID, nullable=False),
+        sa.Column("peer_id", ID),
+        sa.Column("peer_service", ID),
+        sa.Column("peer_workflow", ID),
+        sa.Column("queue", sa.Text()),
+        sa.Column("sent", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("taken", sa.BigInteger(), server_default="0", nullable=False),
+        _flag("closed"),
+        sa.Column("broken", sa.Text()),
+        sa.PrimaryKeyConstraint("instance_id", "id"),
+    )
+    op.create_index("dialogs_by_id", "dialogs", ["id"])
+    op.create_table(
+        "callbacks",
+        sa.Column("token", ID, nullable=False),
+        sa.Column("instance_id", ID, nullable=False),
+        sa.Column("expires_at", TIME),
+        _flag("withdrawn"),
+        sa.Column("report", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("token"),
+    )
+    op.create_index("callbacks_of_instance", "callbacks", ["instance_id"])
     op.create_table(
         "callers",
         sa.Column("instance_id", ID, nullable=False),
@@ -162,6 +215,7 @@ def upgrade() -> None:
         sa.Column("name", ID, nullable=False),
         _flag("superseded"),
         sa.Column("key", ID),
+        sa.Column("question", sa.Text()),
         sa.Column("total", sa.Integer(), nullable=False),
         sa.Column("samples", sa.LargeBinary(), nullable=False),
         sa.Column("approvers", sa.ARRAY(sa.Text()), nullable=False),
@@ -172,7 +226,7 @@ def upgrade() -> None:
         sa.Column("decided_by", sa.Text()),
         sa.Column("note", sa.Text()),
         sa.CheckConstraint(
-            "state IN ('waiting', 'approved', 'rejected', 'withdrawn', 'not_needed')",
+            ("state IN ('waiting', 'approved', 'rejected', 'withdrawn', 'not_needed')"),
             name="approvals_state",
         ),
         sa.PrimaryKeyConstraint("id"),
@@ -194,7 +248,7 @@ def upgrade() -> None:
     op.create_table(
         "actions",
         sa.Column("root_id", ID, nullable=False),
-        sa.Column("number", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("number", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("time", TIME, nullable=False),
         sa.Column("by", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
@@ -252,11 +306,11 @@ def upgrade() -> None:
         sa.Column("sent_at", TIME),
         _count("resends"),
         sa.CheckConstraint(
-            "state IN ('loading', 'loaded', 'releasing', 'settling', 'finished')",
-            name="fan_outs_state",
+            "completed + failed + skipped + unknown + cancelled <= total", name="fan_outs_add_up"
         ),
         sa.CheckConstraint(
-            "completed + failed + skipped + unknown + cancelled <= total", name="fan_outs_add_up"
+            "state IN ('loading', 'loaded', 'releasing', 'settling', 'finished')",
+            name="fan_outs_state",
         ),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -295,7 +349,7 @@ def upgrade() -> None:
         sa.Column("error", sa.Text()),
         sa.Column("ended_at", TIME),
         sa.CheckConstraint(
-            "state IN ('pending', 'completed', 'failed', 'skipped', 'unknown', 'cancelled')",
+            ("state IN ('pending', 'completed', 'failed', 'skipped', 'unknown', 'cancelled')"),
             name="items_state",
         ),
         sa.PrimaryKeyConstraint("fan_out_id", "position"),

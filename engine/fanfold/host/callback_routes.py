@@ -1,0 +1,46 @@
+"""The URLs at which outside systems report. Any replica takes any report."""
+
+import asyncio
+import re
+
+from aiohttp import web
+
+from fanfold.host.commits import Commits
+from fanfold.host.post import REFUSALS, content
+from fanfold.workflows.callback import PATH
+from fanfold_contracts.errors import UsageError
+from fanfold_store.callbacks import Report, Verdict
+
+PATIENCE_SECONDS = 10
+_TOKEN = re.compile(r"[A-Za-z0-9_-]{43}")
+_STATUS = {Verdict.UNKNOWN: 404, Verdict.GONE: 410}
+
+
+def callback_routes(commits: Commits) -> list[web.RouteDef]:
+    async def take(request: web.Request, failed: bool) -> web.Response:
+        if not _TOKEN.fullmatch(token := request.match_info["token"]):
+            return _refusal(404, REFUSALS[Verdict.UNKNOWN])
+        body = await request.read()
+        try:
+            said = content(body or b"null", body.decode(errors="replace") if failed else None)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                verdict = await commits.report(Report(token, *said))
+        except UsageError as problem:
+            return _refusal(400, str(problem))
+        except TimeoutError:
+            return _refusal(503, "The store cannot be reached; send the same report again.")
+        if verdict is Verdict.TAKEN:
+            return web.json_response({"accepted": True})
+        return _refusal(_STATUS[verdict], REFUSALS[verdict])
+
+    async def complete(request: web.Request) -> web.Response:
+        return await take(request, failed=False)
+
+    async def fail(request: web.Request) -> web.Response:
+        return await take(request, failed=True)
+
+    return [web.post(f"{PATH}/{{token}}", complete), web.post(f"{PATH}/{{token}}/fail", fail)]
+
+
+def _refusal(status: int, reason: str) -> web.Response:
+    return web.json_response({"error": reason}, status=status)

@@ -1,0 +1,57 @@
+"""Work in an outside system, which reports back to a bookmark."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from secrets import token_urlsafe
+from typing import TypeVar
+
+from fanfold.workflows import values
+from fanfold.workflows.blocking import awaitable
+from fanfold.workflows.step import Step, Terms
+from fanfold.workflows.waits import Wait
+from fanfold_store import inbox
+from fanfold_store.callbacks import Bookmark
+from fanfold_store.choices import Option
+
+T = TypeVar("T")
+
+PATH = "/callbacks"
+
+
+@dataclass(frozen=True)
+class Callback:
+    """Whoever has one of these can report, so keep it out of logs."""
+
+    token: str = field(repr=False)
+    """The `correlation_id` of a report by broker."""
+    url: str = field(repr=False)
+    """POST the result here as JSON, or the reason for a failure to `url + "/fail"`."""
+
+
+class Report(Wait[T]):
+    start: Callable[..., object]
+    arguments: tuple[object, ...]
+    terms: Terms
+
+    def _option(self, due_at: float | None) -> Option:
+        execution, entry = self._execution, f"{self._name} (token)"
+        if not execution.journal.has_ended(entry):
+            token = token_urlsafe(32)
+            execution.journal.complete(entry, token)
+            execution.journal.bookmark(Bookmark(token, execution.fence.id, due_at))
+        token = execution.journal.result(entry, values.decoder_for(str))
+        return Option(self._name, due_at, inbox.of_callback(token), token=token)
+
+    async def _open(self, option: Option) -> Option:
+        execution, entry, token = self._execution, f"{self._name} (start)", str(option.token)
+        callback = Callback(token, f"{execution.around.public_url()}{PATH}/{token}")
+
+        async def start() -> None:
+            await awaitable(self.start, (callback, *self.arguments))()
+
+        if not execution.journal.has_ended(entry):
+            await Step(execution, entry, start, self.terms).run()
+        execution.journal.result(entry, values.decoder_for(None))
+        return option

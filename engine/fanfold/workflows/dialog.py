@@ -1,0 +1,108 @@
+"""One side of a conversation."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from msgspec import json
+
+from fanfold.outcomes import DialogEnded, Failed
+from fanfold.workflows import values
+from fanfold.workflows.transacting import said_in_transaction
+from fanfold.workflows.waits import Wait
+from fanfold_contracts.conversations import Kind
+from fanfold_contracts.limits import MESSAGE_BYTES
+from fanfold_contracts.reasons import storable
+from fanfold_contracts.signatures import Signature
+from fanfold_store import inbox
+from fanfold_store.choices import Option
+from fanfold_store.speaking import Peer, Say
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+T = TypeVar("T")
+
+
+class Dialog:
+    """Each side receives the other's messages once and in order, and then its end or its error."""
+
+    def __init__(self, execution: Execution, dialog_id: str, opens: Peer | None) -> None:
+        self.id = dialog_id
+        self._execution = execution
+        self._opens = opens
+        self._closed = False
+        execution.journal.entangled = True
+
+    async def send(self, name: str, message: object) -> None:
+        """Inside `ctx.transaction`, the message commits with the SQL or not at all."""
+        if self._closed:
+            raise Failed(f"{name!r} cannot be sent: this side has ended the dialog.")
+        self._say(name, "message", values.encode(message, f"The message {name!r}", MESSAGE_BYTES))
+
+    @overload
+    def receive(
+        self, name: str, kind: type[T], *, timeout: timedelta | None = None, stoppable: bool = True
+    ) -> Wait[T]: ...
+    @overload
+    def receive(
+        self,
+        name: str,
+        kind: Any = Any,
+        *,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[Any]: ...
+    def receive(
+        self,
+        name: str,
+        kind: Any = Any,
+        *,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[Any]:
+        """The next message. Raises `DialogEnded` after the last one, or `TimedOut`."""
+        turn: _Turn[Any] = _Turn(self._execution, name, kind, timeout, stoppable)
+        turn.dialog_id = self.id
+        return turn
+
+    async def end(self, error: str | None = None) -> None:
+        """Say no more. The other side can still be received. An instance's end does this too."""
+        if self._closed:
+            return
+        if error is None:
+            self._say(f"end of {self.id}", "end", b"null")
+        else:
+            self._say(f"end of {self.id}", "error", json.encode(storable(error)))
+        # A transaction may yet roll back, and is not run again when the instance wakes.
+        self._closed = said_in_transaction.get() is None
+
+    def _say(self, name: str, kind: Kind, body: bytes) -> None:
+        execution = self._execution
+        service = execution.around.app.name
+        say = Say(execution.fence.id, service, self.id, kind, body, self._opens)
+        if (said := said_in_transaction.get()) is not None:
+            said.append(say)
+            return
+        execution.take_name(name)
+        if not execution.journal.has_ended(name):
+            execution.journal.say(name, say)
+
+
+def peer_of(peer: Signature[Any] | str) -> Peer:
+    if isinstance(peer, Signature):
+        return Peer(peer.service, peer.name)
+    if not (isinstance(peer, str) and peer.isprintable() and 0 < len(peer.encode()) <= 255):
+        raise Failed("A dialog is with a workflow, or with a queue whose name has up to 255 bytes.")
+    return Peer(queue=peer)
+
+
+class _Turn(Wait[T]):
+    dialog_id: str
+
+    def _option(self, due_at: float | None) -> Option:
+        return Option(self._name, due_at, inbox.of_dialog(self.dialog_id), self.dialog_id)
+
+    def _ended(self, error: str | None) -> Exception:
+        return DialogEnded(error)

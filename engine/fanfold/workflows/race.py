@@ -1,0 +1,118 @@
+"""Running waits until one of them wins. The store decides, and the journal keeps the winner."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import json
+
+from fanfold.outcomes import Cancelled, Failed, outcome_of
+from fanfold.workflows import values
+from fanfold.workflows.collecting import fenced
+from fanfold_contracts.states import Outcome
+from fanfold_store.choices import Choice, Option, Standing, Waiting, Won
+from fanfold_store.steps import TRYING, Entry
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+    from fanfold.workflows.waits import Wait
+
+
+class Race:
+    def __init__(self, execution: Execution, name: str, waits: Sequence[Wait[Any]]) -> None:
+        self._execution = execution
+        self._journal = execution.journal
+        self._name = name
+        self._waits = {wait._name: wait for wait in waits}
+        self._labels = [wait._name for wait in waits]
+        self._stoppable = any(wait._stoppable for wait in waits)
+
+    async def run(self) -> tuple[str, Any]:
+        execution, name = self._execution, self._name
+        if self._labels != [name]:
+            for label in self._labels:
+                execution.take_name(label)
+        with execution.call(name):
+            if not self._journal.has_ended(name):
+                await self._decide()
+        won: Won = self._journal.result(name, values.decoder_for(Won))
+        return won.label, self._winner(won)._value(won)
+
+    async def _decide(self) -> None:
+        waiting = self._begin()
+        try:
+            won = waiting.won or await self._first(waiting)
+            if won.kind == "cancelled":
+                raise Cancelled(self._execution.control.reason)
+            if won.kind == "message":
+                what = f"What came for {won.label!r}"
+                values.decode(self._winner(won)._decoder, bytes(won.body), what)
+        except Exception as error:
+            self._journal.conclude(self._name, outcome_of(error) or Outcome.FAILED, str(error))
+        else:
+            self._journal.complete(self._name, won)
+
+    def _begin(self) -> Waiting:
+        """Each timeout is fixed when it is first met, however the code arrives at it later."""
+        execution, entry = self._execution, self._journal.entries.get(self._name)
+        waiting = Waiting({})
+        if entry:
+            waiting = self._journal.read(self._name, values.decoder_for(Waiting), entry.value)
+        new = {
+            label: execution.now() + wait._timeout.total_seconds()
+            for label, wait in self._waits.items()
+            if wait._timeout is not None and label not in waiting.due
+        }
+        if not waiting.won and (new or not entry):
+            waiting = Waiting(waiting.due | new)
+            self._journal.record(
+                Entry(execution.fence.id, self._name, TRYING, json.encode(waiting))
+            )
+        return waiting
+
+    async def _first(self, waiting: Waiting) -> Won:
+        execution = self._execution
+        options = [wait._option(waiting.due.get(label)) for label, wait in self._waits.items()]
+        while True:
+            if self._stoppable and execution.control.paused:
+                await execution.park(None, held=True)
+                continue
+            try:
+                if not (self._stoppable and execution.control.cancelled):
+                    options = [await self._waits[each.label]._open(each) for each in options]
+            except Exception:
+                # Withdraw them all, but listen to outside work that has reported nonetheless.
+                won = (await self._look(options, give_up=True)).won
+                if won and won.kind != "cancelled":
+                    return won
+                raise
+            cancelled = self._stoppable and execution.control.cancelled
+            standing = await self._look(options, give_up=cancelled)
+            if standing.won:
+                return standing.won
+            if not standing.look_again and not (self._stoppable and execution.control.cancelled):
+                due = (each.due_at for each in options if each.due_at is not None)
+                await execution.park(min(due, default=None), watchful=True)
+
+    async def _look(self, options: Sequence[Option], *, give_up: bool) -> Standing:
+        execution = self._execution
+        await self._journal.recorded()
+        execution.check_open()
+        choice = Choice(execution.fence, execution.instance.root_id, self._name, options, give_up)
+        return await fenced(execution, execution.around.commits.choose(choice))
+
+    def _winner(self, won: Won) -> Wait[Any]:
+        if won.label not in self._waits:
+            self._execution.misfit(f"{self._name!r} was won by {won.label!r}, which is not in it.")
+        return self._waits[won.label]
+
+
+async def pick(execution: Execution, name: str, waits: Sequence[Any]) -> tuple[str, Any]:
+    if strays := [each for each in waits if not hasattr(each, "_option")]:
+        for stray in strays:
+            getattr(stray, "close", lambda: None)()
+        raise Failed(f"{name!r} can pick only among sleep, receive, approval and callback.")
+    if not waits:
+        raise Failed(f"{name!r} has nothing to pick from.")
+    return await Race(execution, name, waits).run()

@@ -1,0 +1,116 @@
+"""The calls of `Context` that give a wait, and the one that picks among waits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from fanfold.workflows import race
+from fanfold.workflows.approving import Approval
+from fanfold.workflows.callback import Report
+from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Terms
+from fanfold.workflows.waits import Message, Timer, Wait
+from fanfold_contracts.oversight import Decision
+from fanfold_contracts.retry import Retry
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+T = TypeVar("T")
+
+
+class WaitCalls:
+    _execution: Execution
+
+    def sleep(self, name: str, duration: timedelta, *, stoppable: bool = True) -> Wait[None]:
+        return Timer(self._execution, name, None, duration, stoppable)
+
+    @overload
+    def receive(
+        self,
+        name: str,
+        kind: type[T],
+        *,
+        topic: str | None = None,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[T]: ...
+    @overload
+    def receive(
+        self,
+        name: str,
+        kind: Any = Any,
+        *,
+        topic: str | None = None,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[Any]: ...
+    def receive(
+        self,
+        name: str,
+        kind: Any = Any,
+        *,
+        topic: str | None = None,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[Any]:
+        """The next message sent to this instance on `topic`, by default `name`, or `TimedOut`."""
+        return Message(self._execution, name, kind, timeout, stoppable, topic or name)
+
+    def approval(
+        self,
+        name: str,
+        question: str = "",
+        *,
+        approvers: Sequence[str] = (),
+        timeout: timedelta | None = None,
+        on_timeout: Literal["approve", "reject"] = "reject",
+    ) -> Wait[Decision]:
+        """Ask a person, by the command or the dashboard. `approvers` are token names."""
+        return Approval(self._execution, name, question, approvers, timeout, on_timeout)
+
+    @overload
+    def callback(
+        self,
+        name: str,
+        start: Callable[..., object],
+        *arguments: object,
+        result: type[T],
+        retry: Retry = ...,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[T]: ...
+    @overload
+    def callback(
+        self,
+        name: str,
+        start: Callable[..., object],
+        *arguments: object,
+        result: Any = Any,
+        retry: Retry = ...,
+        timeout: timedelta | None = None,
+        stoppable: bool = True,
+    ) -> Wait[Any]: ...
+    def callback(
+        self,
+        name: str,
+        start: Callable[..., object],
+        *arguments: object,
+        result: Any = Any,
+        timeout: timedelta | None = None,
+        retry: Retry = DEFAULT_RETRY,
+        stoppable: bool = True,
+    ) -> Wait[Any]:
+        """Run `start(callback, *arguments)` as a step, then wait for that work to report.
+
+        A reported failure raises `Failed`, and silence `TimedOut`.
+        """
+        report: Report[Any] = Report(self._execution, name, result, timeout, stoppable)
+        report.start, report.arguments = start, arguments
+        report.terms = Terms(retry, DEFAULT_TIMEOUT, stoppable=stoppable)
+        return report
+
+    async def pick(self, name: str, *waits: Wait[Any]) -> tuple[str, Any]:
+        """The name and the value of the wait that ends first. The others take nothing."""
+        return await race.pick(self._execution, name, waits)

@@ -1,0 +1,39 @@
+"""How instances stand, for whoever looks from outside."""
+
+from fanfold_contracts.instances import Instance
+from fanfold_store.transaction import Statement, Transaction
+
+_SHOWN = """
+    SELECT i.id, i.service, i.workflow, i.wake_at, i.error, i.started_at, i.ended_at,
+           CASE WHEN i.error IS NOT NULL AND i.ended_at IS NULL THEN 'parked' ELSE i.state END
+               AS state,
+           coalesce((SELECT paused_at IS NOT NULL FROM fanfold.controls WHERE root_id = coalesce(
+               (SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id)), false)
+               AS paused,
+           ARRAY(SELECT name FROM fanfold.steps
+                 WHERE instance_id = i.id AND state = 'trying' AND i.ended_at IS NULL
+                 ORDER BY name) AS waiting_for,
+           (SELECT count(*) FROM fanfold.inbox WHERE instance_id = i.id AND kind = 'message')
+               AS unread
+    FROM fanfold.instances i WHERE"""
+_ONE = Statement(f"{_SHOWN} i.id = :id")
+_PARKED = Statement(f"""{_SHOWN} i.error IS NOT NULL AND i.ended_at IS NULL
+    ORDER BY i.service, i.id LIMIT :most""")
+_AT_REST = Statement("""
+    SELECT ended_at IS NOT NULL OR (state = 'waiting' AND coalesce(wake_at > fanfold.now(), true))
+    FROM fanfold.instances WHERE id = :id
+""")
+
+
+async def one(tx: Transaction, instance_id: str) -> Instance | None:
+    rows = await tx.run(_ONE, id=instance_id)
+    return Instance(**rows[0]) if rows else None
+
+
+async def parked(tx: Transaction, most: int) -> list[Instance]:
+    return [Instance(**row) for row in await tx.run(_PARKED, most=most)]
+
+
+async def is_busy(tx: Transaction, instance_id: str) -> bool:
+    """Whether it is loaded, or due to be."""
+    return any(not at_rest for (at_rest,) in await tx.run(_AT_REST, id=instance_id))
