@@ -1,5 +1,7 @@
 import pytest
 
+from tests.engine import desk
+
 
 @pytest.fixture
 def diary(tmp_path):
@@ -13,3 +15,17 @@ def call(deployment):
         return await deployment.client.result(workflow, instance_id)
 
     return start_and_wait
+
+
+@pytest.fixture
+def world():
+    made = desk.World()
+    desk.app.provide(desk.World, lambda: made)
+    return made
+
+
+@pytest.fixture
+async def client(deployment, world):
+    """A client of another program's, while this process hosts the desk."""
+    async with deployment.running(desk.app):
+        yield deployment.client

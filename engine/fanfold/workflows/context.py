@@ -157,7 +157,9 @@ class Context(WaitCalls):
     async def all(self, *calls: Awaitable[T]) -> tuple[T, ...]: ...
     async def all(self, *calls: Awaitable[Any]) -> tuple[Any, ...]:
         """Run these at once until each has ended. Raise the error of the first that has one."""
+        self._execution.stir()
         results = await asyncio.gather(*calls, return_exceptions=True)
+        self._execution.stir()
         for result in results:
             if isinstance(result, BaseException):
                 raise result

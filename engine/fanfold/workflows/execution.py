@@ -75,6 +75,8 @@ class Execution:
         self._parked: dict[asyncio.Future[None], float | None] = {}
         self._queued_since: list[float] = []
         self._queued_seconds = 0.0
+        self._turns_to_settle = 0
+        self._settling = False
         self._leaving = False
         self._ending = False
         self._closed = False
@@ -128,7 +130,7 @@ class Execution:
 
     def __exit__(self, *_: object) -> None:
         self._open_calls -= 1
-        self._consider_unloading()
+        self.stir()
 
     async def queue_for(self, turn: Awaitable[object]) -> None:
         """Wait in line for a throttle, which does not count towards the deadline."""
@@ -155,7 +157,7 @@ class Execution:
 
     def end_attempt(self) -> None:
         self._open_attempts -= 1
-        self._consider_unloading()
+        self.stir()
 
     def check_open(self) -> None:
         if self._closed or self._ending:
@@ -174,7 +176,7 @@ class Execution:
             lambda: None if woken.done() else woken.set_result(None),
         )
         self._held |= held
-        self._consider_unloading()
+        self.stir()
         try:
             await woken
         finally:
@@ -183,7 +185,7 @@ class Execution:
 
     def leave_soon(self) -> None:
         self._leaving = True
-        self._consider_unloading()
+        self.stir()
 
     def unload(self, wake_at: float | None, parked: str | None = None) -> None:
         if not self._closed:
@@ -218,19 +220,25 @@ class Execution:
         if more is None:
             self.fenced_out()
 
-    def _consider_unloading(self) -> None:
-        if (self._parked or self._leaving) and not self._closed:
+    def stir(self) -> None:
+        """A branch has moved, so the instance may have become idle, or may not stay so."""
+        self._turns_to_settle = SETTLE_TURNS
+        if (self._parked or self._leaving) and not (self._closed or self._settling):
+            self._settling = True
             asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._unload_if_idle)
 
-    def _unload_if_idle(self, turns: int = SETTLE_TURNS) -> None:
+    def _unload_if_idle(self) -> None:
+        self._settling = False
         if self._ending or self._closed:
             return
         if self._leaving:
             if not self._open_attempts:
                 self.unload(self.now())
         elif self._parked and len(self._parked) == self._open_calls:
-            if turns:
-                asyncio.get_running_loop().call_soon(self._unload_if_idle, turns - 1)
+            if self._turns_to_settle:
+                self._turns_to_settle -= 1
+                self._settling = True
+                asyncio.get_running_loop().call_soon(self._unload_if_idle)
                 return
             self.track(Event.IDLE)
             self.unload(min((at for at in self._parked.values() if at is not None), default=None))

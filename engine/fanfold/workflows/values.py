@@ -65,12 +65,13 @@ def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
     function = inspect.unwrap(function)
     # By its code, since each call may bring a new closure or bound method.
     code = getattr(function, "__code__", None)
-    if code not in _result_decoders:
+    key = code, code and function.__annotations__.get("return")
+    if key not in _result_decoders:
         kind = get_type_hints(function).get("return", Any) if code else Any
         if get_origin(kind) in (Awaitable, Coroutine):
             kind = get_args(kind)[-1]
-        _result_decoders[code] = decoder_for(kind)
-    return _result_decoders[code]
+        _result_decoders[key] = decoder_for(kind)
+    return _result_decoders[key]
 
 
 def parameter_types(function: Callable[..., Any]) -> list[Any]:
