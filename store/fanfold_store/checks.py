@@ -43,26 +43,26 @@ _OUT = Statement("""
     SELECT instance_id FROM fanfold.items
     WHERE fan_out_id = :id AND state = 'pending' AND position <= :released
 """)
-# A child that only lacks a live replica to run it is not overdue. The grace covers the time that
-# an owner takes to report a wait for a slot.
-_CHILDREN_OUT = Statement("""
+# The grace covers the time that an owner takes to report a wait for a slot.
+OVERDUE_AT = "c.started_at + coalesce(c.excused, '0') + f.deadline + interval '5 s'"
+# A child that only lacks a live replica to run it is not overdue.
+_CHILDREN_OUT = Statement(f"""
     SELECT f.id, f.service, f.child_service, f.child_workflow, f.pack,
            extract(epoch FROM (SELECT fanfold.now()))::float8, f.released,
            f.sent_position, extract(epoch FROM f.sent_at)::float8, f.resends, seen.*
     FROM fanfold.fan_outs f, LATERAL (
-        SELECT coalesce(array_agg(i.position) FILTER (WHERE c.id IS NULL), '{}'),
-               coalesce(array_agg(i.position) FILTER (WHERE c.ended_at IS NOT NULL), '{}'),
+        SELECT coalesce(array_agg(i.position) FILTER (WHERE c.id IS NULL), '{{}}'),
+               coalesce(array_agg(i.position) FILTER (WHERE c.ended_at IS NOT NULL), '{{}}'),
                coalesce(array_agg(c.id) FILTER (
-                   WHERE c.ended_at IS NOT NULL AND c.is_parent), '{}'),
+                   WHERE c.ended_at IS NOT NULL AND c.is_parent), '{{}}'),
                coalesce(array_agg(c.id) FILTER (
                    WHERE c.ended_at IS NULL
-                     AND c.started_at + coalesce(c.excused, '0') + f.deadline + interval '5 s'
-                         < (SELECT fanfold.now())
+                     AND {OVERDUE_AT} < (SELECT fanfold.now())
                      AND (SELECT paused_at IS NULL FROM fanfold.controls WHERE root_id = f.root_id)
                      AND coalesce(c.wake_at > (SELECT fanfold.now()), true)
                      AND (c.owner_id IS NULL OR c.owner_id = ANY(ARRAY(
                          SELECT id FROM fanfold.owners WHERE expires_at > statement_timestamp())))
-               ), '{}')
+               ), '{{}}')
         FROM fanfold.items i
         LEFT JOIN LATERAL (SELECT * FROM fanfold.instances
                            WHERE id = i.instance_id OFFSET 0) c ON true

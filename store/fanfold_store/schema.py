@@ -11,6 +11,10 @@ REVISION = "0001"
 
 _TABLE = Statement("SELECT to_regclass(quote_ident(:namespace) || '.alembic_version')::text")
 _REVISION = Statement("SELECT version_num FROM fanfold.alembic_version")
+_SERVICES = Statement("""
+    SELECT service FROM fanfold.instances
+    UNION SELECT child_service FROM fanfold.fan_outs WHERE child_service IS NOT NULL
+""")
 
 
 async def check(tx: Transaction) -> None:
@@ -35,6 +39,13 @@ async def migrate(store: Store) -> None:
             await connection.run_sync(_upgrade, store.namespace)
     except FAILURES as failure:
         raise store.explain(failure) from None
+
+
+async def drop(tx: Transaction) -> set[str]:
+    """Remove the whole namespace, and return the services that had work in it."""
+    services = {service for (service,) in await tx.run(_SERVICES)}
+    await tx.script(f'DROP SCHEMA "{tx.namespace}" CASCADE')
+    return services
 
 
 async def _revision(tx: Transaction) -> str | None:

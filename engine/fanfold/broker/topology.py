@@ -1,5 +1,7 @@
 """The one definition of the exchange and the queues. Declaring it again changes nothing."""
 
+from collections.abc import Iterable
+
 from aio_pika.abc import AbstractChannel, AbstractQueue
 
 from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
@@ -26,6 +28,14 @@ async def declare(channel: AbstractChannel, namespace: str, service: str) -> int
     starts = await _declare_queue(channel, namespace, start_queue(namespace, service))
     await starts.bind(exchange, service)
     return starts.declaration_result.message_count or 0
+
+
+async def remove(channel: AbstractChannel, namespace: str, services: Iterable[str]) -> None:
+    for service in services:
+        await channel.queue_delete(start_queue(namespace, service))
+        await channel.queue_delete(reply_queue(namespace, service))
+    await channel.queue_delete(dead_letter_queue(namespace))
+    await channel.exchange_delete(namespace)
 
 
 async def _declare_queue(channel: AbstractChannel, namespace: str, name: str) -> AbstractQueue:

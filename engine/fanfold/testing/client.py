@@ -1,0 +1,97 @@
+"""A client that can skip time, and that fails a test where another would wait for ever."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from time import monotonic
+from typing import TypeVar
+
+from fanfold.client import Client
+from fanfold.jobs.approvals import Approvals
+from fanfold_contracts.errors import UsageError
+from fanfold_contracts.signatures import Signature
+from fanfold_store import clock
+from fanfold_store.clock import Scene
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.01
+
+
+class TestClient(Client):
+    __test__ = False
+
+    patience = timedelta(seconds=30)
+    """How long a wait of this client's may last in real time."""
+
+    async def skip(self, duration: timedelta) -> None:
+        """Let this much time pass. It stops at each timer until all that follows from it is done.
+
+        So `skip(timedelta(0))` only waits until every instance has done all that it can.
+        """
+        if duration < timedelta(0):
+            raise UsageError("Time cannot be skipped backwards.")
+        await self._come_to_rest()
+        while duration:
+            duration -= await self._run(clock.advance, duration)
+            await self._come_to_rest()
+
+    async def decide(
+        self,
+        instance_id: str,
+        name: str,
+        *,
+        approve: bool,
+        by: str = "a test",
+        note: str | None = None,
+    ) -> None:
+        """Decide the approval of this name, as soon as the root or a child of it has asked."""
+        approvals = Approvals(self)
+        async for scene in self._watch():
+            asked = await approvals.listed(instance_id)
+            if found := next((each for each in asked if each.name == name), None):
+                await approvals.decide(found.id, approve=approve, by=by, note=note)
+                self._made_due()
+                return
+            if _at_rest(scene):
+                raise AssertionError(
+                    f"No approval {name!r} is open. {await self._standing(instance_id)}"
+                )
+
+    async def result(self, workflow: Signature[T], instance_id: str) -> T:
+        async for scene in self._watch(instance_id):
+            if (await self.inspect(instance_id)).ended_at:
+                break
+            # Even at rest it may be about to hear from outside.
+            _at_rest(scene)
+        return await super().result(workflow, instance_id)
+
+    async def _come_to_rest(self) -> None:
+        async for scene in self._watch():
+            if _at_rest(scene):
+                return
+
+    async def _watch(self, instance_id: str | None = None) -> AsyncIterator[Scene]:
+        give_up_at = monotonic() + self.patience.total_seconds()
+        while True:
+            self._made_due()
+            yield (scene := await self._run(clock.scene))
+            if monotonic() > give_up_at:
+                why = [await self._standing(instance_id)] if instance_id else []
+                why += [f"{each} is still at work." for each in scene.busy[:5]] + scene.stuck[:5]
+                raise AssertionError(
+                    f"Gave up after {self.patience.total_seconds():g} s. {' '.join(why)}"
+                )
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _standing(self, instance_id: str) -> str:
+        it = await self.inspect(instance_id)
+        waits = f" for {', '.join(map(repr, it.waiting_for))}" if it.waiting_for else ""
+        return f"{it.id} ({it.workflow}) is {it.state}{waits}. {it.error or ''}".rstrip()
+
+
+def _at_rest(scene: Scene) -> bool:
+    """Fails the test if all that is left to do is what the hosted code cannot."""
+    if scene.stuck and not scene.busy:
+        raise AssertionError(" ".join(scene.stuck[:5]))
+    return not scene.busy
