@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
 from aiohttp import web
 from msgspec import json
@@ -49,7 +49,7 @@ class App:
 
     def workflow(self, function: Callable[..., Awaitable[T]]) -> Signature[T]:
         """Host `async def name(ctx, input)`. Parents and clients start it by what this returns."""
-        result = get_type_hints(function).get("return", Any)
+        result = values.annotation(function, "return")
         return self.implements(Signature(self.name, function.__name__, result))(function)
 
     def implements(
@@ -58,7 +58,7 @@ class App:
         """Host a workflow under a signature that other services know without importing this one."""
 
         def register(function: Callable[..., Awaitable[T]]) -> Signature[T]:
-            kinds = values.parameter_types(function)[1:]
+            kinds = values.parameter_types(function)
             if not inspect.iscoroutinefunction(function) or len(kinds) > 2:
                 raise TypeError(f"{signature.name} must be an async def of (ctx, input, shared).")
             if signature.service != self.name or signature.name in self._workflows:
@@ -78,7 +78,7 @@ class App:
         """
 
         def register(function: Start) -> Start:
-            self._starters[message_type] = Starter(values.parameter_types(function)[1], function)
+            self._starters[message_type] = Starter(values.parameter_types(function)[0], function)
             return function
 
         return register

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
 
 from msgspec import DecodeError, EncodeError, json
@@ -67,7 +68,7 @@ def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
     code = getattr(function, "__code__", None)
     key = code, code and function.__annotations__.get("return")
     if key not in _result_decoders:
-        kind = get_type_hints(function).get("return", Any) if code else Any
+        kind = annotation(function, "return") if code else Any
         if get_origin(kind) in (Awaitable, Coroutine):
             kind = get_args(kind)[-1]
         _result_decoders[key] = decoder_for(kind)
@@ -75,5 +76,15 @@ def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
 
 
 def parameter_types(function: Callable[..., Any]) -> list[Any]:
-    hints = get_type_hints(function)
-    return [hints.get(name, Any) for name in inspect.signature(function).parameters]
+    """Of all but the first, which is Fanfold's own and is not decoded."""
+    return [annotation(function, name) for name in [*inspect.signature(function).parameters][1:]]
+
+
+def annotation(function: Callable[..., Any], name: str) -> Any:
+    """Only this one is resolved: the others may name what is imported for a type checker alone."""
+    function = inspect.unwrap(function)
+    only = SimpleNamespace(
+        __annotations__={name: function.__annotations__.get(name, Any)},
+        __type_params__=getattr(function, "__type_params__", ()),
+    )
+    return get_type_hints(only, getattr(function, "__globals__", {}))[name]
