@@ -33,11 +33,20 @@ class OAuth2(Struct, frozen=True, kw_only=True):
     in_body: bool = False
 
 
+class Python(Struct, frozen=True, kw_only=True):
+    function: str
+    """As `module:name`."""
+    folder: str
+    """The job file's, which a replica may not have."""
+    args: dict[str, Any] = {}
+
+
 class Call(Struct, frozen=True, kw_only=True):
     """A request to an outside system. It has at most one of `json`, `form` and `body`."""
 
     url: str = ""
-    """Empty where a source is a path or a query."""
+    """Empty for a path, a query or a function."""
+    python: Python | None = None
     basic: Basic | None = None
     oauth2: OAuth2 | None = None
     method: str = "GET"
@@ -75,7 +84,7 @@ class Query(Struct, frozen=True, kw_only=True):
 
 
 class Source(Struct, frozen=True, kw_only=True):
-    """JSON over HTTP, unless it has a `file` or a `query`."""
+    """JSON over HTTP, unless it has a `file` or a `query`, or its call is a function's."""
 
     call: Call
     file: File | None = None

@@ -89,6 +89,13 @@ def _call() -> Schema:
     }
 
 
+def _call_or_function() -> Schema:
+    return _call() | {
+        "python": _of("string", "A function to call in the url's place.", examples=["shop:send"]),
+        "args": _of("object", "Further arguments of that function: a tree of templates."),
+    }
+
+
 def _source() -> Schema:
     following = {
         "cursor": _text("JMESPath of the next page's cursor."),
@@ -109,7 +116,7 @@ def _source() -> Schema:
         "ragged": _of("boolean", "Whether a row may leave out its last cells."),
         "quotes": _of("boolean", "False if a double quote is ordinary text."),
     }
-    return _call() | {
+    return _call_or_function() | {
         "file": _text("A CSV, TSV or JSON Lines file, relative to the job file."),
         "database": _text("A database's URL, such as {{ secret.DATABASE }}."),
         "query": _template("SQL, in which each {{ value }} is a bound parameter."),
@@ -156,7 +163,7 @@ def _deliver() -> Schema:
         "retry_if": _text("A condition over reply: the attempt had no effect."),
         "id": _text("An expression for the receiver's id."),
     }
-    return _call() | {
+    return _call_or_function() | {
         "idempotent": _either(
             "Whether the receiver drops repeats.", {"type": "boolean"}, _table("", remembering)
         ),
@@ -206,7 +213,7 @@ def _oversight() -> Schema:
 
 
 def job_schema() -> Schema:
-    lookup = _call() | {
+    lookup = _call_or_function() | {
         "cache": _duration("How long a replica keeps a reply."),
         "format": _one_of("How the reply is read.", "json", "text", "bytes"),
     }

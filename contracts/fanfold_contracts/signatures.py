@@ -47,6 +47,7 @@ MANAGE_RUN = Signature("management", "manage_run", Summary, pack=5)
 PROCESS_ORDER = Signature("processing", "process_order", type(None), pack=5)
 NOTIFY = Signature("management", "notify", type(None), pack=5)
 SEND_DOCUMENT = Signature("send", "send_document", object, pack=25)
+OF_JOBS = (MANAGE_RUN, PROCESS_ORDER, NOTIFY, SEND_DOCUMENT)
 
 # The names under which a run collects its orders, and an order its customers. The ledger is
 # read by them.

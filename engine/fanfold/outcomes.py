@@ -13,6 +13,10 @@ class Unauthorized(Failed):
     """Access was refused, so the same would happen to every other call."""
 
 
+class MissingCode(Failed):
+    """This process cannot use a function that a job names, so the run is paused."""
+
+
 class TimedOut(Failed, TimeoutError):
     """A wait's timeout came first."""
 

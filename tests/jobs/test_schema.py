@@ -20,6 +20,12 @@ THE_OTHER_TABLES = """
     customers.url = "http://127.0.0.1/customers"
     deliver = { url = "http://127.0.0.1/letters", idempotent.header = "Key" }
 """
+FUNCTIONS = """
+    name = "functions"
+    customers.python = "shop:customers"
+    lookups.offer.python = "shop:offer"
+    deliver.python = "shop:send"
+"""
 
 
 def test_the_generated_documents_are_current():
@@ -53,10 +59,12 @@ def test_the_schema_has_exactly_the_keys_that_are_read(tmp_path, monkeypatch):
         path = [part for part in table.name.split(".") if part and not part.isdigit()]
         # Customers take all that orders do.
         path = ["customers", *path[1:]] if path[:1] == ["orders"] else path
+        path = ["lookups", "any", *path[2:]] if path[:1] == ["lookups"] else path
         allowed.setdefault(tuple(path), set()).update(known)
 
     monkeypatch.setattr(Table, "allow", note)
     (tmp_path / "job.toml").write_text(THE_OTHER_TABLES)
-    for path in *JOBS, tmp_path / "job.toml":
+    (tmp_path / "functions.toml").write_text(FUNCTIONS)
+    for path in *JOBS, *tmp_path.glob("*.toml"):
         read_job(path)
     assert allowed == {path: keys_at(job_schema(), path) for path in allowed}

@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import sys
+from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
 
@@ -49,6 +51,8 @@ async def preview(path: Path, everyone: bool, limit: int, params: dict[str, str]
 
     Sources and lookups are really called. It exits 1 if a source or a record would fail.
     """
-    found = await jobs.preview(jobs.read_job(path), params, show=limit, everyone=everyone)
+    # What a job's functions print is no part of the result.
+    with redirect_stdout(sys.stderr):
+        found = await jobs.preview(jobs.read_job(path), params, show=limit, everyone=everyone)
     output.result(found, in_words(found))
     return int(bool(found.failed or found.failed_sources))

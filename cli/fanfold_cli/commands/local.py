@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
-from contextlib import suppress
+import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import click
 
-from fanfold.jobs import Runs, Tokens, check_secrets, read_job
+from fanfold.jobs import Runs, Tokens, check_functions, check_secrets, read_job
 from fanfold_cli import connection, options, output, supervisor
 from fanfold_cli.actor import actor
 from fanfold_cli.dashboard import sign_in_link
@@ -34,6 +35,8 @@ async def run(path: Path, params: dict[str, str]) -> int:
     """
     job = read_job(path)
     check_secrets(job)
+    with redirect_stdout(sys.stderr):
+        check_functions(job)
     async with connection.migrated_store() as client:
         runs = Runs(client)
         await runs.apply(job, arm=False)

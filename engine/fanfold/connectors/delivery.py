@@ -4,11 +4,11 @@ import asyncio
 from datetime import timedelta
 from typing import Any, Protocol
 
-from msgspec import Struct
-
+from fanfold.connectors.document import Document
 from fanfold.connectors.endpoint import Endpoint
 from fanfold.connectors.mail.delivery import MailDelivery
 from fanfold.connectors.pools import Pools
+from fanfold.connectors.python.delivery import PythonDelivery
 from fanfold.connectors.verdict import Verdict
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
@@ -41,12 +41,6 @@ class Delivery(Protocol):
         """The content type and the text that a person is shown in the document's place."""
 
 
-class Document(Struct, frozen=True):
-    key: str
-    content_type: str | None = None
-    body: str | None = None
-
-
 class HttpDelivery:
     def __init__(self, deliver: Deliver, endpoint: Endpoint, scope: Scope) -> None:
         idempotent = deliver.idempotent
@@ -64,9 +58,7 @@ class HttpDelivery:
 
     def compose(self, variables: Variables, key: str) -> Document:
         self._endpoint.check(variables)
-        if body := self._endpoint.body:
-            return Document(key, body.content_type, body.render(variables).decode())
-        return Document(key)
+        return Document.of(self._endpoint.body, variables, key)
 
     def check(self, variables: Variables) -> None:
         self._endpoint.request(variables, None, None)
@@ -83,6 +75,8 @@ class HttpDelivery:
 
 
 def delivery_of(job_name: str, deliver: Deliver, scope: Scope, pools: Pools) -> Delivery:
+    if deliver.call.python:
+        return PythonDelivery(job_name, deliver, scope, pools)
     if deliver.email:
         return MailDelivery(job_name, deliver.call, deliver.email, scope, pools)
     return HttpDelivery(deliver, Endpoint(job_name, deliver.call, scope, pools), scope)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fanfold.connectors import exact_json
-from fanfold.connectors.delivery import Document
+from fanfold.connectors.document import Document
 from fanfold.connectors.endpoint import Endpoint, described
 from fanfold.connectors.http import NO_EFFECT_STATUSES
 from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain

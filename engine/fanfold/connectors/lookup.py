@@ -1,8 +1,12 @@
 """A lookup: a read whose reply becomes a template variable."""
 
+import asyncio
 import codecs
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from email.message import Message
+from functools import partial
 
 import msgspec
 import webencodings
@@ -17,46 +21,65 @@ from fanfold.outcomes import Failed, SlowDown
 from fanfold.templates.program import Variables
 from fanfold_contracts import job
 from fanfold_contracts.limits import NESTING, REPLY_BYTES
+from fanfold_contracts.policies import Rate
 from fanfold_contracts.reasons import storable
 
+Load = Callable[[], Awaitable[bytes]]
 
-class Lookup:
-    def __init__(self, lookup: job.Lookup, endpoint: Endpoint, pace: Pace) -> None:
+
+class Lookup(ABC):
+    def __init__(
+        self, lookup: job.Lookup, slot: asyncio.Semaphore, rate: Rate | None, pace: Pace
+    ) -> None:
         self.name = lookup.name
         self.retry = lookup.call.retry
-        self.slot = endpoint.slot
-        self.rate = None if lookup.cache else endpoint.rate
+        self.slot = slot
+        self.rate = None if lookup.cache else rate
         """For the caller to keep to. A cache keeps to it itself, since a hit is no call."""
-        self._endpoint, self._format, self._pace = endpoint, lookup.format, pace
+        self._rate, self._format, self._pace = rate, lookup.format, pace
         self._cache = Cache(lookup.cache) if lookup.cache else None
 
     async def fetch(self, variables: Variables) -> msgspec.Raw:
         """One try. Raises TryAgain or Failed."""
-        if body := self._endpoint.body:
-            request = self._endpoint.request(variables, body.render(variables), body.content_type)
-        else:
-            request = self._endpoint.request(variables, None, None)
+        identity, load = await self._prepare(variables)
         if self._cache is None:
-            return msgspec.Raw(await self._load(request))
-        grant = hash(request.grant) if isinstance(request, Granted) else None
-        identity = msgspec.msgpack.encode((str(request.url), request.headers, request.body, grant))
+            return msgspec.Raw(await load())
         key = hashlib.blake2b(identity, digest_size=16).digest()
-        return msgspec.Raw(await self._cache.get(key, lambda: self._load_at_pace(request)))
+        return msgspec.Raw(await self._cache.get(key, partial(self._load_at_pace, load)))
 
-    async def _load_at_pace(self, request: Request) -> bytes:
-        if rate := self._endpoint.rate:
+    @abstractmethod
+    async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
+        """What tells this call from others in a cache, and the call."""
+
+    async def _load_at_pace(self, load: Load) -> bytes:
+        if rate := self._rate:
             await self._pace.wait(rate)
         try:
-            return await self._load(request)
+            return await load()
         except SlowDown:
             if rate:
                 await self._pace.slow_down(rate)
             raise
 
+
+class HttpLookup(Lookup):
+    def __init__(self, lookup: job.Lookup, endpoint: Endpoint, pace: Pace) -> None:
+        super().__init__(lookup, endpoint.slot, endpoint.rate, pace)
+        self._endpoint = endpoint
+
+    async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
+        if body := self._endpoint.body:
+            request = self._endpoint.request(variables, body.render(variables), body.content_type)
+        else:
+            request = self._endpoint.request(variables, None, None)
+        return _identity(request) if self._cache else b"", partial(self._load, request)
+
     async def _load(self, request: Request) -> bytes:
         reply = await fetch(self._endpoint, request, REPLY_BYTES)
         if self._format == "bytes":
-            return msgspec.json.encode(_as_file(reply))
+            headers = _headers_of(reply)
+            file = as_file(reply.body, headers.get_content_type(), headers.get_filename())
+            return msgspec.json.encode(file)
         if self._format == "text":
             return msgspec.json.encode(self._as_text(reply))
         body = reply.body.removeprefix(codecs.BOM_UTF8).strip()
@@ -79,15 +102,21 @@ class Lookup:
             raise Failed(f"{self._endpoint.key}: the reply is not text in its charset") from None
 
 
-def _as_file(reply: Reply) -> dict[str, object]:
+def as_file(
+    content: bytes, content_type: str = "application/octet-stream", name: str | None = None
+) -> dict[str, object]:
     """JSON has no bytes, so the content goes in as Base64."""
-    headers = _headers_of(reply)
     return {
-        "base64": reply.body,
-        "size": len(reply.body),
-        "content_type": headers.get_content_type(),
-        "filename": storable(name) if (name := headers.get_filename()) else None,
+        "base64": content,
+        "size": len(content),
+        "content_type": content_type,
+        "filename": storable(name) if name else None,
     }
+
+
+def _identity(request: Request) -> bytes:
+    grant = hash(request.grant) if isinstance(request, Granted) else None
+    return msgspec.msgpack.encode((str(request.url), request.headers, request.body, grant))
 
 
 def _headers_of(reply: Reply) -> Message:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from fanfold.outcomes import Unauthorized
 
+_PREFIX = "FANFOLD_SECRET_"
+
 
 def read_secret(name: str) -> str:
     """Read afresh each time, so that a rotated file takes effect at the next call.
 
     Without it every other record would fail too, so that counts as a refused login.
     """
-    variable = f"FANFOLD_SECRET_{name.upper()}"
+    variable = _PREFIX + name.upper()
     if value := os.environ.get(variable, "").strip():
         return value
     if not (path := os.environ.get(f"{variable}_FILE")):
@@ -36,3 +38,10 @@ def read_secrets(names: Iterable[str], *, stand_in: str | None = None) -> dict[s
                 raise
             secrets[name] = stand_in
     return secrets
+
+
+def every_secret() -> dict[str, str]:
+    """All that the process has, for redacting what code of the user's says."""
+    names = [name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)]
+    found = read_secrets(sorted({name.removesuffix("_FILE") for name in names}), stand_in="")
+    return {name: value for name, value in found.items() if value}

@@ -8,6 +8,7 @@ from fanfold.connectors.endpoint import Endpoint
 from fanfold.connectors.files.remote_source import RemoteSource
 from fanfold.connectors.files.source import LocalSource
 from fanfold.connectors.pools import Pools
+from fanfold.connectors.python.source import PythonSource
 from fanfold.connectors.sql.source import QuerySource
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
@@ -27,6 +28,8 @@ class Source(Protocol):
 
 
 def source_of(job_name: str, source: job.Source, scope: Scope, pools: Pools) -> Source:
+    if source.call.python:
+        return PythonSource(job_name, source, scope, pools)
     if source.query:
         return QuerySource(job_name, source, source.query, scope, pools)
     if source.file and source.file.path is None:

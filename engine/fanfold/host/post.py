@@ -22,6 +22,7 @@ from fanfold_contracts.conversations import (
 )
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.reasons import storable
+from fanfold_contracts.signatures import OF_JOBS
 from fanfold_store import inbox
 from fanfold_store.callbacks import Report, Verdict
 from fanfold_store.hearing import Heard
@@ -38,6 +39,9 @@ class Post:
     def __init__(self, app: App, commits: Commits) -> None:
         self._app = app
         self._commits = commits
+        # A conversation would give a job's workflows an input that no run has checked or recorded.
+        hosted = app._workflows.items()
+        self._conversing = {name for name, each in hosted if each.signature not in OF_JOBS}
 
     async def hand_over(self, delivery: Delivery) -> None:
         """Return once it is committed. Messages are submitted in the order of their arrival."""
@@ -59,7 +63,7 @@ class Post:
         if not INSTANCE_ID.fullmatch(dialog_id):
             raise UsageError(f"A conversation's correlation_id has {INSTANCE_ID_WORDS}.")
         message = read(delivery, DialogMessage)
-        workflow = message.workflow if message.workflow in self._app._workflows else None
+        workflow = message.workflow if message.workflow in self._conversing else None
         said: tuple[Kind, bytes] = (
             ("end", b"null") if message.end else content(message.body, message.error)
         )

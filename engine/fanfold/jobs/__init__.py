@@ -6,7 +6,7 @@ from fanfold.jobs.catalog import Catalog, Variables
 from fanfold.jobs.jobs import Jobs
 from fanfold.jobs.overview import Overview
 from fanfold.jobs.previewing import preview
-from fanfold.jobs.reading import check_secrets, read_job
+from fanfold.jobs.reading import check_functions, check_secrets, read_job
 from fanfold.jobs.records import Records
 from fanfold.jobs.runs import Runs
 from fanfold.jobs.tokens import Tokens
@@ -21,6 +21,7 @@ __all__ = [
     "Runs",
     "Tokens",
     "Variables",
+    "check_functions",
     "check_secrets",
     "preview",
     "read_job",

@@ -56,6 +56,13 @@ def read_pace(table: Table, retry: Retry | None = None) -> dict[str, Any]:
     )
 
 
+def read_content(table: Table, files: TemplateFiles) -> dict[str, Any]:
+    """The fields of a `Call` that make a document which no request carries."""
+    if content_type := table.text("content_type"):
+        _check_content_type(table, content_type)
+    return {**_body(table, files), "content_type": content_type}
+
+
 def _body(table: Table, files: TemplateFiles) -> dict[str, Any]:
     given = [key for key in ("json", "form", "body") if key in table]
     if len(given) > 1:

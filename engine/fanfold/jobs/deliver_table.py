@@ -7,16 +7,21 @@ from fanfold.jobs.call_tables import (
     read_call,
 )
 from fanfold.jobs.email_table import read_email_delivery, sends_email
+from fanfold.jobs.python_table import read_python
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold_contracts.job import IDEMPOTENCY_HEADER, Deliver, Idempotent, ReplyRules
 
 
 def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
+    if "python" in table:
+        call = read_python(table, files, ("json", "body", "content_type", "idempotent"))
+        return Deliver(call=call, idempotent=_idempotent(table, ("remembered",)))
     if sends_email(table):
         return read_email_delivery(table, files)
-    table.allow((*CALL_KEYS, "idempotent", "reply", "email"))
-    call, idempotent = read_call(table, files, delivers=True), _idempotent(table)
+    table.allow((*CALL_KEYS, "idempotent", "reply", "email", "python"))
+    call = read_call(table, files, delivers=True)
+    idempotent = _idempotent(table, ("header", "remembered"))
     key_header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
     for name in call.headers:
         if name.lower() == key_header.lower():
@@ -30,13 +35,13 @@ def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
     )
 
 
-def _idempotent(deliver: Table) -> Idempotent | None:
+def _idempotent(deliver: Table, keys: tuple[str, ...]) -> Idempotent | None:
     given = deliver.values.get("idempotent", False)
     if isinstance(given, bool):
         return Idempotent() if given else None
-    deliver.typed("idempotent", dict, "true, false, or a table with header and remembered")
+    deliver.typed("idempotent", dict, f"true, false, or a table with {' and '.join(keys)}")
     table = deliver.table("idempotent")
-    table.allow(("header", "remembered"))
+    table.allow(keys)
     header = table.text("header")
     if header and (not HEADER_NAME.fullmatch(header) or header.lower() in OWN_HEADERS):
         raise table.wrong("header", "is not a usable name for a header.")

@@ -12,8 +12,11 @@ from fanfold.connectors import exact_json
 from fanfold.connectors.delivery import delivery_of
 from fanfold.connectors.endpoint import Endpoint
 from fanfold.connectors.hook import NOTICE_FIELDS, Hook
-from fanfold.connectors.lookup import Lookup
+from fanfold.connectors.lookup import HttpLookup, Lookup
 from fanfold.connectors.pools import Pools
+from fanfold.connectors.python.delivery import PythonDelivery
+from fanfold.connectors.python.lookup import PythonLookup
+from fanfold.connectors.python.source import PythonSource
 from fanfold.connectors.sources import Source, source_of
 from fanfold.outcomes import Failed, Skipped
 from fanfold.templates.escaping import CONTROL, Landing
@@ -71,10 +74,13 @@ class Plan:
         skip_if = job.customers.skip_if
         self._skip_if = Condition(skip_if, known.at("customers.skip_if")) if skip_if else None
 
-        lookups = []
+        lookups: list[Lookup] = []
         for lookup in job.lookups:
             scope = known.at(f"lookups.{lookup.name}")
-            lookups.append(Lookup(lookup, endpoint(lookup.call, scope), pools.pace))
+            if lookup.call.python:
+                lookups.append(PythonLookup(job.name, lookup, scope, pools))
+            else:
+                lookups.append(HttpLookup(lookup, endpoint(lookup.call, scope), pools.pace))
             known = known.knowing(lookup.name)
         self.lookups: Sequence[Lookup] = lookups
 
@@ -88,6 +94,11 @@ class Plan:
             scope = Scope("notify", ("notice",), job.files, {"notice": NOTICE_FIELDS})
             self.hook = Hook(job.notify, endpoint(job.notify.call, scope))
         self.secrets += self.delivery.secrets
+        self.functions = [
+            part.function
+            for part in (self.orders, self.customers, *lookups, self.delivery)
+            if isinstance(part, PythonSource | PythonLookup | PythonDelivery)
+        ]
 
     def once_scope(self, variables: Variables) -> str | None:
         """The value under which orders are taken once. None if every run takes them anew."""
@@ -117,6 +128,8 @@ class Plan:
 
     def destination(self, variables: Variables) -> str:
         """Where a record goes, with each secret's name in its place and no login."""
+        if python := self.job.deliver.call.python:
+            return python.function
         names = {name: f"secret.{name}" for name in self._url.secrets}
         url = self._url.render({**variables, "secret": names})
         # A value at the very start is a base address, which is not escaped.

@@ -13,6 +13,7 @@ from fanfold.connectors.secrets import read_secret
 from fanfold.jobs.catalog import Variables
 from fanfold.jobs.local_reader import LocalReader, Unanswered
 from fanfold.jobs.plan import Plan
+from fanfold.jobs.reading import check_functions
 from fanfold.jobs.starting import encode_params
 from fanfold.outcomes import Failed, Skipped, Unauthorized
 from fanfold_contracts.job import Job
@@ -29,6 +30,7 @@ async def preview(
     job: Job, params: Mapping[str, object] | None = None, *, show: int = 3, everyone: bool = False
 ) -> Preview:
     """Render the first `show` documents. With `everyone`, go on to count all that would fail."""
+    check_functions(job)
     if job.schedule:
         params = {**job.schedule.params, **(params or {})}
     today = datetime.now(ZoneInfo(job.timezone)).date()

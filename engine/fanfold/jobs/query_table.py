@@ -12,7 +12,7 @@ from fanfold_contracts.job import Call, Query
 QUERY_KEYS = ("database", "query", *PACE_KEYS)
 
 # A database has far fewer connections to give than an API, and may sort for long before it answers.
-_PACE: dict[str, Any] = {"concurrency": 4, "timeout": timedelta(minutes=5)}
+SLOW_PACE: dict[str, Any] = {"concurrency": 4, "timeout": timedelta(minutes=5)}
 
 
 def read_query(table: Table, files: TemplateFiles) -> dict[str, Any]:
@@ -24,4 +24,7 @@ def read_query(table: Table, files: TemplateFiles) -> dict[str, Any]:
         sql = files.take(sql, table.path("query"))
     else:
         sql = table.required_text("query")
-    return {"call": Call(**_PACE | read_pace(table)), "query": Query(database=database, sql=sql)}
+    return {
+        "call": Call(**SLOW_PACE | read_pace(table)),
+        "query": Query(database=database, sql=sql),
+    }

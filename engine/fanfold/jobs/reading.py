@@ -17,6 +17,7 @@ from fanfold.jobs.oversight_tables import (
     read_tracking,
 )
 from fanfold.jobs.plan import Plan
+from fanfold.jobs.python_table import read_python
 from fanfold.jobs.schedule_table import read_schedule
 from fanfold.jobs.source_tables import read_source
 from fanfold.jobs.table import Table, stated
@@ -73,6 +74,15 @@ def check_secrets(job: Job) -> None:
         raise UsageError(f"The job {job.name} needs a secret, but {problem}.") from None
 
 
+def check_functions(job: Job) -> None:
+    """Import what the job names with `python`, which runs those modules."""
+    for function in Plan(job, Pools()).functions:
+        try:
+            function.load()
+        except Failed as problem:
+            raise UsageError(str(problem)) from None
+
+
 def _job(table: Table, files: TemplateFiles) -> Job:
     table.allow(_KEYS)
     name = table.required_name("name")
@@ -110,10 +120,14 @@ def _lookup(lookups: Table, name: str, files: TemplateFiles) -> Lookup:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise lookups.wrong(name, "becomes a variable, so its name takes letters, digits and '_'.")
     table = lookups.table(name)
-    table.allow((*CALL_KEYS, "cache", "format"))
+    if "python" in table:
+        call = read_python(table, files, ("cache", "format"))
+    else:
+        table.allow((*CALL_KEYS, "cache", "format", "python"))
+        call = read_call(table, files)
     return Lookup(
         name=name,
-        call=read_call(table, files),
+        call=call,
         cache=table.duration("cache"),
         **stated(format=table.choice("format", ("json", "text", "bytes"))),
     )

@@ -1,8 +1,11 @@
 """The `[orders]` and `[customers]` tables."""
 
+from typing import Any
+
 from fanfold.jobs.call_tables import CALL_KEYS, read_call
 from fanfold.jobs.file_table import FILE_KEYS, names_a_file, read_file_source
-from fanfold.jobs.query_table import QUERY_KEYS, read_query
+from fanfold.jobs.python_table import read_python
+from fanfold.jobs.query_table import QUERY_KEYS, SLOW_PACE, read_query
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold_contracts.errors import UsageError
@@ -13,13 +16,16 @@ _MOST_ROWS = 10**12
 
 def read_source(table: Table, files: TemplateFiles, *, may_skip: bool) -> Source:
     shared = ("key", "expect", *(["skip_if"] if may_skip else []))
-    if "database" in table or "query" in table:
+    own: dict[str, Any]
+    if "python" in table:
+        own = {"call": read_python(table, files, shared, **SLOW_PACE)}
+    elif "database" in table or "query" in table:
         table.allow((*QUERY_KEYS, *shared))
         own = read_query(table, files)
     elif names_a_file(table):
         own = read_file_source(table, files, shared)
     else:
-        table.allow((*CALL_KEYS, "items", "next", *FILE_KEYS, *shared))
+        table.allow((*CALL_KEYS, "items", "next", "python", *FILE_KEYS, *shared))
         call = read_call(table, files)
         own = {"call": call, "items": table.text("items"), "next": _next(table.table("next"), call)}
     return Source(

@@ -10,7 +10,7 @@ from msgspec import Raw, json
 from fanfold.connectors import exact_json
 from fanfold_contracts.errors import NotFound, UsageError
 from fanfold_contracts.ids import derive_id
-from fanfold_contracts.job import Job
+from fanfold_contracts.job import Deliver, Job
 from fanfold_contracts.limits import NESTING, PARAMS_BYTES
 from fanfold_contracts.signatures import MANAGE_RUN, Run
 from fanfold_store import actions, controls, instances, jobs, renewal, runs
@@ -49,7 +49,7 @@ async def keeps_its_receiver(tx: Transaction, row: runs.Row) -> bool:
     """Whether the latest version delivers to the same place, with the same deduplication."""
     old = json.decode(await jobs.definition(tx, row.job, row.version), type=Job).deliver
     new = (await _latest(tx, row.job))[1].deliver
-    return (old.call.url, old.idempotent) == (new.call.url, new.idempotent)
+    return _receiver(old) == _receiver(new)
 
 
 def encode_params(params: Mapping[str, object] | None) -> bytes:
@@ -65,6 +65,11 @@ def encode_params(params: Mapping[str, object] | None) -> bytes:
     if len(encoded) > PARAMS_BYTES:
         raise UsageError(f"The params are larger than {PARAMS_BYTES:,} bytes.")
     return encoded
+
+
+def _receiver(deliver: Deliver) -> object:
+    python = deliver.call.python
+    return deliver.call.url, python and (python.function, python.args), deliver.idempotent
 
 
 async def _latest(tx: Transaction, name: str) -> tuple[int, Job]:

@@ -21,11 +21,11 @@ _Render = Callable[[Variables], Any]
 
 
 class Body:
-    def __init__(self, call: Call, scope: Scope) -> None:
+    def __init__(self, call: Call, scope: Scope, json_key: str = "json") -> None:
         self._render: _Render
         self._encode: Callable[[Any], bytes]
         if call.json is not None:
-            scope = scope.at("json")
+            scope = scope.at(json_key)
             self.content_type = call.content_type or "application/json"
             self._render, self._encode = _json(call.json, scope), exact_json.dumps
         elif call.form is not None:

@@ -4,8 +4,10 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import closing
 from contextvars import copy_context
 from functools import partial
+from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
@@ -22,19 +24,37 @@ def awaitable(
     return call if inspect.iscoroutinefunction(function) else partial(_in_a_thread, call)
 
 
+class OneThread:
+    """Makes calls in turn, in a thread of its own that ends after `close`."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        # In a pool, a call could begin long after its lease was checked, or hold up the exit.
+        Thread(target=copy_context().run, args=(self._serve,), daemon=True).start()
+
+    def call_soon(self, call: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+        self._calls.put((call, future))
+        return future
+
+    async def call(self, call: Callable[[], Any]) -> Any:
+        return await asyncio.wrap_future(self.call_soon(call))
+
+    def close(self) -> None:
+        self._calls.put(None)
+
+    def _serve(self) -> None:
+        for call, future in iter(self._calls.get, None):
+            try:
+                future.set_result(call())
+            except (StopIteration, SystemExit) as error:
+                future.set_exception(RuntimeError(f"The function raised {type(error).__name__}."))
+            except BaseException as error:
+                future.set_exception(error)
+
+
 async def _in_a_thread(call: Callable[[], Any]) -> Any:
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except (StopIteration, SystemExit) as error:
-            future.set_exception(RuntimeError(f"The function raised {type(error).__name__}."))
-        except BaseException as error:
-            future.set_exception(error)
-
-    # In a pool, a call could begin long after its lease was checked, and would hold up the exit.
-    Thread(target=copy_context().run, args=(run,), daemon=True).start()
-    result = await asyncio.wrap_future(future)
+    with closing(OneThread()) as thread:
+        result = await thread.call(call)
     return await result if inspect.isawaitable(result) else result

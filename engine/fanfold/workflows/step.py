@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, TypedDict
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
-from fanfold.outcomes import OutcomeUnknown, SlowDown, TryAgain, Unauthorized, outcome_of
+from fanfold.outcomes import (
+    MissingCode,
+    OutcomeUnknown,
+    SlowDown,
+    TryAgain,
+    Unauthorized,
+    outcome_of,
+)
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
 from fanfold_contracts.policies import Event, PauseOn, Rate
 from fanfold_contracts.reasons import describe
@@ -198,7 +205,9 @@ class Step:
     async def _judge(self, error: Exception, began: float, revision: int) -> None:
         terms, outcome = self._terms, outcome_of(error)
         reason = str(error) if outcome or isinstance(error, TryAgain) else describe(error)
-        if isinstance(error, Unauthorized) and terms.pause_on and terms.pause_on.auth:
+        if isinstance(error, MissingCode):
+            await self._pause_root(revision, reason)
+        elif isinstance(error, Unauthorized) and terms.pause_on and terms.pause_on.auth:
             await self._pause_root(revision, f"Access was refused: {reason}")
         elif outcome and outcome is not Outcome.UNKNOWN:
             self._answered()

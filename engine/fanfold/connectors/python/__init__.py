@@ -1,0 +1,1 @@
+"""The functions that a job names with `python`."""
