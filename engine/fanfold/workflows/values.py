@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache, partial
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
 
 from msgspec import DecodeError, EncodeError, json
@@ -64,11 +64,15 @@ def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
     while isinstance(function, partial):
         function = function.func
     function = inspect.unwrap(function)
+    # By the real type, since a mock claims the class and the code of a function.
+    if callable(function) and type(function) not in (FunctionType, MethodType):
+        function = inspect.unwrap(type(function).__call__)
+    if not hasattr(function, "__code__"):
+        return decoder_for(Any)
     # By its code, since each call may bring a new closure or bound method.
-    code = getattr(function, "__code__", None)
-    key = code, code and function.__annotations__.get("return")
+    key = function.__code__, function.__annotations__.get("return")
     if key not in _result_decoders:
-        kind = annotation(function, "return") if code else Any
+        kind = annotation(function, "return")
         if get_origin(kind) in (Awaitable, Coroutine):
             kind = get_args(kind)[-1]
         _result_decoders[key] = decoder_for(kind)
