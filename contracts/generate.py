@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+from fanfold_contracts.asyncapi import asyncapi
 from fanfold_contracts.job_schema import job_schema
 
-DOCUMENTS = {"job.schema.json": job_schema}
+DOCUMENTS = {"asyncapi.json": asyncapi, "job.schema.json": job_schema}
 
 if __name__ == "__main__":
     for name, generate in DOCUMENTS.items():

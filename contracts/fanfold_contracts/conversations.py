@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 DIALOG = "fanfold.dialog"
 MESSAGE = "fanfold.message"
@@ -24,6 +24,11 @@ def is_name(text: str) -> bool:
     return 0 < len(text) <= 500 and text.isprintable()
 
 
+def _null() -> Raw:
+    """A factory, since msgspec cannot write a `Raw` default into a schema."""
+    return Raw(b"null")
+
+
 class DialogMessage(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A turn in the conversation that `correlation_id` names. It has a body, an end or an error."""
 
@@ -32,7 +37,7 @@ class DialogMessage(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     """In every message of the side that began the conversation."""
     sequence: Annotated[int, Meta(ge=1, lt=2**62)]
     """Each side counts its own messages from 1."""
-    body: Raw = Raw()
+    body: Raw = field(default_factory=Raw)
     end: bool = False
     error: str | None = None
 
@@ -45,7 +50,7 @@ class TopicMessage(Struct, frozen=True, forbid_unknown_fields=True):
     """For the instance that `correlation_id` names. The same `message_id` arrives once."""
 
     topic: str
-    body: Raw = Raw(b"null")
+    body: Raw = field(default_factory=_null)
 
     def __post_init__(self) -> None:
         if not is_name(self.topic):
@@ -55,5 +60,5 @@ class TopicMessage(Struct, frozen=True, forbid_unknown_fields=True):
 class CallbackReport(Struct, frozen=True, forbid_unknown_fields=True):
     """How the work went that was given the token in `correlation_id`."""
 
-    result: Raw = Raw(b"null")
+    result: Raw = field(default_factory=_null)
     error: str | None = None
