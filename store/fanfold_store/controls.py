@@ -6,7 +6,7 @@ from typing import Literal
 from asyncpg import Record
 from msgspec import Struct
 
-from fanfold_contracts.policies import PROFILES
+from fanfold_contracts.policies import PROFILES, Event
 from fanfold_store.transaction import Statement, Transaction
 
 
@@ -55,7 +55,8 @@ _PAUSED_FOR = Statement("""
 
 
 async def add(tx: Transaction, root_id: str) -> None:
-    await tx.run(_ADD, id=root_id, tracked=PROFILES["errors"])
+    """Only a job can choose a profile, so any other root keeps what `ctx.track` writes."""
+    await tx.run(_ADD, id=root_id, tracked=[*PROFILES["errors"], Event.CUSTOM])
 
 
 async def configure(
