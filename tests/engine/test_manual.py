@@ -1,0 +1,183 @@
+"""The code of docs/workflows.md, and what that page says of it."""
+
+import asyncio
+import re
+import runpy
+import sys
+from collections import defaultdict
+from datetime import timedelta
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
+import aio_pika
+import aiohttp
+import pytest
+
+from fanfold import App, Cancelled, Context, Failed, Signature
+from fanfold.jobs import Records
+from tests.harness.replicas import ROOT
+
+DAY = timedelta(days=1)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    files = defaultdict(str)
+    page = (ROOT / "docs/workflows.md").read_text()
+    for name, code in re.findall(r"```python\n(?:# (\w+\.py)\n)?(.*?)```", page, re.DOTALL):
+        files[name or "billing.py"] += code
+    assert set(files) == {"billing.py", "program.py", "till.py", "test_billing.py"}
+    for name, code in files.items():
+        (tmp_path / name).write_text(code)
+    return tmp_path
+
+
+@pytest.fixture
+def billing(folder):
+    module = {"__name__": __name__}
+    exec((folder / "billing.py").read_text(), module)
+    return SimpleNamespace(**module)
+
+
+async def python(deployment, *arguments):
+    return await asyncio.create_subprocess_exec(
+        *(sys.executable, *arguments),
+        cwd=deployment.folder,
+        env=deployment.environment,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [
+        ("program.py", "['parcel']\nPaying 1250 cents to ada.\nrefunded\n"),
+        ("-m pytest test_billing.py", "= 1 passed in"),
+    ],
+)
+async def test_the_program_and_the_test_run_as_printed(deployment, folder, arguments, printed):
+    deployment.hosted.add("billing")
+    process = await python(deployment, *arguments.split())
+    output = (await process.communicate())[0].decode()
+
+    assert (process.returncode, printed in output) == (0, True), output
+
+
+async def test_a_served_module_converses_with_the_plain_client(deployment, folder):
+    deployment.environment["PYTHONPATH"] = str(folder)
+    await deployment.serve("billing:app")
+    total = runpy.run_path(folder / "till.py")["total"]
+
+    async with await aio_pika.connect(deployment.broker_url) as connection:
+        channel = await connection.channel()
+        assert await total(channel, "till-1", [250, 99, 1], deployment.namespace) == 350
+        with pytest.raises(RuntimeError, match="Expected `int`"):
+            await total(channel, "till-2", [250, "free"], deployment.namespace)
+        with pytest.raises(RuntimeError, match="letters, digits"):
+            await total(channel, "till 3", [250], deployment.namespace)
+
+
+async def test_the_transaction(deployment, billing):
+    await deployment.sql("CREATE TABLE complaints (customer text, cents int)")
+    deployment.configure(
+        database_url=f"{deployment.database_url}?search_path={deployment.namespace}"
+    )
+
+    async with deployment.running(billing.app) as client:
+        instance_id = await client.start(billing.complaint, billing.Claim("ada", 5))
+        refund = await client.unloaded(await client.result(billing.complaint, instance_id))
+
+    assert (refund.workflow, refund.waiting_for) == ("refund", ["parcel"])
+    assert await deployment.sql("SELECT * FROM complaints") == [("ada", 5)]
+
+
+async def test_the_dialogs_the_callback_and_the_undoing(fanfold_client, billing):
+    printer, stock = AsyncMock(), AsyncMock(**{"reserve.return_value": None})
+    stock.release.return_value = None
+    resources = {billing.Printer: printer, billing.Stock: stock}
+    async with fanfold_client(billing.app, resources=resources) as client:
+        await client.start(billing.shop, [[1, 2], [30]], id="shop")
+        await client.start(billing.statement, "ada", id="statement")
+        await client.start(billing.reservation, id="chair")
+        await client.skip(timedelta(0))
+        await client.cancel("chair")
+        async with aiohttp.ClientSession(raise_for_status=True) as session:
+            await session.post(printer.order.call_args.args[0].url, json="ada.pdf")
+
+        assert await client.result(billing.shop, "shop") == [3, 30]
+        assert await client.result(billing.statement, "statement") == "ada.pdf"
+        with pytest.raises(Cancelled):
+            await client.result(billing.reservation, "chair")
+    assert stock.mock_calls == [("reserve", ("chair",)), ("release", ("chair",))]
+
+
+async def test_the_state_machine(fanfold_client, billing):
+    async with fanfold_client(billing.app) as client:
+        for customer in "ada", "bob", "cy":
+            await client.start(billing.subscription, "trial", id=customer)
+        await client.send("ada", "paid")
+        await client.send("bob", "quit")
+        await client.skip(36 * DAY)
+        await client.send("ada", "paid")
+        await client.skip(36 * DAY)
+        assert (await client.inspect("ada")).state == "waiting"
+        await client.skip(DAY)
+
+        ends = [await client.result(billing.subscription, each) for each in ("ada", "bob", "cy")]
+    assert ends == ["lapsed when overdue", "left", "lapsed when trial"]
+
+
+async def test_a_tracked_line_is_kept_once(fanfold_client):
+    app = App("notes")
+
+    @app.workflow
+    async def note(ctx: Context) -> None:
+        ctx.track("weighed", {"grams": 20})
+        await ctx.sleep("rest", DAY)
+
+    async with fanfold_client(app) as client:
+        await client.start(note, id="letter")
+        await client.skip(DAY)
+        trace = await Records(client).trace("letter")
+
+    assert [each.detail for each in trace.timeline] == ['weighed: {"grams":20}']
+
+
+NAP = Signature("naps", "nap", list)
+
+
+def naps(length=DAY, second="second", way="sleep"):
+    app = App("naps")
+
+    @app.implements(NAP)
+    async def nap(ctx: Context) -> list:
+        first = await ctx.step("first", lambda: length.days)
+        renamed = await ctx.step(second, lambda: length.days)
+        await ctx.pick("rest", ctx.sleep(way, length))
+        await ctx.receive("up", timeout=DAY)
+        return [first, renamed]
+
+    return app
+
+
+async def test_what_the_page_says_of_changed_code_and_of_steering(fanfold_client):
+    async with fanfold_client(naps()) as client:
+        for each in "woken", "paused", "cancelled":
+            await client.unloaded(await client.start(NAP, id=each))
+    async with fanfold_client(naps(length=9 * DAY, second="renamed")) as client:
+        await client.send("woken", "up")
+        await client.pause("paused")
+        await client.skip(1.5 * DAY)
+        assert await client.result(NAP, "woken") == [1, 9]
+        await client.resume("paused")
+        assert (await client.unloaded("paused")).waiting_for == ["up"]
+    async with fanfold_client(naps(way="doze")) as client:
+        await client.cancel("cancelled")
+        assert "was won by 'sleep'" in (await client.unloaded("cancelled")).error
+    async with fanfold_client(naps()) as client:
+        await client.skip(DAY)
+        with pytest.raises(Cancelled):
+            await client.result(NAP, "cancelled")
+        with pytest.raises(Failed, match="Nothing came for 'up'"):
+            await client.result(NAP, "paused")
