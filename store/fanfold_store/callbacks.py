@@ -48,11 +48,11 @@ _USE = Statement("""
 """)
 _IS_REPEAT = Statement("SELECT FROM fanfold.callbacks WHERE token = :token AND report = :digest")
 _WITHDRAW = Statement("UPDATE fanfold.callbacks SET withdrawn = true WHERE token = ANY(:tokens)")
-_FORGET = Statement("""
-    WITH gone AS (DELETE FROM fanfold.callbacks WHERE instance_id = ANY(:ids)
-                  RETURNING instance_id, token)
-    DELETE FROM fanfold.inbox i USING gone
-    WHERE i.instance_id = gone.instance_id AND i.topic = :prefix || gone.token
+_WITHDRAW_OF = Statement("""
+    WITH withdrawn AS (
+        UPDATE fanfold.callbacks SET withdrawn = true
+        WHERE instance_id = ANY(:ids) AND NOT withdrawn)
+    DELETE FROM fanfold.inbox WHERE instance_id = ANY(:ids) AND starts_with(topic, :prefix)
 """)
 
 
@@ -86,6 +86,7 @@ async def withdraw(tx: Transaction, tokens: Collection[str]) -> None:
         await tx.run(_WITHDRAW, tokens=list(tokens))
 
 
-async def forget(tx: Transaction, instance_ids: Collection[str]) -> None:
+async def withdraw_of(tx: Transaction, instance_ids: Collection[str]) -> None:
+    """The rows stay, since whoever missed the answer to a report will send it again."""
     if instance_ids:
-        await tx.run(_FORGET, ids=list(instance_ids), prefix=inbox.of_callback(""))
+        await tx.run(_WITHDRAW_OF, ids=list(instance_ids), prefix=inbox.of_callback(""))

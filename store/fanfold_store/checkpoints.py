@@ -82,7 +82,9 @@ async def part(tx: Transaction, leaving: Sequence[End | Restart]) -> tuple[list[
     if not leaving:
         return [], False
     await approvals.withdraw_of(tx, [way.id for way in leaving], supersede=False)
-    return await speaking.say(tx, await speaking.last_words(tx, leaving))
+    said = await speaking.say(tx, await speaking.last_words(tx, leaving))
+    await speaking.abandon(tx, [way.id for way in leaving if isinstance(way, Restart)])
+    return said
 
 
 def _partings(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
@@ -100,7 +102,7 @@ async def _restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
     ids = [each.id for each in restarts]
     await instances.restart(tx, restarts)
     await approvals.withdraw_of(tx, ids, supersede=True)
-    await callbacks.forget(tx, ids)
+    await callbacks.withdraw_of(tx, ids)
 
 
 def _got_further(checkpoint: Checkpoint) -> bool:

@@ -23,7 +23,7 @@ class Heard(Struct, frozen=True):
 
 
 _SIDES = Statement("""
-    SELECT d.id, d.instance_id, d.taken, d.queue, i.service, i.ended_at IS NOT NULL
+    SELECT d.id, d.instance_id, d.taken, d.queue, i.service, i.ended_at IS NOT NULL OR d.abandoned
     FROM fanfold.dialogs d,
          LATERAL (SELECT service, ended_at FROM fanfold.instances
                   WHERE id = d.instance_id OFFSET 0) i

@@ -39,9 +39,11 @@ _OPEN = Statement("""
     ON CONFLICT DO NOTHING RETURNING true
 """)
 _NEXT = Statement("""
-    UPDATE fanfold.dialogs SET sent = sent + 1, closed = :closes
+    UPDATE fanfold.dialogs d SET sent = sent + 1, closed = :closes
     WHERE instance_id = :instance_id AND id = :id AND NOT closed
-    RETURNING sent, peer_id, peer_service, queue
+    RETURNING sent, peer_service, queue,
+              (SELECT instance_id FROM fanfold.dialogs
+               WHERE instance_id = d.peer_id AND id = d.id AND NOT abandoned)
 """)
 _CALLERS = Statement("""
     SELECT d.peer_id FROM unnest(CAST(:ids AS text[])) AS w(id),
@@ -52,7 +54,18 @@ _CALLERS = Statement("""
 _STILL_OPEN = Statement("""
     SELECT instance_id, id, peer_id,
            (SELECT service FROM fanfold.instances WHERE id = d.instance_id)
-    FROM fanfold.dialogs d WHERE instance_id = ANY(:ids) AND NOT closed
+    FROM fanfold.dialogs d WHERE instance_id = ANY(:ids) AND NOT closed AND NOT abandoned
+""")
+_ABANDON = Statement("""
+    WITH abandoned AS (
+        UPDATE fanfold.dialogs d
+        SET abandoned = true, taken = greatest(taken, (
+            SELECT max(sequence) FROM fanfold.inbox
+            WHERE instance_id = d.instance_id AND topic = :prefix || d.id))
+        WHERE instance_id = ANY(:ids) AND id <> instance_id AND NOT abandoned
+        RETURNING instance_id, id)
+    DELETE FROM fanfold.inbox i USING abandoned a
+    WHERE i.instance_id = a.instance_id AND i.topic = :prefix || a.id
 """)
 
 
@@ -73,7 +86,7 @@ async def say(tx: Transaction, says: Sequence[Say]) -> tuple[list[Outgoing], boo
         side = {"instance_id": each.instance_id, "id": each.dialog_id}
         if each.opens and each.kind == "message":
             await _open(tx, each, each.opens)
-        for sequence, peer_id, service, queue in await tx.run(
+        for sequence, service, queue, peer_id in await tx.run(
             _NEXT, closes=each.kind != "message", **side
         ):
             if peer_id:
@@ -107,6 +120,12 @@ async def last_words(tx: Transaction, leaving: Sequence[End | Restart]) -> list[
             words.insert(0, ("message", way.result))
         says += [Say(instance_id, service, dialog_id, kind, body) for kind, body in words]
     return says
+
+
+async def abandon(tx: Transaction, restarted: Collection[str]) -> None:
+    """Nothing can be received any more in the dialogs that these began."""
+    if restarted:
+        await tx.run(_ABANDON, ids=list(restarted), prefix=inbox.of_dialog(""))
 
 
 async def add_side(

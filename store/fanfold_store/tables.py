@@ -168,10 +168,14 @@ dialogs = Table(
     Column("sent", BigInteger, nullable=False, server_default="0"),
     Column("taken", BigInteger, nullable=False, server_default="0"),
     _flag("closed"),
+    # Its instance has restarted. The row stays, to tell a repeated message from a late one.
+    _flag("abandoned"),
     # Why the queue cannot be reached.
     Column("broken", Text),
     # hearing.hear, hearing.break_off
     Index("dialogs_by_id", "id"),
+    # speaking.last_words, speaking.abandon
+    Index("dialogs_in_use", "instance_id", postgresql_where=text("NOT abandoned")),
 )
 
 callbacks = Table(
@@ -183,8 +187,8 @@ callbacks = Table(
     _flag("withdrawn"),
     # A digest of the one report that it has taken.
     Column("report", LargeBinary),
-    # callbacks.forget
-    Index("callbacks_of_instance", "instance_id"),
+    # callbacks.withdraw_of
+    Index("callbacks_of_instance", "instance_id", postgresql_where=text("NOT withdrawn")),
 )
 
 callers = Table(

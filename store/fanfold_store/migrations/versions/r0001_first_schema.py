@@ -134,10 +134,14 @@ def upgrade() -> None:
         sa.Column("sent", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("taken", sa.BigInteger(), server_default="0", nullable=False),
         _flag("closed"),
+        _flag("abandoned"),
         sa.Column("broken", sa.Text()),
         sa.PrimaryKeyConstraint("instance_id", "id"),
     )
     op.create_index("dialogs_by_id", "dialogs", ["id"])
+    op.create_index(
+        "dialogs_in_use", "dialogs", ["instance_id"], postgresql_where=sa.text("NOT abandoned")
+    )
     op.create_table(
         "callbacks",
         sa.Column("token", ID, nullable=False),
@@ -147,7 +151,12 @@ def upgrade() -> None:
         sa.Column("report", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("token"),
     )
-    op.create_index("callbacks_of_instance", "callbacks", ["instance_id"])
+    op.create_index(
+        "callbacks_of_instance",
+        "callbacks",
+        ["instance_id"],
+        postgresql_where=sa.text("NOT withdrawn"),
+    )
     op.create_table(
         "callers",
         sa.Column("instance_id", ID, nullable=False),
