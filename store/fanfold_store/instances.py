@@ -77,7 +77,8 @@ _RESTART = Statement("""
     WITH forgotten AS (DELETE FROM fanfold.steps WHERE instance_id = ANY(:id))
     UPDATE fanfold.instances i
     SET state = 'waiting', owner_id = NULL, woken = false, recoveries = 0, input = r.input,
-        restarts = i.restarts + 1, wake_at = (SELECT fanfold.now())
+        restarts = i.restarts + 1, wake_at = (SELECT fanfold.now()),
+        trimmed_at = coalesce(i.trimmed_at, (SELECT fanfold.now()))
     FROM unnest(CAST(:id AS text[]), CAST(:input AS bytea[])) AS r(id, input)
     WHERE i.id = r.id
 """)

@@ -40,10 +40,14 @@ class NextPage(Struct, frozen=True):
 
 
 _BEGIN = Statement("""
-    INSERT INTO fanfold.fan_outs (id, root_id, parent_key, service, name, parent_id, state)
-    SELECT *, 'loading' FROM unnest(
+    INSERT INTO fanfold.fan_outs (
+        id, root_id, parent_key, service, name, parent_id, state, began_at, parent_restarts)
+    SELECT *, 'loading', (SELECT fanfold.now()),
+           (SELECT restarts FROM fanfold.instances WHERE id = f.parent_id)
+    FROM unnest(
         CAST(:id AS text[]), CAST(:root_id AS text[]), CAST(:parent_key AS text[]),
-        CAST(:service AS text[]), CAST(:name AS text[]), CAST(:parent_id AS text[]))
+        CAST(:service AS text[]), CAST(:name AS text[]), CAST(:parent_id AS text[])
+    ) AS f(id, root_id, parent_key, service, name, parent_id)
     ON CONFLICT DO NOTHING
 """)
 _PROGRESS = Statement("""

@@ -40,6 +40,7 @@ class Loaded(Struct, frozen=True):
     is_parent: bool
     journal: dict[str, Entry]
     now: float
+    started_at: float
     converses: bool = False
     restarts: int = 0
 
@@ -77,8 +78,9 @@ _CLAIM = Statement("""
         WHERE item.state = 'pending'
         ORDER BY item.instance_id
         ON CONFLICT DO NOTHING
-        RETURNING id, workflow, fan_out_id, position, reply_to, owner_id, epoch)
-    SELECT c.id, c.epoch, c.workflow, c.fan_out_id, c.position, c.reply_to, item.*
+        RETURNING id, workflow, fan_out_id, position, reply_to, owner_id, epoch, started_at)
+    SELECT c.id, c.epoch, c.workflow, c.fan_out_id, c.position, c.reply_to, item.*,
+           extract(epoch FROM c.started_at)::float8
     FROM claimed c,
          LATERAL (SELECT key, data, resumes FROM fanfold.items
                   WHERE fan_out_id = c.fan_out_id AND position = c.position OFFSET 0) item
@@ -98,6 +100,7 @@ _TAKE = Statement("""
         WHERE id = ANY(:ids) RETURNING *)
     SELECT t.id, t.epoch, t.workflow, t.fan_out_id, t.position, t.reply_to, t.recoveries,
            t.is_parent, t.converses, t.restarts, item.key,
+           extract(epoch FROM t.started_at)::float8 AS started_at,
            coalesce(t.input, item.data, '') AS input,
            extract(epoch FROM (SELECT fanfold.now()))::float8 AS now
     FROM taken t
@@ -152,7 +155,7 @@ async def claim(
     loaded = []
     rows = await tx.run(_CLAIM, service=service, owner_id=owner_id, **columns)
     journals = await steps.journals(tx, [row[0] for row in rows if row["resumes"]])
-    for instance_id, epoch, workflow, fan_out_id, position, reply_to, key, data, _ in rows:
+    for instance_id, epoch, workflow, fan_out_id, position, reply_to, key, data, _, at in rows:
         call = calls[fan_out_id]
         loaded.append(
             Loaded(
@@ -171,6 +174,7 @@ async def claim(
                 is_parent=False,
                 journal=journals[instance_id],
                 now=call["now"],
+                started_at=at,
             )
         )
     return Claimed(loaded, strangers)
@@ -217,6 +221,7 @@ async def take(tx: Transaction, ids: Sequence[str], owner_id: str) -> list[Loade
                 is_parent=row["is_parent"],
                 journal=journals[row["id"]],
                 now=row["now"],
+                started_at=row["started_at"],
                 converses=row["converses"],
                 restarts=row["restarts"],
             )

@@ -9,11 +9,10 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fanfold_contracts.oversight import Notice
-from fanfold_contracts.signatures import NOTIFY
-from fanfold_store import notices
+from fanfold_store import erasing, notices
 from fanfold_store.transaction import Statement, Transaction, arrays
 
-ROWS_A_COMMIT = 1000
+ROWS_A_COMMIT = erasing.ROWS_A_COMMIT
 
 
 class Due(Struct, frozen=True):
@@ -90,33 +89,14 @@ _BLANK_ITEMS = Statement(f"""
 _DELETE_ITEMS = Statement(
     f"DELETE FROM fanfold.items WHERE ctid = ANY(ARRAY(SELECT i.ctid {_IN_SPANS}))"
 )
-_DELETE_INSTANCES = Statement("""
-    WITH steps AS (DELETE FROM fanfold.steps WHERE instance_id = ANY(:ids))
-    DELETE FROM fanfold.instances WHERE id = ANY(:ids)
-""")
 _BLANK_FAN_OUTS = Statement(
     "UPDATE fanfold.fan_outs SET shared = NULL, cursor = NULL WHERE id = ANY(:ids)"
 )
 _DELETE_RUN = Statement("DELETE FROM fanfold.runs WHERE id = :run_id")
-_OLD_NOTICES = Statement("""
-    SELECT id FROM fanfold.instances
-    WHERE service = :service AND workflow = :workflow AND fan_out_id IS NULL
-      AND ended_at <= (SELECT fanfold.now() - CAST(:age AS interval))
-    LIMIT :most FOR UPDATE SKIP LOCKED
-""")
-_DELETE_OF_ROOTS = Statement("""
-    WITH events AS (DELETE FROM fanfold.events WHERE root_id = ANY(:ids))
-    DELETE FROM fanfold.controls WHERE root_id = ANY(:ids)
-""")
 
 
 def _batch(table: str, change: str | None = None, unchanged: str = "true") -> Statement:
-    verb = f"UPDATE fanfold.{table} SET {change}" if change else f"DELETE FROM fanfold.{table}"
-    return Statement(f"""
-        {verb} WHERE ctid = ANY(ARRAY(
-            SELECT ctid FROM fanfold.{table} WHERE root_id = :run_id AND {unchanged} LIMIT :most))
-        RETURNING true
-    """)
+    return erasing.some(table, f"root_id = :run_id AND {unchanged}", change)
 
 
 TRACKING = (
@@ -174,24 +154,15 @@ async def clear_items(tx: Transaction, spans: Sequence[Span], *, ledger_too: boo
 
 
 async def delete_instances(tx: Transaction, ids: Sequence[str]) -> None:
-    await tx.run(_DELETE_INSTANCES, ids=ids)
+    """A job's instances have only a few rows each."""
+    while await erasing.ended_instances(tx, ids):
+        pass
 
 
 async def clear(tx: Transaction, batch: Statement, run_id: str) -> bool:
     """Run one of `TRACKING` or `LEDGER`. True while there may be more."""
-    return len(await tx.run(batch, run_id=run_id, most=ROWS_A_COMMIT)) == ROWS_A_COMMIT
+    return await erasing.each(tx, [batch], run_id=run_id)
 
 
 async def delete_run(tx: Transaction, run_id: str) -> None:
     await tx.run(_DELETE_RUN, run_id=run_id)
-
-
-async def delete_notices(tx: Transaction, age: timedelta) -> bool:
-    """Delete notify instances that ended this long ago. True while there may be more."""
-    rows = await tx.run(
-        _OLD_NOTICES, service=NOTIFY.service, workflow=NOTIFY.name, age=age, most=ROWS_A_COMMIT
-    )
-    if ids := [instance_id for (instance_id,) in rows]:
-        await delete_instances(tx, ids)
-        await tx.run(_DELETE_OF_ROOTS, ids=ids)
-    return len(ids) == ROWS_A_COMMIT

@@ -34,8 +34,10 @@ class Say(Struct, frozen=True):
 
 
 _OPEN = Statement("""
-    INSERT INTO fanfold.dialogs (instance_id, id, peer_id, peer_service, peer_workflow, queue)
-    VALUES (:instance_id, :id, :peer_id, :service, :workflow, :queue)
+    INSERT INTO fanfold.dialogs (
+        instance_id, id, peer_id, peer_service, peer_workflow, queue, began_at, restarts)
+    VALUES (:instance_id, :id, :peer_id, :service, :workflow, :queue, fanfold.now(),
+            (SELECT restarts FROM fanfold.instances WHERE id = :instance_id))
     ON CONFLICT DO NOTHING RETURNING true
 """)
 _NEXT = Statement("""

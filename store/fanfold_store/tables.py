@@ -91,6 +91,8 @@ instances = Table(
     # It began as a conversation. Until it restarts, its input is the first message.
     _flag("converses"),
     _count("restarts"),
+    # When retention last looked at its past. None until its first restart.
+    Column("trimmed_at", Time),
     _required("started_at", Time),
     # Time in which it could not have worked, which does not count towards its deadline.
     Column("excused", Interval),
@@ -103,10 +105,19 @@ instances = Table(
     CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
     # locks.recover, locks.held_by
     Index("instances_locked", "owner_id", postgresql_where=text("owner_id IS NOT NULL")),
-    # retention.delete_notices
+    # expiry.take_endless
+    Index(
+        "instances_endless",
+        "service",
+        "trimmed_at",
+        postgresql_where=text("trimmed_at IS NOT NULL AND ended_at IS NULL"),
+    ),
+    # standings.roots
+    Index("instances_roots", "started_at", postgresql_where=text("fan_out_id IS NULL")),
+    # expiry.delete_ended
     Index(
         "instances_ended_roots",
-        "workflow",
+        "service",
         "ended_at",
         postgresql_where=text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
     ),
@@ -172,6 +183,9 @@ dialogs = Table(
     _flag("abandoned"),
     # Why the queue cannot be reached.
     Column("broken", Text),
+    # When it began, and how often its instance had restarted by then.
+    _required("began_at", Time),
+    _count("restarts"),
     # hearing.hear, hearing.break_off
     Index("dialogs_by_id", "id"),
     # speaking.last_words, speaking.abandon
@@ -336,6 +350,9 @@ fan_outs = Table(
     _required("root_id", Id),
     _required("parent_id", Id),
     Column("parent_key", Id),
+    # When it began, and how often its parent had restarted by then.
+    _required("began_at", Time),
+    _count("parent_restarts"),
     _required("service", Id),
     _required("name", Id),
     _required("state", Id),

@@ -80,8 +80,8 @@ async def test_missed_ticks_are_one_notice_and_old_notices_are_deleted(deploymen
 
     for replica in replicas:
         await replica.kill()
-    await jobs.tidy()
     assert await deployment.count("instances WHERE workflow = 'notify'") > 0
     await deployment.skip_time(timedelta(days=31))
-    await jobs.tidy()
-    assert await deployment.count("instances") == await deployment.count("steps") == 0
+    await deployment.serve("management")
+    await deployment.has(0, "instances")
+    assert await deployment.count("steps") == 0

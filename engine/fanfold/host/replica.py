@@ -16,6 +16,7 @@ from fanfold.client import Client
 from fanfold.host.board import Board
 from fanfold.host.callback_routes import callback_routes
 from fanfold.host.commits import Commits
+from fanfold.host.expiring import EXPIRY_SECONDS, expire
 from fanfold.host.heartbeat import Heartbeat
 from fanfold.host.intake import Intake
 from fanfold.host.lease import Lease
@@ -109,6 +110,9 @@ class Replica:
         self._keep(self._taking_work, self._read_controls, 0.5)
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
         self._keep(self._taking_work, self._heartbeat.beat, beat_seconds)
+        if retention := self._app.retention:
+            expired = partial(expire, self._commits.store, self._app.name, retention)
+            self._keep(self._taking_work, expired, EXPIRY_SECONDS)
         for chore, interval in self._app._chores:
             self._keep(self._taking_work, partial(chore, self._client), interval.total_seconds())
         self._taking_work.spawn(self._loader.loop.run())

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from msgspec import Struct, json
 
 from fanfold.client import Client
-from fanfold_contracts.job import Job, Retention
+from fanfold_contracts.job import Job
 from fanfold_store import jobs, retention
 from fanfold_store.retention import ROWS_A_COMMIT, FanOut, Span
 from fanfold_store.transaction import Statement, Transaction
@@ -37,8 +37,6 @@ async def tidy(client: Client) -> None:
         if taken.expired:
             with suppress(_LetGo):
                 await _Sweep(client, taken).run()
-    while await client._run(retention.delete_notices, Retention().tracking):
-        pass
 
 
 async def _take(tx: Transaction) -> _Taken | None:

@@ -33,12 +33,20 @@ class Starter:
 
 
 class App:
-    """`prefetch` is the service's default for `FANFOLD_PREFETCH`."""
+    """`prefetch` is the service's default for `FANFOLD_PREFETCH`.
 
-    def __init__(self, name: str, *, prefetch: int = 20) -> None:
+    A root instance is deleted, with its tree, `retention` after its end. None keeps them all.
+    """
+
+    def __init__(
+        self, name: str, *, prefetch: int = 20, retention: timedelta | None = timedelta(days=30)
+    ) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,49}", name) or name == "dead-letters":
             raise ValueError(f"{name!r} cannot name a service: use small letters, digits, _ and -.")
+        if retention is not None and not timedelta(0) < retention <= timedelta(days=36_500):
+            raise ValueError("retention must be above zero and at most 36,500 days, or None.")
         self.name = name
+        self.retention = retention
         self.prefetch = prefetch
         self._workflows: dict[str, Workflow] = {}
         self._starters: dict[str, Starter] = {}

@@ -138,7 +138,9 @@ class Context(WaitCalls):
         The first message begins the conversation.
         """
         self._execution.take_name(name)
-        return Dialog(self._execution, self._execution.id_of("dialog", name), peer_of(peer))
+        # Retention frees this instance's id, perhaps while its peers are still kept.
+        kind = f"dialog {self._execution.instance.started_at}"
+        return Dialog(self._execution, self._execution.id_of(kind, name), peer_of(peer))
 
     @cached_property
     def conversation(self) -> Dialog:

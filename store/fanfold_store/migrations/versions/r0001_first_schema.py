@@ -52,6 +52,7 @@ def upgrade() -> None:
         _flag("is_parent"),
         _flag("converses"),
         _count("restarts"),
+        sa.Column("trimmed_at", TIME),
         sa.Column("started_at", TIME, nullable=False),
         sa.Column("excused", sa.Interval()),
         sa.Column("ended_at", TIME),
@@ -77,8 +78,20 @@ def upgrade() -> None:
     op.create_index(
         "instances_ended_roots",
         "instances",
-        ["workflow", "ended_at"],
+        ["service", "ended_at"],
         postgresql_where=sa.text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
+    )
+    op.create_index(
+        "instances_endless",
+        "instances",
+        ["service", "trimmed_at"],
+        postgresql_where=sa.text("trimmed_at IS NOT NULL AND ended_at IS NULL"),
+    )
+    op.create_index(
+        "instances_roots",
+        "instances",
+        ["started_at"],
+        postgresql_where=sa.text("fan_out_id IS NULL"),
     )
     op.create_index(
         "instances_locked",
@@ -136,6 +149,8 @@ def upgrade() -> None:
         _flag("closed"),
         _flag("abandoned"),
         sa.Column("broken", sa.Text()),
+        sa.Column("began_at", TIME, nullable=False),
+        _count("restarts"),
         sa.PrimaryKeyConstraint("instance_id", "id"),
     )
     op.create_index("dialogs_by_id", "dialogs", ["id"])
@@ -287,6 +302,8 @@ def upgrade() -> None:
         sa.Column("root_id", ID, nullable=False),
         sa.Column("parent_id", ID, nullable=False),
         sa.Column("parent_key", ID),
+        sa.Column("began_at", TIME, nullable=False),
+        _count("parent_restarts"),
         sa.Column("service", ID, nullable=False),
         sa.Column("name", ID, nullable=False),
         sa.Column("state", ID, nullable=False),
