@@ -8,6 +8,9 @@ from fanfold_contracts.oversight import Approval, Sample
 
 
 def subject(approval: Approval) -> str:
+    if approval.question is not None:
+        item = "" if approval.order is None else f", item {approval.order}"
+        return one_line(f"{approval.name}, for instance {approval.run}{item}")
     scope = "the whole run" if approval.order is None else f"order {approval.order}"
     return one_line(f"{approval.name}, for {scope} ({counted(approval.total, 'record')})")
 
@@ -18,7 +21,10 @@ def wanted(approval: Approval) -> str:
 
 def in_full(approval: Approval) -> Iterator[str]:
     yield f"Approval {approval.id}: {subject(approval)}"
-    yield f"  Run {approval.run}" + (f" of {approval.job}" if approval.job else "")
+    if approval.question is None:
+        yield f"  Run {approval.run} of {approval.job}"
+    else:
+        yield from (f"  | {line}" for line in approval.question.splitlines())
     expiry = f", times out {local_time(approval.expires_at)}" if approval.expires_at else ""
     yield f"  Asked {local_time(approval.asked_at)}{expiry}"
     if approval.approvers:

@@ -4,6 +4,11 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from fanfold_contracts.states import InstanceState, Outcome
+
+PARKED = "parked"
+STATES = (*map(str, InstanceState), PARKED, *map(str, Outcome))
+
 
 class Instance(Struct, frozen=True, kw_only=True):
     id: str

@@ -26,7 +26,9 @@ _HISTORY = Statement("""
 _NODE = Statement("""
     SELECT i.id, i.service, i.workflow,
            (SELECT key FROM fanfold.items WHERE fan_out_id = f.id AND position = i.position),
-           i.state, i.error, f.parent_id
+           CASE WHEN i.error IS NOT NULL AND i.ended_at IS NULL THEN 'parked' ELSE i.state END
+               AS state,
+           i.error, f.parent_id
     FROM fanfold.instances i LEFT JOIN fanfold.fan_outs f ON f.id = i.fan_out_id WHERE i.id = :id
 """)
 _CHILDREN = Statement("""

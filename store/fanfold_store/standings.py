@@ -1,6 +1,7 @@
 """How instances stand, for whoever looks from outside."""
 
 from fanfold_contracts.instances import Instance
+from fanfold_contracts.signatures import MANAGE_RUN
 from fanfold_store.transaction import Statement, Transaction
 
 _SHOWN = """
@@ -18,7 +19,13 @@ _SHOWN = """
     FROM fanfold.instances i WHERE"""
 _ONE = Statement(f"{_SHOWN} i.id = :id")
 _PARKED = Statement(f"""{_SHOWN} i.error IS NOT NULL AND i.ended_at IS NULL
+    AND coalesce(i.service = CAST(:service AS text), true)
     ORDER BY i.service, i.id LIMIT :most""")
+_ROOTS = Statement(f"""{_SHOWN} i.fan_out_id IS NULL
+    AND (i.error IS NULL OR i.ended_at IS NOT NULL)
+    AND coalesce(i.service = CAST(:service AS text), i.service <> :of_jobs)
+    AND coalesce(i.state = CAST(:state AS text), true)
+    ORDER BY i.started_at DESC LIMIT :most""")
 _AT_REST = Statement("""
     SELECT ended_at IS NOT NULL OR (state = 'waiting' AND coalesce(wake_at > fanfold.now(), true))
     FROM fanfold.instances WHERE id = :id
@@ -30,8 +37,16 @@ async def one(tx: Transaction, instance_id: str) -> Instance | None:
     return Instance(**rows[0]) if rows else None
 
 
-async def parked(tx: Transaction, most: int) -> list[Instance]:
-    return [Instance(**row) for row in await tx.run(_PARKED, most=most)]
+async def parked(tx: Transaction, most: int, service: str | None = None) -> list[Instance]:
+    return [Instance(**row) for row in await tx.run(_PARKED, service=service, most=most)]
+
+
+async def roots(
+    tx: Transaction, most: int, service: str | None, state: str | None
+) -> list[Instance]:
+    """The newest that are not parked. Runs and notices are left out unless they are asked for."""
+    rows = await tx.run(_ROOTS, service=service, state=state, of_jobs=MANAGE_RUN.service, most=most)
+    return [Instance(**row) for row in rows]
 
 
 async def is_busy(tx: Transaction, instance_id: str) -> bool:

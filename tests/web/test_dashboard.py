@@ -7,6 +7,7 @@ import io
 from aiohttp import web
 from playwright.async_api import expect
 
+from fanfold import App, Context, Signature
 from fanfold.jobs import Tokens
 from tests.harness.outside import customers
 
@@ -153,3 +154,36 @@ async def test_the_sign_in_form_the_controls_and_a_revoked_token(page, deploymen
     await Tokens(deployment.client).revoke("operator")
     await expect(button(page, "Sign in")).to_be_visible()
     assert await page.evaluate("() => localStorage.length") == 0
+
+
+async def test_a_workflows_question_and_a_parked_instance(page, deployment, api):
+    app = App("hub")
+
+    @app.workflow
+    async def merge(ctx: Context) -> bool:
+        return (await ctx.approval("duplicate", f"Is it {MARKUP}?")).approved
+
+    async with deployment.running(app) as client:
+        await client.start(merge, id="crm:7")
+        await client.start(Signature("hub", "lost", str), id="crm:8")
+        await page.set_viewport_size(PHONE)
+        await page.goto(api.link("approver"))
+        await page.get_by_role("link", name="Approvals 1").click()
+        await shows_markup_as_text(page)
+        await expect(page.get_by_role("article")).not_to_contain_text("record")
+        await page.get_by_role("link", name="crm:7").click()
+        await expect(page.get_by_role("heading", name="Merge")).to_be_visible()
+        await page.go_back()
+        await button(page, "Approve").click()
+        await expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
+        await confirm(page, "Approve")
+        assert await client.result(merge, "crm:7") is True
+
+        await page.get_by_role("link", name="System").click()
+        parked = page.get_by_role("region", name="Parked instances")
+        await expect(parked).to_contain_text("has the workflow lost")
+        await parked.get_by_role("link", name="crm:8").click()
+        await expect(page.locator(".heading .badge")).to_have_text("Parked")
+
+    assert [each["id"] for each in await api.every("/instances", limit=1)] == ["crm:8", "crm:7"]
+    assert "one of" in (await api.get("/instances", 400, state="asleep"))["error"]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold.jobs import Approvals, Runs
-from fanfold_cli import approval, connection, options, output
+from fanfold.jobs import Approvals
+from fanfold_cli import approval, connection, instance, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
 from fanfold_cli.roll_call import RollCall
@@ -14,18 +14,20 @@ from fanfold_contracts.oversight import Approval
 PAGE = 100
 
 _id = click.argument("approval_id", metavar="ID", type=options.text)
-_note = click.option("--note", metavar="TEXT", type=options.text, help="Why, for the run's audit.")
+_note = click.option("--note", metavar="TEXT", type=options.text, help="Why, for the audit.")
 
 
 @command()
-@click.option("--run", metavar="RUN", type=options.text, help="Only this run's.")
+@click.option(
+    "--run", metavar="RUN", type=options.text, help="Only this run's, or root instance's."
+)
 async def approvals(run: str | None) -> None:
-    """List the open approvals, oldest first, each with its total and sample documents."""
+    """List the open approvals, oldest first, each with its question or its sample documents."""
     found: list[Approval] = []
     async with connection.store() as client:
         if run is not None:
             # A mistyped id is refused, lest it read as nothing to approve.
-            await Runs(client).summary(run)
+            await instance.unless_a_run(client, run)
         while page := await Approvals(client).listed(
             run=run, limit=PAGE, after=found[-1].id if found else None
         ):
@@ -37,7 +39,7 @@ async def approvals(run: str | None) -> None:
 @_id
 @_note
 async def approve(approval_id: str, note: str | None) -> None:
-    """Let the records of an open approval go out."""
+    """Grant an open approval. A job's records then go out."""
     await _decide(approval_id, True, note)
 
 
@@ -45,7 +47,7 @@ async def approve(approval_id: str, note: str | None) -> None:
 @_id
 @_note
 async def reject(approval_id: str, note: str | None) -> None:
-    """Refuse an open approval, which cancels its records."""
+    """Refuse an open approval. A job's records are then cancelled."""
     await _decide(approval_id, False, note)
 
 
@@ -64,4 +66,7 @@ async def _decide(approval_id: str, approve: bool, note: str | None) -> None:
             approval_id, approve=approve, by=actor(), note=note, check_approvers=False
         )
         output.result(decided, [f"{decided.state.capitalize()}: {approval.subject(decided)}."])
-        await RollCall(client).take()
+        if decided.job:
+            await RollCall(client).take()
+        else:
+            await instance.note_if_unserved(client, (await client.inspect(decided.run)).service)

@@ -1,18 +1,20 @@
-"""`pause`, `resume`, `cancel`, `retry` and `resolve`: steering a whole run."""
+"""`pause`, `resume`, `cancel`, `retry` and `resolve`: steering a run, or a root instance."""
 
 import click
 import msgspec
 
 from fanfold import Client
 from fanfold.jobs import Runs
-from fanfold_cli import connection, options, output
+from fanfold_cli import connection, instance, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
 from fanfold_cli.roll_call import RollCall
 from fanfold_cli.summary import in_words, print_summary
 from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_contracts.errors import UsageError
 
 _run = click.argument("run", type=options.text)
+_root = click.argument("run", metavar="RUN|INSTANCE", type=options.text)
 _latest = click.option(
     "--latest",
     is_flag=True,
@@ -21,32 +23,44 @@ _latest = click.option(
 
 
 @command()
-@_run
-async def pause(run: str) -> None:
-    """Hold a run until `resume`. The calls that are open finish."""
+@_root
+async def pause(run: str) -> int:
+    """Hold a run, or a root instance, until `resume`. The calls that are open finish."""
     async with connection.store() as client:
+        if found := await instance.unless_a_run(client, run):
+            return await instance.steer(client, found, client.pause)
         runs = Runs(client)
         await runs.pause(run, by=actor())
         await print_summary(client, await runs.summary(run))
+    return 0
 
 
 @command()
-@_run
+@_root
 @_latest
 @options.wait
 async def resume(run: str, latest: bool, wait: bool) -> int:
-    """Let a paused run go on."""
+    """Let a paused run, or root instance, go on."""
     async with connection.store() as client:
+        if found := await instance.unless_a_run(client, run):
+            if latest:
+                raise UsageError(f"--latest is for a job's run, which {run} is not.")
+            return await instance.steer(client, found, client.resume, wait)
         await Runs(client).resume(run, by=actor(), latest=latest)
         return await _follow(client, run, wait)
 
 
 @command()
-@_run
+@_root
 @options.wait
 async def cancel(run: str, wait: bool) -> int:
-    """End a run. What has not gone out is cancelled, and a record in doubt is unknown."""
+    """End a run. What has not gone out is cancelled, and a record in doubt is unknown.
+
+    A root instance and its children meet `Cancelled`, and may undo their steps before they end.
+    """
     async with connection.store() as client:
+        if found := await instance.unless_a_run(client, run):
+            return await instance.steer(client, found, client.cancel, wait)
         await Runs(client).cancel(run, by=actor())
         return await _follow(client, run, wait)
 

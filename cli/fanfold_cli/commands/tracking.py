@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold.jobs import Records, Runs
+from fanfold.jobs import Records
 from fanfold_cli import connection, options, output
 from fanfold_cli.invocation import command
+from fanfold_cli.replica import SERVICES
 from fanfold_contracts.oversight import Node, Trace
 
 
@@ -15,7 +16,7 @@ from fanfold_contracts.oversight import Node, Trace
 async def trace(instance: str) -> None:
     """Show an instance's place in its tree, and its timeline.
 
-    ID is a run's id, or an instance's from `report`, `history` or another trace.
+    ID is a run's id, or an instance's from `instances`, `report`, `history` or another trace.
     """
     async with connection.store() as client:
         found = await Records(client).trace(instance)
@@ -44,11 +45,11 @@ async def history(customer: str, job: str | None, limit: int) -> None:
 
 
 @command()
-@click.argument("run", type=options.text)
+@click.argument("run", metavar="RUN|INSTANCE", type=options.text)
 async def audit(run: str) -> None:
-    """List what people did to a run: who, when and why."""
+    """List what people did to a run or a root instance: who, when and why."""
     async with connection.store() as client:
-        found = await Runs(client).audit(run)
+        found = await Records(client).audit(run)
     rows = [[output.local_time(each.time), each.by, each.action, each.detail] for each in found]
     headings = ["TIME", "BY", "ACTION", "DETAIL"]
     output.result(found, output.table(headings, rows) if rows else ["Nobody has acted on it."])
@@ -67,9 +68,9 @@ def _tree(found: Trace) -> Iterator[str]:
 
 def _node(node: Node) -> str:
     key = "" if node.key is None else f" {node.key}"
-    return f"{node.id}  {node.service}{key}: {node.state}" + (
-        f" ({node.error})" if node.error else ""
-    )
+    # A job's services are known by their one workflow.
+    what = node.service if node.service in SERVICES else f"{node.service}.{node.workflow}"
+    return f"{node.id}  {what}{key}: {node.state}" + (f" ({node.error})" if node.error else "")
 
 
 def _timeline(found: Trace) -> list[str]:
@@ -82,5 +83,7 @@ def _timeline(found: Trace) -> list[str]:
         for each in found.timeline
     ]
     if not rows:
-        return ["Nothing is tracked for it; the job's [tracking] profile decides what is."]
+        of_a_job = found.instance.service in SERVICES
+        advice = "; the job's [tracking] profile decides what is" if of_a_job else ""
+        return [f"Nothing is tracked for it{advice}."]
     return output.table(["TIME", "EVENT", "DETAIL"], rows)

@@ -1,10 +1,11 @@
-"""Looking things up across runs."""
+"""Looking things up across runs and instances."""
 
 from fanfold.client import Client
-from fanfold_contracts.errors import NotFound
-from fanfold_contracts.oversight import Sending, Trace
+from fanfold_contracts.errors import NotFound, UsageError
+from fanfold_contracts.instances import PARKED, STATES, Instance
+from fanfold_contracts.oversight import Action, Sending, Trace
 from fanfold_contracts.reasons import storable
-from fanfold_store import finding
+from fanfold_store import actions, controls, finding, standings
 
 
 class Records:
@@ -16,6 +17,27 @@ class Records:
     ) -> list[Sending]:
         """This customer's row in each run, newest first."""
         return await self._run(finding.history, storable(customer), job and storable(job), limit)
+
+    async def instances(
+        self, service: str | None = None, state: str | None = None, limit: int = 50
+    ) -> list[Instance]:
+        """The parked instances, children too, and then the newest roots of users' services."""
+        if state not in (None, *STATES):
+            raise UsageError(f"An instance's state is one of {', '.join(STATES)}.")
+        service, found = service and storable(service), []
+        if state in (None, PARKED):
+            found = await self._run(standings.parked, limit, service)
+        if state != PARKED:
+            found += await self._run(standings.roots, limit - len(found), service, state)
+        return found
+
+    async def audit(self, root_id: str) -> list[Action]:
+        """What people did to a run, or to a root instance."""
+        if not await self._run(controls.read, [root_id := storable(root_id)]):
+            raise NotFound(
+                f"There is no run or root instance {root_id!r}; `fanfold trace` shows a child's."
+            )
+        return await self._run(actions.of_root, root_id)
 
     async def trace(self, instance_id: str) -> Trace:
         if (found := await self._run(finding.trace, storable(instance_id))) is None:

@@ -45,7 +45,7 @@ async def get_inbox(call: Call) -> Inbox:
 
 @routes.get("/approvals/{approval}")
 async def get_approval(call: Call, approval: str) -> Approval:
-    """An approval, with its total and its sample documents."""
+    """An approval: a job's with its total and sample documents, a workflow's with its question."""
     return await Approvals(call.client).get(approval)
 
 

@@ -4,6 +4,7 @@ from aiohttp import web
 
 from fanfold import FanfoldError
 from fanfold.jobs import Records, Runs
+from fanfold_contracts.instances import Instance
 from fanfold_contracts.ledger import Record
 from fanfold_contracts.oversight import Sending, Trace
 from fanfold_contracts.overview import Listing
@@ -28,6 +29,11 @@ class ReportQuery(Input, frozen=True):
 class HistoryQuery(Paged, frozen=True):
     customer: str
     job: str | None = None
+
+
+class InstancesQuery(Paged, frozen=True):
+    service: str | None = None
+    state: str | None = None
 
 
 @routes.get("/runs/{run}/records")
@@ -69,6 +75,13 @@ async def download_report(call: Call, run: str, query: ReportQuery) -> web.Strea
 async def list_history(call: Call, query: HistoryQuery) -> Listing[Sending]:
     """One customer's records in every run."""
     found = await Records(call.client).history(query.customer, job=query.job, limit=query.end + 1)
+    return query.by_offset(found)
+
+
+@routes.get("/instances")
+async def list_instances(call: Call, query: InstancesQuery) -> Listing[Instance]:
+    """The parked instances, each with its reason as `error`, and then the newest roots."""
+    found = await Records(call.client).instances(query.service, query.state, query.end + 1)
     return query.by_offset(found)
 
 

@@ -4,7 +4,7 @@ import { link } from "../address.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { approvalCard } from "../parts/approval.js";
-import { empty, heading, runLink } from "../parts/basics.js";
+import { empty, heading, runLink, traceLink } from "../parts/basics.js";
 import { filters, pager } from "../parts/table.js";
 
 export async function approvalsPage({ run, show, after }) {
@@ -13,13 +13,17 @@ export async function approvalsPage({ run, show, after }) {
   return {
     title: "Approvals",
     content: [
-      heading(h("h1", "Approvals"), run ? ["Of run ", runLink(run), ", oldest first."] : "Oldest first.",
+      heading(h("h1", "Approvals"), run ? [ofWhom(run, found.items), ", oldest first."] : "Oldest first.",
         filters("show", ["all"], { all: "Waiting" })),
       found.items.map(approvalCard),
       !found.items.length && h("div.card", empty(none)),
       pager(found),
     ],
   };
+}
+
+function ofWhom(root, [first]) {
+  return first?.question ? ["Of instance ", traceLink(root, h("code", root))] : ["Of run ", runLink(root)];
 }
 
 export async function approvalPage(_query, id) {

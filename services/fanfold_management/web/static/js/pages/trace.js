@@ -20,8 +20,9 @@ const CHILDREN = [
 export async function tracePage(_query, id) {
   const { instance, ancestors, children, children_total, timeline } = await get(["instances", id]);
   const [root = instance] = ancestors;
+  const ofRun = root.workflow === "manage_run";
   const trail = [
-    root.workflow === "manage_run" && [runLink(root.id, `Run ${root.id.slice(0, 8)}`), " › "],
+    ofRun && [runLink(root.id, `Run ${root.id.slice(0, 8)}`), " › "],
     ancestors.map((node) => [traceLink(node.id, nameOf(node)), " › "]),
     h("code", instance.id),
   ];
@@ -31,7 +32,7 @@ export async function tracePage(_query, id) {
       heading([h("h1", nameOf(instance)), badge(instance.state)], trail),
       instance.error && banner(instance.state, instance.error),
       card("Timeline", null,
-        table(timeline, TIMELINE, { none: "Nothing is tracked for it. The job's [tracking] profile decides what is." })),
+        table(timeline, TIMELINE, { none: `Nothing is tracked for it.${ofRun ? " The job's [tracking] profile decides what is." : ""}` })),
       children.length > 0 && card("Children", h("span.muted", `${number(children.length)} of ${number(children_total)}`),
         table(children, CHILDREN, { key: (node) => node.id })),
     ],

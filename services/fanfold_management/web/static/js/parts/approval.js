@@ -1,29 +1,30 @@
-// One approval: what would go out, and the decision.
+// One approval: what would go out or what a workflow asks, and the decision.
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
 import { counted, indented } from "../format.js";
 import { session } from "../session.js";
 import { action } from "./action.js";
-import { badge, exactly, roughly, runLink } from "./basics.js";
+import { badge, exactly, roughly, runLink, traceLink } from "./basics.js";
 import { confirmed } from "./dialog.js";
 
 export function approvalCard(approval) {
-  const { id, job, run, name, state, total, samples, asked_at, expires_at } = approval;
+  const { id, job, run, name, state, question, total, samples, asked_at, expires_at } = approval;
   const waiting = state === "waiting";
   return h("article.card.approval", { key: id, "data-state": state, "aria-label": subject(approval) },
     h("header", h("h2.wraps", `${subject(approval)} · ${name}`), badge(state)),
     h("div.inside",
       h("div",
-        h("p.total", counted(total, "record")),
+        question ? h("p.question.wraps", question) : h("p.total", counted(total, "record")),
         h("p.muted.wraps",
-          runLink(run, job ?? run), " · asked ", roughly(asked_at),
+          question ? traceLink(run, h("code", run)) : runLink(run, job), " · asked ", roughly(asked_at),
           waiting && expires_at && [" · expires ", roughly(expires_at)])),
       samples.length > 0 && h("div.samples", samples.map(sample))),
     h("footer.row.end", waiting ? choice(approval) : decision(approval)));
 }
 
-function subject({ order }) {
+function subject({ order, question }) {
+  if (question) return order ? `Item ${order}` : "A workflow's question";
   return order ? `Order ${order}` : "The whole run";
 }
 
@@ -49,9 +50,11 @@ function choice(approval) {
 function decide(approval, approved) {
   const verb = approved ? "Approve" : "Reject";
   const records = counted(approval.total, "record");
+  const scope = approval.order ? `order ${approval.order}` : "the whole run";
+  const effect = approved ? `${records} may then go out, and cannot be called back.` : `${records} will not go out.`;
   return confirmed({
-    title: `${verb} ${approval.order ? `order ${approval.order}` : "the whole run"}?`,
-    text: approved ? `${records} may then go out, and cannot be called back.` : `${records} will not go out.`,
+    title: `${verb} ${approval.question ? approval.name : scope}?`,
+    text: approval.question ?? effect,
     fields: h("label", "Note for the audit (optional)", h("textarea", { name: "note", rows: 2, maxlength: 2000 })),
     yes: verb,
     danger: !approved,

@@ -26,7 +26,7 @@ export function confirmed({ title, text, fields, yes, danger }, work) {
   };
   const show = (problem) => render(dialog, h("form", { onsubmit },
     h("h2", title),
-    h("p.muted", text),
+    h("p.muted.wraps", text),
     fields,
     problem && h("p.banner", { "data-state": "failed", role: "alert" }, problem),
     h("div.row.end",

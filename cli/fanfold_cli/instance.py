@@ -1,0 +1,54 @@
+"""An instance of a user's workflow: steering it, waiting for it, and saying how it stands."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from fanfold import Client, Instance
+from fanfold.jobs import Runs
+from fanfold_cli import output
+from fanfold_cli.actor import actor
+from fanfold_contracts.errors import NotFound, UsageError
+from fanfold_contracts.instances import PARKED
+
+POLL_SECONDS = 0.25
+
+
+async def unless_a_run(client: Client, named: str) -> Instance | None:
+    """The instance that this id names, or None if it is a run's."""
+    with suppress(NotFound):
+        await Runs(client).summary(named)
+        return None
+    try:
+        return await client.inspect(named)
+    except NotFound:
+        raise NotFound(
+            f"There is no run or instance {named!r}; `fanfold runs` and `fanfold instances`"
+            " list them."
+        ) from None
+
+
+async def steer(
+    client: Client, found: Instance, action: Callable[..., Awaitable[None]], wait: bool = False
+) -> int:
+    """Return the exit code."""
+    if found.ended_at:
+        raise UsageError(f"The instance {found.id} has ended.")
+    await action(found.id, by=actor())
+    await note_if_unserved(client, found.service)
+    found = await client.inspect(found.id)
+    while wait and not (found.ended_at or found.paused or found.state == PARKED):
+        await asyncio.sleep(POLL_SECONDS)
+        found = await client.inspect(found.id)
+    line = f"Instance {found.id} of {found.service}.{found.workflow}: {state_of(found)}."
+    output.result(found, [line, *filter(None, [found.error])])
+    return int(wait and found.state != "completed")
+
+
+def state_of(found: Instance) -> str:
+    return f"{found.state}, paused" if found.paused and not found.ended_at else found.state
+
+
+async def note_if_unserved(client: Client, service: str) -> None:
+    if not any(owner.alive and owner.service == service for owner in await client.owners()):
+        output.note(f"No live replica of: {service}. The instance waits for one.")
