@@ -12,9 +12,9 @@ from typing import NamedTuple
 from fanfold_cli import output
 from fanfold_cli.main import COMMANDS, main
 
-_CONTEXT = multiprocessing.get_context("forkserver")
+FORKS = multiprocessing.get_context("forkserver")
 # A child imports the main script again, and that is pytest's.
-_CONTEXT.set_forkserver_preload(
+FORKS.set_forkserver_preload(
     ["pytest"] + [f"fanfold_cli.commands.{module}" for module, _ in COMMANDS.values()]
 )
 SECONDS = 200
@@ -28,7 +28,7 @@ class Said(NamedTuple):
 def invoke(environment, arguments, code):
     with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
         arguments = list(map(str, arguments))
-        process = _CONTEXT.Process(target=_main, args=(environment, arguments, out.name, err.name))
+        process = FORKS.Process(target=_main, args=(environment, arguments, out.name, err.name))
         process.start()
         try:
             process.join(SECONDS)
