@@ -6,5 +6,6 @@ from fanfold.connectors.mail.mailer import Mailer
 from fanfold.connectors.sql.database import Database
 from fanfold.connectors.transfer.getting import get_file
 from fanfold.connectors.transfer.protocols import Downloaded
+from fanfold_contracts.job import OAuth2
 
-__all__ = ["Database", "Downloaded", "HttpClient", "Mailer", "get_file", "read_file"]
+__all__ = ["Database", "Downloaded", "HttpClient", "Mailer", "OAuth2", "get_file", "read_file"]

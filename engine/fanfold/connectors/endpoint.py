@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fanfold.connectors.http import Reply, Request
+from fanfold.connectors.http import Http, Reply, Request
 from fanfold.connectors.logins import LoginTemplate, basic_header
 from fanfold.connectors.oauth2 import AccessToken, Grant, GrantTemplate
 from fanfold.connectors.pools import Pools
@@ -20,10 +20,6 @@ from fanfold_contracts.job import Call
 from fanfold_contracts.policies import Rate
 
 _LONGEST_HEADER = 65_536
-# Enough for a token that another call replaces while this one is on its way.
-_TOKENS_A_CALL = 3
-# No secret of a job can have this name.
-_TOKEN = "access token"
 
 
 @dataclass(slots=True, repr=False)
@@ -108,22 +104,17 @@ class Endpoint:
 
     async def exchange(self, request: Request, limit: int, host: str | None = None) -> Reply:
         """`host` names another origin than the job's, which gets no access token."""
-        http, shown = self._pools.http, host or self.shown
-        if host or not isinstance(request, Granted):
-            return await http.exchange(request, host=shown, timeout=self.timeout, limit=limit)
-        for _ in range(_TOKENS_A_CALL):
-            await self.authorize(request)
-            reply = await http.exchange(request, host=shown, timeout=self.timeout, limit=limit)
-            if reply.status != 401:
-                break
-            self._token(request.grant).refused(request.secrets[_TOKEN])
-        return reply
+        via: Http | AccessToken = self._pools.http
+        if not host and isinstance(request, Granted):
+            via = self._token(request.grant)
+        return await via.exchange(
+            request, host=host or self.shown, timeout=self.timeout, limit=limit
+        )
 
     async def authorize(self, request: Request) -> None:
         """Give it the access token that it needs, which is one of its secrets from then on."""
         if isinstance(request, Granted):
-            token = request.secrets[_TOKEN] = await self._token(request.grant).get()
-            request.headers["Authorization"] = f"Bearer {token}"
+            await self._token(request.grant).authorize(request)
 
     def _token(self, grant: Grant) -> AccessToken:
         return self._pools.shared(grant, lambda: AccessToken(grant, self._pools.http, self.timeout))

@@ -1,20 +1,23 @@
-"""JSON over HTTP for the steps of one's own workflow, with the outcomes that a job's calls have."""
+"""HTTP calls for the steps of one's own workflow, with the outcomes that a job's calls have."""
 
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, Self
+from urllib.parse import urlencode
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, json, to_builtins
 
 from fanfold.connectors.endpoint import described
 from fanfold.connectors.fetching import whole_reply
 from fanfold.connectors.http import Http, Reply, Request
+from fanfold.connectors.oauth2 import AccessToken, Grant
 from fanfold.connectors.plain_request import plain_request
 from fanfold.connectors.verdict import Verdict
 from fanfold.outcomes import Failed
 from fanfold.templates.address import WEB
 from fanfold.templates.scope import Scope
-from fanfold_contracts.job import IDEMPOTENCY_HEADER, ReplyRules
+from fanfold.templates.values import Unrenderable, as_text
+from fanfold_contracts.job import IDEMPOTENCY_HEADER, OAuth2, ReplyRules
 from fanfold_contracts.limits import REPLY_BYTES
 
 
@@ -25,9 +28,11 @@ class HttpClient:
         self,
         *,
         headers: Mapping[str, str] | None = None,
+        oauth2: OAuth2 | None = None,
         timeout: timedelta = timedelta(seconds=30),
     ) -> None:
         self._http, self._headers, self._seconds = Http(), headers, timeout.total_seconds()
+        self._via = AccessToken(_grant(oauth2), self._http, self._seconds) if oauth2 else self._http
 
     async def __aenter__(self) -> Self:
         await self._http.__aenter__()
@@ -46,16 +51,28 @@ class HttpClient:
             raise Failed(described(reply, request, " is not valid JSON")) from None
 
     async def send(
-        self, url: str, body: object, idempotency_key: str | None = None, *, method: str = "POST"
+        self,
+        url: str,
+        body: object,
+        idempotency_key: str | None = None,
+        *,
+        method: str = "POST",
+        form: bool = False,
     ) -> Any:
-        """Send JSON, and return the reply's, if any. With no definite answer: `OutcomeUnknown`."""
+        """Send JSON, or a mapping as a `form`, and return the reply's JSON, if it has any.
+
+        With no definite answer it raises `OutcomeUnknown`.
+        """
         request = plain_request(url, WEB, self._headers)
         try:
-            request.method, request.body = method, json.encode(body)
-        except (TypeError, ValueError, RecursionError) as problem:
+            request.method, request.body = method, _form(body) if form else json.encode(body)
+        except (TypeError, ValueError, RecursionError, Unrenderable) as problem:
             # Any other error would leave a step that runs once in doubt.
-            raise Failed(f"the body cannot be sent as JSON: {problem}") from None
-        request.headers["Content-Type"] = "application/json"
+            kind = "a form" if form else "JSON"
+            raise Failed(f"the body cannot be sent as {kind}: {problem}") from None
+        request.headers["Content-Type"] = (
+            f"application/{'x-www-form-urlencoded' if form else 'json'}"
+        )
         if idempotency_key is not None:
             request.headers[IDEMPOTENCY_HEADER] = json.encode(idempotency_key).decode()
         reply = await self._exchange(request, REPLY_BYTES, None)
@@ -69,4 +86,22 @@ class HttpClient:
 
     async def _exchange(self, request: Request, limit: int, host: str | None) -> Reply:
         host = host or str(request.url.origin())
-        return await self._http.exchange(request, host=host, timeout=self._seconds, limit=limit)
+        return await self._via.exchange(request, host=host, timeout=self._seconds, limit=limit)
+
+
+def _grant(oauth2: OAuth2) -> Grant:
+    url = plain_request(oauth2.token_url, WEB, None).url
+    fields = oauth2.params | ({"scope": oauth2.scope} if oauth2.scope else {})
+    login = oauth2.client_id, oauth2.client_secret
+    return Grant(url, str(url.origin()), *login, tuple(fields.items()), oauth2.in_body, ())
+
+
+def _form(body: object) -> bytes:
+    if not isinstance(body, Mapping):
+        raise TypeError("it is no mapping")
+    fields = [
+        (name, as_text(each, name))
+        for name, value in to_builtins(body).items()
+        for each in (value if isinstance(value, list | tuple) else [value])
+    ]
+    return urlencode(fields).encode()

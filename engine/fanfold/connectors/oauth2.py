@@ -23,6 +23,10 @@ from fanfold_contracts.limits import MIB
 
 # A token is replaced this long before its end, or at half its life if that is later.
 EARLY_SECONDS = 60
+# Enough for a token that another call replaces while this one is on its way.
+_TOKENS_A_CALL = 3
+# No secret of a job can have this name.
+_TOKEN = "access token"
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,9 +89,21 @@ class AccessToken:
             self._asking.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._asking)
 
-    def refused(self, token: str) -> None:
-        if token == self._token:
-            self._good_until = 0.0
+    async def authorize(self, request: Request) -> None:
+        """The token is one of its secrets from then on."""
+        token = request.secrets[_TOKEN] = await self.get()
+        request.headers["Authorization"] = f"Bearer {token}"
+
+    async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
+        """Make the call, and again with a new token if this one is refused."""
+        for _ in range(_TOKENS_A_CALL):
+            await self.authorize(request)
+            reply = await self._http.exchange(request, host=host, timeout=timeout, limit=limit)
+            if reply.status != 401:
+                break
+            if request.secrets[_TOKEN] == self._token:
+                self._good_until = 0.0
+        return reply
 
     async def _ask(self) -> str:
         asked, request = monotonic(), self._request()
