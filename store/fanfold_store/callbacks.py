@@ -47,10 +47,14 @@ _USE = Statement("""
     RETURNING true
 """)
 _IS_REPEAT = Statement("SELECT FROM fanfold.callbacks WHERE token = :token AND report = :digest")
-_WITHDRAW = Statement("UPDATE fanfold.callbacks SET withdrawn = true WHERE token = ANY(:tokens)")
+# Retention counts from `expires_at`.
+_WITHDRAW = Statement("""
+    UPDATE fanfold.callbacks SET withdrawn = true, expires_at = (SELECT fanfold.now())
+    WHERE token = ANY(:tokens)
+""")
 _WITHDRAW_OF = Statement("""
     WITH withdrawn AS (
-        UPDATE fanfold.callbacks SET withdrawn = true
+        UPDATE fanfold.callbacks SET withdrawn = true, expires_at = (SELECT fanfold.now())
         WHERE instance_id = ANY(:ids) AND NOT withdrawn)
     DELETE FROM fanfold.inbox WHERE instance_id = ANY(:ids) AND starts_with(topic, :prefix)
 """)
@@ -87,6 +91,6 @@ async def withdraw(tx: Transaction, tokens: Collection[str]) -> None:
 
 
 async def withdraw_of(tx: Transaction, instance_ids: Collection[str]) -> None:
-    """The rows stay, since whoever missed the answer to a report will send it again."""
+    """The rows stay a while, since whoever missed the answer to a report will send it again."""
     if instance_ids:
         await tx.run(_WITHDRAW_OF, ids=list(instance_ids), prefix=inbox.of_callback(""))

@@ -51,6 +51,7 @@ _TAKE_ENDLESS = Statement("""
 """)
 _PAST = (
     some("receipts", "instance_id = ANY(:ids) AND arrived_at <= :before"),
+    some("callbacks", "instance_id = ANY(:ids) AND withdrawn AND expires_at <= :before"),
     some("events", "root_id = ANY(:roots) AND time <= :before"),
     some("pace", "root_id = ANY(:roots) AND second <= :before"),
     some("actions", "root_id = ANY(:roots) AND time <= :before"),

@@ -201,8 +201,8 @@ callbacks = Table(
     _flag("withdrawn"),
     # A digest of the one report that it has taken.
     Column("report", LargeBinary),
-    # callbacks.withdraw_of
-    Index("callbacks_of_instance", "instance_id", postgresql_where=text("NOT withdrawn")),
+    # callbacks.withdraw_of, expiry.trim, erasing.ended_instances
+    Index("callbacks_of_instance", "instance_id", "withdrawn"),
 )
 
 callers = Table(

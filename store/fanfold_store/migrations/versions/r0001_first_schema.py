@@ -166,12 +166,7 @@ def upgrade() -> None:
         sa.Column("report", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("token"),
     )
-    op.create_index(
-        "callbacks_of_instance",
-        "callbacks",
-        ["instance_id"],
-        postgresql_where=sa.text("NOT withdrawn"),
-    )
+    op.create_index("callbacks_of_instance", "callbacks", ["instance_id", "withdrawn"])
     op.create_table(
         "callers",
         sa.Column("instance_id", ID, nullable=False),
