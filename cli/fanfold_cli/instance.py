@@ -10,6 +10,7 @@ from fanfold_cli import output
 from fanfold_cli.actor import actor
 from fanfold_contracts.errors import NotFound, UsageError
 from fanfold_contracts.instances import PARKED
+from fanfold_store import trees
 
 POLL_SECONDS = 0.25
 
@@ -32,12 +33,13 @@ async def steer(
     client: Client, found: Instance, action: Callable[..., Awaitable[None]], wait: bool = False
 ) -> int:
     """Return the exit code."""
-    if found.ended_at:
+    if found.ended_at and not await client._run(trees.children_out, found.id):
         raise UsageError(f"The instance {found.id} has ended.")
     await action(found.id, by=actor())
     await note_if_unserved(client, found.service)
     found = await client.inspect(found.id)
-    while wait and not (found.ended_at or found.paused or found.state == PARKED):
+    stuck = None if action == client.cancel else PARKED
+    while wait and not (found.ended_at or found.paused or found.state == stuck):
         await asyncio.sleep(POLL_SECONDS)
         found = await client.inspect(found.id)
     line = f"Instance {found.id} of {found.service}.{found.workflow}: {state_of(found)}."

@@ -19,9 +19,9 @@ NAME_WORDS = "a printable name of 1 to 500 characters"
 Kind = Literal["message", "end", "error"]
 
 
-def is_name(text: str) -> bool:
+def is_name(text: object) -> bool:
     """For a durable call, a topic or a message's key. An index entry holds any of these."""
-    return 0 < len(text) <= 500 and text.isprintable()
+    return isinstance(text, str) and 0 < len(text) <= 500 and text.isprintable()
 
 
 def _null() -> Raw:
@@ -47,7 +47,7 @@ class DialogMessage(Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
 
 class TopicMessage(Struct, frozen=True, forbid_unknown_fields=True):
-    """For the instance that `correlation_id` names. The same `message_id` arrives once."""
+    """For the instance that `correlation_id` names. A `message_id` arrives once on its topic."""
 
     topic: str
     body: Raw = field(default_factory=_null)

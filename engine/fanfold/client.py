@@ -16,7 +16,17 @@ from fanfold_contracts.owners import Owner
 from fanfold_contracts.reasons import storable
 from fanfold_contracts.signatures import MANAGE_RUN, Signature
 from fanfold_contracts.states import Outcome
-from fanfold_store import actions, instances, joining, owners, pausing, schema, standings, steering
+from fanfold_store import (
+    actions,
+    instances,
+    joining,
+    owners,
+    pausing,
+    schema,
+    standings,
+    steering,
+    trees,
+)
 from fanfold_store.controls import Control
 from fanfold_store.store import Store
 from fanfold_store.transaction import Transaction
@@ -116,7 +126,7 @@ class Client(Sender):
         await self._write_and_tell(resume)
 
     async def cancel(self, instance_id: str, *, by: str = "a program") -> None:
-        """Have a root instance, and its children, meet `Cancelled`. One that has ended is left."""
+        """Have a root instance, and its children, meet `Cancelled`. Parked ones just end."""
 
         async def cancel(tx: Transaction) -> None:
             if await _live_root(tx, instance_id):
@@ -145,7 +155,7 @@ async def migrate(settings: Settings | None = None) -> None:
 
 
 async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
-    """Its control, locked. None if it has ended or been cancelled."""
+    """Its control, locked. None if it has been cancelled, or has ended with no child still out."""
     control = await steering.take_hold(tx, storable(instance_id))
     if (found := await instances.standing(tx, storable(instance_id))) is None:
         raise no_such_instance(instance_id)
@@ -153,7 +163,9 @@ async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
         raise UsageError(f"{instance_id} is a child; steer the root that `fanfold trace` shows.")
     if (found.service, found.workflow) == (MANAGE_RUN.service, MANAGE_RUN.name):
         raise UsageError(f"{instance_id} is a job's run; steer it with `fanfold.jobs.Runs`.")
-    return None if found.ended or control.cancelled else control
+    if control.cancelled or (found.ended and not await trees.children_out(tx, instance_id)):
+        return None
+    return control
 
 
 def _pauses() -> Iterator[float]:

@@ -34,6 +34,8 @@ class Sender:
         """Return the instance's id. The same `key`, or the same `id`, gives the same instance."""
         if key is not None and id is not None:
             raise UsageError("Give a key or an id, not both.")
+        if key is not None and not (isinstance(key, str) and key):
+            raise UsageError("A key must be text, and not empty.")
         instance_id = derive_id(workflow.service, workflow.name, key or token_hex(12))
         instance_id = instance_id if id is None else _checked_id(id)
         encoded = _encoded(argument, "The input")
@@ -50,11 +52,11 @@ class Sender:
         start: Signature[object] | None = None,
         argument: object = None,
     ) -> None:
-        """Leave a message for the instance's `ctx.receive`. The same `key` arrives once.
+        """Leave a message for the instance's `ctx.receive`. A `key` arrives once on its topic.
 
         With `start`, an instance of that workflow is made under this id if there is none.
         """
-        key = key or token_hex(12)
+        key = token_hex(12) if key is None else key
         if not (is_name(topic) and is_name(key)):
             raise UsageError(f"A topic, and a key, must each be {NAME_WORDS}.")
         body = values.from_outside(_encoded(message, "The message"), "The message")
@@ -86,7 +88,7 @@ async def _create(
 
 
 def _checked_id(instance_id: str) -> str:
-    if not INSTANCE_ID.fullmatch(instance_id):
+    if not (isinstance(instance_id, str) and INSTANCE_ID.fullmatch(instance_id)):
         raise UsageError(f"An instance's id has {INSTANCE_ID_WORDS}.")
     return instance_id
 

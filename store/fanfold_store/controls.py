@@ -21,6 +21,10 @@ class Control(Struct, frozen=True):
     notify: str | None
 
 
+OF_CANCELLED_ROOT = """(SELECT cancelled_at IS NOT NULL FROM fanfold.controls WHERE root_id =
+    coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id))"""
+"""A condition on the instance `i`."""
+
 _COLUMNS = (
     "root_id, revision, paused_at IS NOT NULL, cancelled_at IS NOT NULL, reason, tracked, notify"
 )

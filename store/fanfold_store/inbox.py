@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from fanfold_contracts.conversations import Kind
+from fanfold_contracts.ids import derive_id
 from fanfold_store import instances
 from fanfold_store.committed import Committed
 from fanfold_store.transaction import Statement, Transaction
 
 
 class Post(Struct, frozen=True):
-    """A message for a topic. Its key makes a second one arrive as none."""
+    """A message for a topic. Its key makes a second one on that topic arrive as none."""
 
     instance_id: str
     topic: str
@@ -77,7 +78,8 @@ async def post(tx: Transaction, posts: Sequence[Post]) -> Committed[str | None]:
     refusals: list[str | None] = []
     reached = set()
     for each in posts:
-        rows = await tx.run(_STANDING, id=each.instance_id, key=each.key)
+        key = derive_id(each.topic, each.key)
+        rows = await tx.run(_STANDING, id=each.instance_id, key=key)
         if not rows:
             refusals.append(f"There is no instance {each.instance_id!r}.")
             continue
@@ -85,7 +87,7 @@ async def post(tx: Transaction, posts: Sequence[Post]) -> Committed[str | None]:
         late = ended and not repeated
         refusals.append(f"The instance {each.instance_id!r} has ended." if late else None)
         if not (ended or repeated):
-            await tx.run(_RECEIPT, id=each.instance_id, key=each.key)
+            await tx.run(_RECEIPT, id=each.instance_id, key=key)
             await add(tx, each.instance_id, of_message(each.topic), "message", each.body)
             reached.add(each.instance_id)
     await instances.wake(tx, reached)

@@ -86,9 +86,11 @@ _CLAIM = Statement("""
                   WHERE fan_out_id = c.fan_out_id AND position = c.position OFFSET 0) item
     WHERE c.owner_id IS NOT NULL
 """)
-_DUE = Statement("""
-    SELECT id, recoveries FROM fanfold.instances
-    WHERE service = :service AND wake_at <= (SELECT fanfold.now()) AND workflow = ANY(:workflows)
+# One that is parked and cancelled needs no code to end.
+_DUE = Statement(f"""
+    SELECT id, recoveries FROM fanfold.instances i
+    WHERE service = :service AND wake_at <= (SELECT fanfold.now())
+      AND (workflow = ANY(:workflows) OR (error IS NOT NULL AND {controls.OF_CANCELLED_ROOT}))
     ORDER BY wake_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
 """)
 _TAKE = Statement("""

@@ -1,14 +1,17 @@
 """Instances that the deployed code cannot run. They are tried again at a start, and by a timer."""
 
+from fanfold_store.controls import OF_CANCELLED_ROOT
 from fanfold_store.transaction import Statement, Transaction
 
 RETRY_SECONDS = 60
 ROWS_A_COMMIT = 1000
 
-_PARK_UNKNOWN = Statement("""
-    UPDATE fanfold.instances
+# One that is cancelled stays due, for any replica to end.
+_PARK_UNKNOWN = Statement(f"""
+    UPDATE fanfold.instances i
     SET error = format('No replica of the %s service has the workflow %s.', service, workflow),
-        wake_at = (SELECT fanfold.now()) + make_interval(secs => :seconds)
+        wake_at = CASE WHEN {OF_CANCELLED_ROOT} THEN wake_at
+                       ELSE (SELECT fanfold.now()) + make_interval(secs => :seconds) END
     WHERE id = ANY(ARRAY(
         SELECT id FROM fanfold.instances
         WHERE state = 'waiting' AND id = ANY(ARRAY(

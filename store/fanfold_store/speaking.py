@@ -86,13 +86,17 @@ async def say(tx: Transaction, says: Sequence[Say]) -> tuple[list[Outgoing], boo
     messages, reached, services = [], set(), set()
     for each in says:
         side = {"instance_id": each.instance_id, "id": each.dialog_id}
+        topic = inbox.of_dialog(each.dialog_id)
         if each.opens and each.kind == "message":
             await _open(tx, each, each.opens)
+        elif each.opens and await add_side(tx, each.instance_id, each.dialog_id, Peer()):
+            # It ends before it began, so there is no other side to end it too.
+            await inbox.add(tx, each.instance_id, topic, "end", b"null", 1)
+            reached.add(each.instance_id)
         for sequence, service, queue, peer_id in await tx.run(
             _NEXT, closes=each.kind != "message", **side
         ):
             if peer_id:
-                topic = inbox.of_dialog(each.dialog_id)
                 await inbox.add(tx, peer_id, topic, each.kind, each.body, sequence)
                 reached.add(peer_id)
                 services |= {service} - {each.service}

@@ -43,6 +43,7 @@ async def test_listing_steering_and_deciding(deployment, outside, fanfold):
         await deployment.has(1, "steps WHERE name = 'cool off'")
         await deployment.skip_time(desk.DAY)
         ended = await fanfold.json("cancel", trip, "--wait", code=1)
+        assert (await fanfold.json("cancel", lost, "--wait", code=1))["state"] == "cancelled"
 
     assert (ended["state"], world.done) == ("cancelled", ["book", "unbook", "apologise"])
     audit = await fanfold.json("audit", trip)

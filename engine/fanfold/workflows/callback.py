@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from secrets import token_urlsafe
 from typing import TypeVar
 
+from fanfold.outcomes import TryAgain, outcome_of
 from fanfold.workflows import values
 from fanfold.workflows.blocking import awaitable
 from fanfold.workflows.step import Step, Terms
@@ -49,9 +50,22 @@ class Report(Wait[T]):
         callback = Callback(token, f"{execution.around.public_url()}{PATH}/{token}")
 
         async def start() -> None:
-            await awaitable(self.start, (callback, *self.arguments))()
+            try:
+                await awaitable(self.start, (callback, *self.arguments))()
+            except Exception as error:
+                raise _without(token, error) from None
 
         if not execution.journal.has_ended(entry):
             await Step(execution, entry, start, self.terms).run()
         execution.journal.result(entry, values.decoder_for(None))
         return option
+
+
+def _without(token: str, error: Exception) -> Exception:
+    """An error may quote the request, and its words are shown while the callback is still open."""
+    if (words := str(error).replace(token, "[secret]")) == str(error):
+        return error
+    if outcome_of(error) or isinstance(error, TryAgain):
+        error.args = (words,)
+        return error
+    return TryAgain(f"{type(error).__name__}: {words}")

@@ -15,6 +15,7 @@ from fanfold_contracts.conversations import Kind
 from fanfold_contracts.limits import MESSAGE_BYTES
 from fanfold_contracts.reasons import storable
 from fanfold_contracts.signatures import Signature
+from fanfold_contracts.states import Outcome
 from fanfold_store import inbox
 from fanfold_store.choices import Option
 from fanfold_store.speaking import Peer, Say
@@ -37,8 +38,6 @@ class Dialog:
 
     async def send(self, name: str, message: object) -> None:
         """Inside `ctx.transaction`, the message commits with the SQL or not at all."""
-        if self._closed:
-            raise Failed(f"{name!r} cannot be sent: this side has ended the dialog.")
         self._say(name, "message", values.encode(message, f"The message {name!r}", MESSAGE_BYTES))
 
     @overload
@@ -82,12 +81,20 @@ class Dialog:
         execution = self._execution
         service = execution.around.app.name
         say = Say(execution.fence.id, service, self.id, kind, body, self._opens)
+        too_late = f"{name!r} cannot be sent: this side has ended the dialog."
         if (said := said_in_transaction.get()) is not None:
+            if self._closed:
+                raise Failed(too_late)
             said.append(say)
             return
         execution.take_name(name)
+        # The record decides, since a replay may bring a send and the end in the other order.
         if not execution.journal.has_ended(name):
-            execution.journal.say(name, say)
+            if self._closed:
+                execution.journal.conclude(name, Outcome.FAILED, too_late)
+            else:
+                execution.journal.say(name, say)
+        execution.journal.result(name, values.decoder_for(Any))
 
 
 def peer_of(peer: Signature[Any] | str) -> Peer:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NoReturn, Self
@@ -67,6 +68,7 @@ class Execution:
         self.journal = Journal(instance, around.commits.checkpoint, self.abort, self.misfit)
         self.root = around.board.root(instance.control)
         self._held = False
+        self._began_cancelled = instance.control.cancelled and not instance.journal
         self.is_parent = instance.is_parent
         self._clock_offset = instance.now - monotonic()
         self._names: set[str] = set()
@@ -210,6 +212,9 @@ class Execution:
 
     def restart(self, argument: bytes) -> NoReturn:
         self.check_open()
+        # One life follows a cancel, since it may be the one to undo. More could spin for ever.
+        if self._began_cancelled:
+            self.check_not_cancelled()
         self._restart = Restart(self.fence.id, argument)
         raise Restarting
 
@@ -257,8 +262,7 @@ class Execution:
                 raise
             if self._unload:
                 await self._absorb_cancel()
-                self.track(Event.UNLOADED)
-                await self.journal.leave(self._unload)
+                await self._leave(self._unload)
             return
         finally:
             # Branches that the workflow left behind would hold it in memory until their time.
@@ -270,6 +274,18 @@ class Execution:
         if refusal := await self.journal.leave(way):
             await self.journal.leave(self._end(Outcome.FAILED, str(refusal)))
 
+    async def _leave(self, unload: Unload) -> None:
+        if not (unload.parked and self.control.cancelled):
+            self.track(Event.UNLOADED)
+            await self.journal.leave(unload)
+            return
+        reason = f"{self.control.reason} It was parked, and could undo nothing. {unload.parked}"
+        end = self._end(Outcome.CANCELLED, reason)
+        with suppress(Unloading):
+            await self.settle_leftovers(None, Outcome.CANCELLED, self.control.reason or "")
+            self.track(Event.COMPLETED, f"{end.state}: {end.error}")
+            await self.journal.leave(end)
+
     async def _absorb_cancel(self) -> None:
         """The cancel that closed the instance is still to come if `Unloading` unwound it first."""
         try:
@@ -279,7 +295,8 @@ class Execution:
 
     async def _outcome(self) -> End | Restart:
         instance = self.instance
-        workflow = self.around.app._workflows[instance.workflow]
+        if (workflow := self.around.app._workflows.get(instance.workflow)) is None:
+            self.misfit(f"The {self.around.app.name} service has no workflow {instance.workflow}.")
         self.track(Event.RESUMED if instance.journal or instance.recoveries else Event.STARTED)
         try:
             if instance.recoveries >= RECOVERIES_OF_A_POISON:

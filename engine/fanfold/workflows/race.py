@@ -42,7 +42,10 @@ class Race:
     async def _decide(self) -> None:
         waiting = self._begin()
         try:
-            won = waiting.won or await self._first(waiting)
+            # It may have been given up for an error, which is met again on the same way.
+            won = waiting.won
+            if won is None or won.kind == "cancelled":
+                won = await self._first(waiting)
             if won.kind == "cancelled":
                 raise Cancelled(self._execution.control.reason)
             if won.kind == "message":

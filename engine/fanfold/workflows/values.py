@@ -51,7 +51,7 @@ def from_outside(encoded: bytes, what: str) -> bytes:
 
 
 def checked_name(name: str, what: str) -> str:
-    if not (isinstance(name, str) and is_name(name)):
+    if not is_name(name):
         raise Failed(f"{what} needs {NAME_WORDS}, not {name!r:.100}.")
     return name
 
