@@ -6,7 +6,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
 
-.PHONY: demo test soak lint format generate constraints install
+.PHONY: demo test soak bench lint format generate constraints install
 
 demo: $(READY)
 	$(BIN)/fanfold demo $(ARGS)
@@ -16,6 +16,10 @@ test: $(READY)
 
 soak: $(READY)
 	$(BIN)/pytest -m soak --capture no tests/faults $(ARGS)
+
+bench: $(READY)
+	$(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt --group peers
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -35,7 +39,7 @@ install: $(READY)
 # Run after changing a dependency. ARGS=--upgrade also moves the pins that still fit.
 constraints: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev --output-file constraints.txt $(ARGS)
+		pyproject.toml --group dev --group peers --output-file constraints.txt $(ARGS)
 
 $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt \

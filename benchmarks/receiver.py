@@ -1,0 +1,108 @@
+"""The shop, the CMS and the delivery system, as one process that checks each record."""
+
+import asyncio
+import sys
+from array import array
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass
+from time import time
+
+import aiohttp
+import uvloop
+from aiohttp import web
+from msgspec import json
+
+from benchmarks.work import PAGE, Shape, customer
+
+
+class Outside:
+    def expect(self, shape):
+        self.shape = shape
+        self.seen = bytearray(shape.records)
+        self.times = array("d")
+        self.wrong = 0
+        self.complete = asyncio.Event()
+
+    async def answer(self, request):
+        _, route, number = f"{request.path}/".split("/")[:3]
+        content = await getattr(self, route)(request, int(number or 0))
+        return web.Response(body=json.encode(content), content_type="application/json")
+
+    async def orders(self, _request, _number):
+        return [{"id": order} for order in range(self.shape.orders)]
+
+    async def customers(self, request, order):
+        size, first = self.shape.size, int(request.query.get("from", 0))
+        last = min(first + PAGE, size)
+        rows = [customer(order * size + at) for at in range(first, last)]
+        return {"data": rows, "next": last if last < size else None}
+
+    async def cms(self, _request, number):
+        return {"offer": f"Offer {number % 97}."}
+
+    async def messages(self, request, _number):
+        sent = json.decode(await request.read())
+        number = sent["id"]
+        text = f"Dear Customer {number}, your statement is ready. Offer {number % 97}."
+        if self.seen[number] or (sent["to"], sent["text"]) != (f"c{number}@example.com", text):
+            self.wrong += 1
+        self.seen[number] = 1
+        if self.shape.delay:
+            await asyncio.sleep((number % 100 == 50 and self.shape.hang) or self.shape.delay)
+        self.times.append(time())
+        if len(self.times) >= self.shape.records:
+            self.complete.set()
+        return {"status": "queued"}
+
+    async def reset(self, request, _number):
+        self.expect(Shape(**await request.json()))
+
+    async def result(self, _request, _number):
+        await self.complete.wait()
+        count = len(self.times)
+        tenths = [self.times[max(count * tenth // 10 - 1, 0)] for tenth in range(11)]
+        return {"wrong": self.wrong, "missing": self.seen.count(0), "tenths": tenths}
+
+
+@dataclass
+class Receiver:
+    base: str
+    pid: int
+    session: aiohttp.ClientSession
+
+    async def expect(self, shape):
+        await self.session.post(f"{self.base}/reset", json=asdict(shape), raise_for_status=True)
+
+    async def tenths(self):
+        """Wait for every record. Return when the first came, and when each tenth was complete."""
+        async with self.session.get(f"{self.base}/result") as response:
+            result = await response.json()
+        if result["wrong"] or result["missing"]:
+            raise SystemExit(f"{result['wrong']} wrong or repeated, {result['missing']} missing.")
+        return result["tenths"]
+
+
+@asynccontextmanager
+async def receiving():
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", __name__, stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        base = f"http://127.0.0.1:{int(await process.stdout.readline())}"
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(3600)) as session:
+            yield Receiver(base, process.pid, session)
+    finally:
+        process.terminate()
+        await process.wait()
+
+
+async def serve():
+    runner = web.ServerRunner(web.Server(Outside().answer, access_log=None))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+    print(runner.addresses[0][1], flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    uvloop.run(serve())
