@@ -49,7 +49,9 @@ class Bench:
         }
 
     def deployment(self):
-        return Deployment(self.servers.postgres.url, self.servers.rabbitmq.url, self.folder).open()
+        deployment = Deployment(self.servers.postgres.url, self.servers.rabbitmq.url, self.folder)
+        deployment.shows_logs = False
+        return deployment.open()
 
     async def turn(self, contender, shape):
         """From the start until the contender says that it is done and every record has come."""

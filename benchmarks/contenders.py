@@ -46,7 +46,7 @@ async def fanfold(bench, send_replicas=1, concurrency=100):
 
 @asynccontextmanager
 async def floor(bench):
-    async with _process(os.environ, "benchmarks.floor", bench.receiver.base) as process:
+    async with _process(dict(os.environ), "benchmarks.floor", bench.receiver.base) as process:
         await _ready(process)
         yield Contender(lambda: _ask(process), {"floor": [process.pid]})
 

@@ -34,6 +34,7 @@ class Deployment:
         self.replicas = []
         self.hosted = set()
         self.expects_tracebacks = False
+        self.shows_logs = True
 
     @asynccontextmanager
     async def open(self):
@@ -45,7 +46,7 @@ class Deployment:
         finally:
             for replica in self.replicas:
                 await replica.kill()
-                if output := replica.output:
+                if self.shows_logs and (output := replica.output):
                     print(f"--- {replica.log.name}\n{output[-6000:]}")
             await self._remove()
         if not self.expects_tracebacks:
