@@ -129,11 +129,12 @@ class Intake:
             starter = self._starter_for(delivery)
             key = key_of(delivery)
             instance_id = await starter.start(self._client, read(delivery, starter.request), key)
-            self._look_for_due()
             if reply_to:
                 self._relay.send(
                     await store.persist(callers.register, instance_id, reply_to, correlation_id)
                 )
+            # Not sooner: the loader passes over a row that is locked.
+            self._look_for_due()
         except Exception as error:
             await self._turn_away(delivery, error)
         else:

@@ -6,12 +6,15 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import closing
 from contextvars import copy_context
-from functools import partial
+from functools import lru_cache, partial
 from queue import SimpleQueue
 from threading import Thread
+from types import MethodType
 from typing import Any
 
 from fanfold.outcomes import Failed
+
+_is_async_method = lru_cache(maxsize=1024)(inspect.iscoroutinefunction)
 
 
 def awaitable(
@@ -21,6 +24,8 @@ def awaitable(
         getattr(function, "close", lambda: None)()
         raise Failed("A step takes a function and its arguments, so that it can call it again.")
     call = partial(function, *arguments)
+    if type(function) is MethodType and _is_async_method(function.__func__):
+        return call
     return call if inspect.iscoroutinefunction(function) else partial(_in_a_thread, call)
 
 

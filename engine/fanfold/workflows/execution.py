@@ -12,16 +12,15 @@ from fanfold.host.board import Board
 from fanfold.host.commits import Commits
 from fanfold.host.lease import Lease
 from fanfold.host.permits import Permits
-from fanfold.outcomes import Cancelled, Failed, outcome_of
+from fanfold.outcomes import Cancelled, Failed
 from fanfold.workflows import values
-from fanfold.workflows.app import App, Workflow
-from fanfold.workflows.context import Context
+from fanfold.workflows.app import App
 from fanfold.workflows.journal import Journal
+from fanfold.workflows.playing import Restarting, end_as, play
 from fanfold.workflows.transacting import said_in_transaction
 from fanfold_contracts.ids import derive_id
-from fanfold_contracts.limits import RECORD_BYTES
 from fanfold_contracts.policies import Event
-from fanfold_contracts.reasons import describe, storable
+from fanfold_contracts.reasons import storable
 from fanfold_contracts.states import Outcome
 from fanfold_store import parking
 from fanfold_store.controls import Control
@@ -32,8 +31,6 @@ from fanfold_store.locks import Loaded
 
 log = logging.getLogger(__name__)
 
-# Twice among others, then three times alone.
-RECOVERIES_OF_A_POISON = 5
 # Time for sibling branches to reach their next call before the instance counts as idle.
 SETTLE_SECONDS = 0.001
 # A busy loop passes that time in one turn, and each level of nested branches takes a few.
@@ -43,10 +40,6 @@ RECHECK_SECONDS = 1
 
 class Unloading(BaseException):
     """Raised by a durable call that is made while its instance unwinds."""
-
-
-class Restarting(BaseException):
-    """Raised by `ctx.restart`."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +76,7 @@ class Execution:
         self._ending = False
         self._closed = False
         self._unload: Unload | None = None
-        self._restart: Restart | None = None
+        self.next_life: Restart | None = None
         self._task: asyncio.Task[None] | None = None
 
     def start(self) -> asyncio.Task[None]:
@@ -215,7 +208,7 @@ class Execution:
         # One life follows a cancel, since it may be the one to undo. More could spin for ever.
         if self._began_cancelled:
             self.check_not_cancelled()
-        self._restart = Restart(self.fence.id, argument)
+        self.next_life = Restart(self.fence.id, argument)
         raise Restarting
 
     async def settle_leftovers(self, fan_out_id: str | None, outcome: Outcome, reason: str) -> None:
@@ -250,7 +243,7 @@ class Execution:
 
     async def _run(self) -> None:
         try:
-            way = await self._outcome()
+            way = await play(self)
             self.check_open()
             self._ending = True
             error = way.error if isinstance(way, End) else None
@@ -272,7 +265,8 @@ class Execution:
         if isinstance(way, End):
             self.track(Event.COMPLETED, f"{way.state}: {error}" if error else way.state)
         if refusal := await self.journal.leave(way):
-            await self.journal.leave(self._end(Outcome.FAILED, str(refusal)))
+            await self.journal.leave(end_as(self, Outcome.FAILED, str(refusal)))
+        self.journal.detach()
 
     async def _leave(self, unload: Unload) -> None:
         if not (unload.parked and self.control.cancelled):
@@ -280,7 +274,7 @@ class Execution:
             await self.journal.leave(unload)
             return
         reason = f"{self.control.reason} It was parked, and could undo nothing. {unload.parked}"
-        end = self._end(Outcome.CANCELLED, reason)
+        end = end_as(self, Outcome.CANCELLED, reason)
         with suppress(Unloading):
             await self.settle_leftovers(None, Outcome.CANCELLED, self.control.reason or "")
             self.track(Event.COMPLETED, f"{end.state}: {end.error}")
@@ -292,56 +286,3 @@ class Execution:
             await asyncio.sleep(0)
         except asyncio.CancelledError:
             return
-
-    async def _outcome(self) -> End | Restart:
-        instance = self.instance
-        if (workflow := self.around.app._workflows.get(instance.workflow)) is None:
-            self.misfit(f"The {self.around.app.name} service has no workflow {instance.workflow}.")
-        self.track(Event.RESUMED if instance.journal or instance.recoveries else Event.STARTED)
-        try:
-            if instance.recoveries >= RECOVERIES_OF_A_POISON:
-                self.track(Event.UNHEALTHY)
-                raise Failed("Unhealthy: its process died three times while running it alone.")
-            context = Context(self)
-            if instance.input or not workflow.arguments:
-                arguments = self._arguments(workflow)
-            else:
-                arguments = [
-                    await context.conversation.receive("(input)", workflow.arguments[0].type)
-                ]
-            result = await workflow.function(context, *arguments)
-            encoded = None if result is None else values.encode(result, "The result", RECORD_BYTES)
-        except (
-            Exception,
-            asyncio.CancelledError,
-            SystemExit,
-            Restarting,
-            BaseExceptionGroup,
-        ) as error:
-            if self._closed:
-                raise Unloading from None
-            if self._restart and not isinstance(error, Exception):
-                return self._restart
-            if outcome := outcome_of(error):
-                return self._end(outcome, str(error))
-            log.exception(
-                "The workflow %s failed in instance %s.", instance.workflow, self.fence.id
-            )
-            self.track(Event.UNHANDLED_EXCEPTION, describe(error))
-            return self._end(Outcome.FAILED, describe(error))
-        return End(self.fence.id, Outcome.COMPLETED, self.journal.attempts, encoded, None)
-
-    def _arguments(self, workflow: Workflow) -> list[Any]:
-        instance = self.instance
-        given = zip(workflow.arguments, (instance.input, instance.shared or b"null"), strict=False)
-        try:
-            return [values.decode(decoder, encoded, "The input") for decoder, encoded in given]
-        except Failed as misfit:
-            # An input that has fitted before is not the caller's mistake.
-            if instance.journal or instance.restarts:
-                self.misfit(str(misfit))
-            raise
-
-    def _end(self, outcome: Outcome, reason: str) -> End:
-        outcome = Outcome.UNKNOWN if self.journal.in_doubt else outcome
-        return End(self.fence.id, outcome, self.journal.attempts, None, storable(reason))

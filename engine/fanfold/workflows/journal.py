@@ -25,7 +25,15 @@ from fanfold_store.steps import TRYING, Entry
 from fanfold_store.store import Refused
 
 
+def _stray(reason: str) -> NoReturn:
+    raise Failed(reason)
+
+
 class Journal:
+    # For a branch that the workflow left behind, once the journal is detached.
+    _on_fenced_out: Callable[[], None] = staticmethod(lambda: None)
+    _on_misfit: Callable[[str], NoReturn] = staticmethod(_stray)
+
     def __init__(
         self,
         instance: Loaded,
@@ -104,6 +112,10 @@ class Journal:
         assert self._last
         await self._last.wait()
         return self._last.refusal
+
+    def detach(self) -> None:
+        """Without a cycle, an instance's memory is reused while the processor still caches it."""
+        del self._on_fenced_out, self._on_misfit
 
     def _checkpoint(self) -> Checkpoint:
         if self._last is None or self._last.taken:

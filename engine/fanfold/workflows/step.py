@@ -133,7 +133,8 @@ class Step:
         if not self._record.may_call(execution.now()):
             self._record.conclude(Outcome.UNKNOWN, "")
             return
-        await execution.journal.recorded()
+        if not self._terms.once:
+            await execution.journal.recorded()
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one record a slot in doubt at most.
         if slot:

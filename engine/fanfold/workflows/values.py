@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -61,6 +61,12 @@ def decoder_for(kind: Any) -> json.Decoder[Any]:
 
 
 def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
+    if type(function) is MethodType:
+        return _method_decoder(function.__func__)
+    return _result_decoder(function)
+
+
+def _result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
     while isinstance(function, partial):
         function = function.func
     function = inspect.unwrap(function)
@@ -77,6 +83,9 @@ def result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
             kind = get_args(kind)[-1]
         _result_decoders[key] = decoder_for(kind)
     return _result_decoders[key]
+
+
+_method_decoder = lru_cache(maxsize=1024)(_result_decoder)
 
 
 def parameter_types(function: Callable[..., Any]) -> list[Any]:
