@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 from msgspec import Struct, field
 
@@ -48,31 +49,42 @@ class Checkpoint(Struct):
     def fence(self) -> Fence:
         return self.instance.fence
 
+    def is_unusual(self) -> bool:
+        return bool(
+            self.happenings
+            or self.says
+            or self.bookmarks
+            or self.entangled
+            or self.instance.recoveries
+            or isinstance(self.leave, (Unload, Restart))
+        )
+
 
 async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed[bool]:
     """Answer False for a checkpoint whose fence has fallen, and write nothing of it."""
-    holding = any(isinstance(each.leave, Unload) and each.leave.held for each in checkpoints)
+    # Most record an entry or end a record, and need not be looked at for everything else.
+    unusual = [each for each in checkpoints if each.is_unusual()]
+    holding = any(isinstance(each.leave, Unload) and each.leave.held for each in unusual)
     roots = {each.instance.root_id for each in checkpoints}
     found = await controls.read(tx, roots, "share" if holding else None)
-    listeners = await speaking.listeners(
-        tx,
-        [say for each in checkpoints for _, say in each.says],
-        [way.id for way in _partings(checkpoints)],
-    )
+    says = [say for each in unusual for _, say in each.says]
+    listeners = await speaking.listeners(tx, says, [way.id for way in _partings(unusual)])
     fences = await instances.lock(tx, listeners | {each.fence.id for each in checkpoints})
-    standing = [checkpoint for checkpoint in checkpoints if checkpoint.fence in fences]
-    messages, woke = await speaking.say(tx, await _unsaid(tx, standing))
-    await callbacks.add(tx, [bookmark for each in standing for bookmark in each.bookmarks])
+    answers = [each.fence in fences for each in checkpoints]
+    standing = list(compress(checkpoints, answers))
+    unusual = [each for each in unusual if each.fence in fences]
+
+    messages, woke = await speaking.say(tx, await _unsaid(tx, unusual))
+    await callbacks.add(tx, [bookmark for each in unusual for bookmark in each.bookmarks])
     await steps.record(tx, [entry for each in standing for entry in each.entries.values()])
-    await events.add(tx, [happening for each in standing for happening in each.happenings])
-    await instances.forgive(tx, [each.fence.id for each in standing if _got_further(each)])
-    made_due = await instances.unload(tx, list(_unloads(standing, found)))
+    await events.add(tx, [happening for each in unusual for happening in each.happenings])
+    await instances.forgive(tx, [each.fence.id for each in unusual if _got_further(each)])
+    made_due = await instances.unload(tx, list(_unloads(unusual, found)))
     ended = [(each.instance, each.leave) for each in standing if isinstance(each.leave, End)]
     messages += await _end(tx, ended, found)
-    restarts = [each.leave for each in standing if isinstance(each.leave, Restart)]
+    restarts = [each.leave for each in unusual if isinstance(each.leave, Restart)]
     await _restart(tx, restarts)
-    last_messages, last_woke = await part(tx, _partings(standing))
-    answers = [each.fence in fences for each in checkpoints]
+    last_messages, last_woke = await part(tx, _partings(unusual))
     made_due = made_due or woke or last_woke or bool(restarts)
     return Committed(answers, messages + last_messages, made_due, list(found.values()))
 

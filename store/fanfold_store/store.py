@@ -135,6 +135,8 @@ class Store:
         **kwargs: P.kwargs,
     ) -> T:
         """Like `run`, but wait out an outage. `work` must be safe to commit twice."""
+        with suppress(Unavailable):
+            return await self.run(work, *args, **kwargs)
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Unavailable),
             wait=wait_random_exponential(multiplier=0.05, max=1),

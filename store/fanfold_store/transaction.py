@@ -1,6 +1,7 @@
 """Static statements, and the transaction that runs them."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, cast
 
 from asyncpg import Connection, Record
@@ -60,4 +61,4 @@ class Transaction:
 def arrays(rows: Iterable[Struct], *fields: str) -> dict[str, list[Any]]:
     """One array parameter for each of these fields, for `unnest`."""
     listed = list(rows)
-    return {field: [getattr(row, field) for row in listed] for field in fields}
+    return {field: list(map(attrgetter(field), listed)) for field in fields}

@@ -1,6 +1,6 @@
 """One of a job's calls, compiled: it turns a record's variables into a request."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 
 from fanfold.connectors.http import Http, Reply, Request
@@ -102,14 +102,12 @@ class Endpoint:
                 raise Failed(f"{template.key}: the value is too long or holds a control character")
         return headers
 
-    async def exchange(self, request: Request, limit: int, host: str | None = None) -> Reply:
+    def exchange(self, request: Request, limit: int, host: str | None = None) -> Awaitable[Reply]:
         """`host` names another origin than the job's, which gets no access token."""
         via: Http | AccessToken = self._pools.http
         if not host and isinstance(request, Granted):
             via = self._token(request.grant)
-        return await via.exchange(
-            request, host=host or self.shown, timeout=self.timeout, limit=limit
-        )
+        return via.exchange(request, host=host or self.shown, timeout=self.timeout, limit=limit)
 
     async def authorize(self, request: Request) -> None:
         """Give it the access token that it needs, which is one of its secrets from then on."""

@@ -1,7 +1,6 @@
 """One try at reading something. A read has no effect, so whatever may pass is TryAgain."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from yarl import URL
@@ -38,15 +37,20 @@ def _origin(url: URL) -> tuple[str, str, int | None]:
     return url.scheme, (url.raw_host or "").lower(), url.port
 
 
-@contextmanager
-def named(key: str) -> Iterator[None]:
+class named:
     """Begin a failure's reason with the job's key for the call."""
-    try:
-        yield
-    except TryAgain as trouble:
-        raise type(trouble)(f"{key}: {trouble}", after=trouble.after) from None
-    except Failed as failure:
-        raise type(failure)(f"{key}: {failure}") from None
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, TryAgain):
+            raise type(error)(f"{self._key}: {error}", after=error.after) from None
+        if isinstance(error, Failed):
+            raise type(error)(f"{self._key}: {error}") from None
 
 
 async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | None = None) -> Reply:

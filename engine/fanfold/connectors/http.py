@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Self
 
 import aiohttp
@@ -81,12 +82,13 @@ class Http:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=[_never_resend],
             max_field_size=65_536,
             # aiohttp drops a reply's status along with a body that it cannot decompress.
             auto_decompress=False,
             headers={"Accept-Encoding": "gzip"},
         )
+        # Or it would silently repeat a GET, PUT or DELETE whose connection was closed.
+        self._session._retry_connection = False
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -94,7 +96,6 @@ class Http:
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""
-        total, silence = (None, timeout) if request.sink else (timeout, None)
         try:
             response = await self._session.request(
                 request.method,
@@ -102,10 +103,7 @@ class Http:
                 headers=request.headers,
                 data=request.body,
                 allow_redirects=False,
-                # Connecting gives up first, since only that timeout proves that nothing was sent.
-                timeout=aiohttp.ClientTimeout(
-                    total, timeout * 0.8, silence, ceil_threshold=math.inf
-                ),
+                timeout=_limits(timeout, streamed=request.sink is not None),
             )
         except aiohttp.ClientConnectorCertificateError:
             raise Failed(f"the certificate of {host} is not trusted") from None
@@ -124,31 +122,24 @@ class Http:
             raise OutcomeUnknown(f"the answer from {host} is not valid HTTP") from None
         except ValueError:
             raise Failed(f"the URL or a header for {host} is not valid") from None
-        except (_Disconnected, aiohttp.ClientError, OSError):
+        except (aiohttp.ClientError, OSError):
             raise OutcomeUnknown(f"{host} closed the connection without an answer") from None
-        async with response:
+        try:
             reply = Reply(request.url, response.status, response.headers)
             if reply.ok and request.sink:
                 await request.sink(response)
             else:
                 await _read_body(response, reply, limit if reply.ok else _REFUSAL_BYTES)
             return reply
+        finally:
+            response.release()
 
 
-class _Disconnected(Exception):
-    pass
-
-
-async def _never_resend(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """aiohttp silently repeats a GET, PUT or DELETE on these errors, unless they are renamed."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        raise _Disconnected from None
+@lru_cache(maxsize=256)
+def _limits(timeout: float, *, streamed: bool) -> aiohttp.ClientTimeout:
+    total, silence = (None, timeout) if streamed else (timeout, None)
+    # Connecting gives up first, since only that timeout proves that nothing was sent.
+    return aiohttp.ClientTimeout(total, timeout * 0.8, silence, ceil_threshold=math.inf)
 
 
 async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int) -> None:
@@ -157,9 +148,9 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int)
         return
     packed = response.headers.get("Content-Encoding", "").lower() in ("gzip", "deflate")
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if packed else None
-    chunks, size = [], 0
+    content, chunks, size = response.content, [], 0
     try:
-        while size <= limit and (chunk := await response.content.readany()):
+        while size <= limit and not content.at_eof() and (chunk := await content.readany()):
             chunks.append(inflater.decompress(chunk, limit + 1 - size) if inflater else chunk)
             size += len(chunks[-1])
             if inflater and inflater.unused_data:

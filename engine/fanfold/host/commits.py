@@ -60,9 +60,12 @@ class Commits:
 
 
 def _checkpoint_bytes(checkpoint: Checkpoint) -> int:
-    result = checkpoint.leave.result if isinstance(checkpoint.leave, End) else None
-    entries = sum(len(entry.value) for entry in checkpoint.entries.values())
-    return len(result or b"") + entries + sum(len(say.body) for _, say in checkpoint.says)
+    size = len(checkpoint.leave.result or b"") if isinstance(checkpoint.leave, End) else 0
+    for entry in checkpoint.entries.values():
+        size += len(entry.value)
+    for _, say in checkpoint.says:
+        size += len(say.body)
+    return size
 
 
 def _message_bytes(message: hearing.Heard | inbox.Post | callbacks.Report) -> int:

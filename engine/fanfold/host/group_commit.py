@@ -1,5 +1,7 @@
 """Sharing commits: flush at once when idle, and gather the next batch while one is in flight."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections import deque
@@ -26,30 +28,36 @@ LONGEST_REST_SECONDS = 0.05
 class Ticket(Generic[Request, Answer]):
     """A request's place in a batch. Until it is `taken`, the request may still be added to."""
 
-    def __init__(self, request: Request) -> None:
+    __slots__ = ("_follow", "_waiters", "answer", "done", "refusal", "request", "taken")
+
+    def __init__(self, request: Request, follow: Follow[Request, Answer] | None) -> None:
         self.request = request
         self.taken = False
         self.done = False
         self.answer: Answer | None = None
         self.refusal: Refused | None = None
-        self._followers: list[Callable[[], object]] = []
+        self._follow = follow
+        self._waiters: tuple[asyncio.Future[None], ...] = ()
 
-    def then(self, follow: Callable[[], object]) -> None:
+    def wait(self) -> asyncio.Future[None]:
+        waiter = asyncio.get_running_loop().create_future()
         if self.done:
-            follow()
+            waiter.set_result(None)
         else:
-            self._followers.append(follow)
-
-    async def wait(self) -> None:
-        if not self.done:
-            waiter = asyncio.get_running_loop().create_future()
-            self.then(lambda: None if waiter.done() else waiter.set_result(None))
-            await waiter
+            self._waiters += (waiter,)
+        return waiter
 
     def close(self, answer: Answer | None, refusal: Refused | None = None) -> None:
         self.done, self.answer, self.refusal = True, answer, refusal
-        while self._followers:
-            self._followers.pop(0)()
+        follow, self._follow = self._follow, None
+        if follow:
+            follow(self)
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+
+Follow = Callable[[Ticket[Request, Answer]], None]
 
 
 class GroupCommit(Generic[Request, Answer]):
@@ -70,8 +78,10 @@ class GroupCommit(Generic[Request, Answer]):
         self._waiting: deque[Ticket[Request, Answer]] = deque()
         self._wanted = asyncio.Event()
 
-    def submit(self, request: Request) -> Ticket[Request, Answer]:
-        ticket: Ticket[Request, Answer] = Ticket(request)
+    def submit(
+        self, request: Request, then: Follow[Request, Answer] | None = None
+    ) -> Ticket[Request, Answer]:
+        ticket = Ticket(request, then)
         self._waiting.append(ticket)
         self._wanted.set()
         return ticket

@@ -9,6 +9,7 @@ from fanfold.broker.delivery import Delivery
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
 from fanfold.host.commits import Commits
+from fanfold.host.group_commit import Ticket
 from fanfold.host.loops import Tasks
 from fanfold.host.post import TYPES, Post, key_of
 from fanfold.host.reading import optional, read, read_versioned, required
@@ -109,17 +110,15 @@ class Intake:
 
     def _settle(self, delivery: Delivery) -> None:
         pack = read_versioned(delivery, ReplyPack)
-        ticket = self._commits.settle.submit(
-            Reply(required(delivery, "correlation_id"), pack.positions)
-        )
+        reply = Reply(required(delivery, "correlation_id"), pack.positions)
 
-        def settled() -> None:
+        def settled(ticket: Ticket[Reply, bool]) -> None:
             if ticket.answer:
                 delivery.ack()
             else:
                 self.refuse(delivery, str(ticket.refusal or "Its correlation_id names no call."))
 
-        ticket.then(settled)
+        self._commits.settle.submit(reply, settled)
 
     async def _start_for_caller(self, delivery: Delivery) -> None:
         store = self._commits.store

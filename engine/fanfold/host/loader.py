@@ -170,7 +170,7 @@ class Loader:
         if held - running:
             await self._store.run(locks.free_idle, owner_id, [fence.id for fence in running])
             self._look_at = 0.0
-        queued = {it.fence.id: it.take_queued_seconds(SWEEP_SECONDS) for it in self.executions}
+        queued = {it.fence.id: it.queue_time.take(SWEEP_SECONDS) for it in self.executions}
         if excuses := {each: seconds for each, seconds in queued.items() if seconds}:
             await self._store.run(instances.excuse, excuses)
         self._sweep_at = monotonic() + SWEEP_SECONDS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack, cast, overload
@@ -62,22 +62,22 @@ class Context(WaitCalls):
         return cast(T, self._execution.around.resources[kind])
 
     @overload
-    async def step(
+    def step(
         self,
         name: str,
         function: Callable[..., Awaitable[T]],
         *arguments: object,
         **terms: Unpack[StepOptions],
-    ) -> T: ...
+    ) -> Coroutine[Any, Any, T]: ...
     @overload
-    async def step(
+    def step(
         self,
         name: str,
         function: Callable[..., T],
         *arguments: object,
         **terms: Unpack[StepOptions],
-    ) -> T: ...
-    async def step(
+    ) -> Coroutine[Any, Any, T]: ...
+    def step(
         self,
         name: str,
         function: Callable[..., Any],
@@ -90,7 +90,7 @@ class Context(WaitCalls):
         rate: Rate | None = None,
         pause_on: PauseOn | None = None,
         stoppable: bool = True,
-    ) -> Any:
+    ) -> Coroutine[Any, Any, Any]:
         """Call `function` until it returns, raises `Failed` or `Skipped`, or runs out of attempts.
 
         With `once`, any error but `TryAgain`, `Failed` and `Skipped` leaves the outcome unknown,
@@ -99,7 +99,7 @@ class Context(WaitCalls):
         fail. A function that is no `async def` runs in a thread.
         """
         terms = Terms(retry, timeout, once, remembered, slot, rate, pause_on, stoppable)
-        return await self._step(name, function, awaitable(function, arguments), terms)
+        return self._step(name, function, awaitable(function, arguments), terms)
 
     async def transaction(
         self,

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
@@ -17,6 +17,7 @@ from fanfold.workflows import values
 from fanfold.workflows.app import App
 from fanfold.workflows.journal import Journal
 from fanfold.workflows.playing import Restarting, end_as, play
+from fanfold.workflows.queue_time import QueueTime
 from fanfold.workflows.transacting import said_in_transaction
 from fanfold_contracts.ids import derive_id
 from fanfold_contracts.policies import Event
@@ -68,8 +69,7 @@ class Execution:
         self._open_calls = 0
         self._open_attempts = 0
         self._parked: dict[asyncio.Future[None], float | None] = {}
-        self._queued_since: list[float] = []
-        self._queued_seconds = 0.0
+        self.queue_time = QueueTime()
         self._turns_to_settle = 0
         self._settling = False
         self._leaving = False
@@ -126,22 +126,6 @@ class Execution:
     def __exit__(self, *_: object) -> None:
         self._open_calls -= 1
         self.stir()
-
-    async def queue_for(self, turn: Awaitable[object]) -> None:
-        """Wait in line for a throttle, which does not count towards the deadline."""
-        self._queued_since.append(monotonic())
-        try:
-            await turn
-        finally:
-            self._queued_seconds += monotonic() - self._queued_since.pop()
-
-    def take_queued_seconds(self, at_least: float) -> float:
-        now = monotonic()
-        seconds = self._queued_seconds + now - min(self._queued_since, default=now)
-        if seconds < at_least:
-            return 0
-        self._queued_since, self._queued_seconds = [now] * len(self._queued_since), 0
-        return seconds
 
     async def begin_attempt(self) -> None:
         """From here to `end_attempt`, a drain waits for the instance."""

@@ -101,7 +101,7 @@ class Journal:
         self._checkpoint().happenings.append(happening)
 
     async def recorded(self) -> None:
-        if self._last:
+        if self._last and not self._last.done:
             await self._last.wait()
         if self._refusal:
             raise Failed(str(self._refusal))
@@ -119,8 +119,7 @@ class Journal:
 
     def _checkpoint(self) -> Checkpoint:
         if self._last is None or self._last.taken:
-            ticket = self._last = self._commit.submit(Checkpoint(self._instance))
-            ticket.then(lambda: self._written(ticket))
+            self._last = self._commit.submit(Checkpoint(self._instance), self._written)
         return self._last.request
 
     def _written(self, ticket: Ticket[Checkpoint, bool]) -> None:

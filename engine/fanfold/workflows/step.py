@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypedDict
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
 from fanfold.outcomes import (
+    Failed,
     MissingCode,
     OutcomeUnknown,
     SlowDown,
@@ -49,6 +50,10 @@ class Terms:
     stoppable: bool = True
     resumable: bool = False
     """It keeps its own place, so a drain need not wait for it."""
+
+    def __post_init__(self) -> None:
+        if not (self.timeout is None or isinstance(self.timeout, timedelta)):
+            raise Failed(f"A timeout is a timedelta, not {self.timeout!r}.")
 
 
 class StepOptions(TypedDict, total=False):
@@ -133,67 +138,67 @@ class Step:
         if not self._record.may_call(execution.now()):
             self._record.conclude(Outcome.UNKNOWN, "")
             return
-        if not self._terms.once:
+        if not self._terms.once:  # or its intent's commit follows those writes anyway
             await execution.journal.recorded()
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one record a slot in doubt at most.
         if slot:
-            await execution.queue_for(slot.acquire())
+            with execution.queue_time:
+                await slot.acquire()
         try:
             await self._pass_gate()
-            await self._attempt_in_slot()
+            await execution.begin_attempt()
+            await self._call_and_judge()
         finally:
             if slot:
                 slot.release()
 
     async def _pass_gate(self) -> None:
+        execution = self._execution
         if self._terms.rate and not self._stopped:
-            await self._execution.queue_for(self._execution.around.permits.wait(self._terms.rate))
-        await self._execution.around.lease.held()
+            with execution.queue_time:
+                await execution.around.permits.wait(self._terms.rate)
+        await execution.around.lease.held()
         if self._stopped:
             raise _Again
 
-    async def _attempt_in_slot(self) -> None:
-        execution, resumable = self._execution, self._terms.resumable
-        await execution.begin_attempt()
-        if resumable:
+    async def _call_and_judge(self) -> None:
+        execution, terms, record = self._execution, self._terms, self._record
+        if terms.resumable:
             execution.end_attempt()
         try:
-            if self._terms.once:
-                self._record.intend()
+            if terms.once:
+                record.intend()
                 await execution.journal.recorded()
                 await execution.around.lease.held()
             execution.check_open()
             if self._stopped:
-                self._record.withdraw_intent()
+                record.withdraw_intent()
                 raise _Again
-            if self._record.may_call(execution.now()):
-                await self._call_and_judge()
+            began, revision = execution.now(), execution.control.revision
+            if not record.may_call(began):
+                record.conclude(Outcome.UNKNOWN, "")
+                return
+            record.count_attempt()
+            try:
+                result = await (
+                    self._call() if terms.timeout is None else self._call_in(terms.timeout)
+                )
+            except _Again:
+                raise
+            except Exception as error:
+                await self._judge(error, began, revision)
+            except BaseException:
+                record.mark(began, INTERRUPTED)
+                raise
             else:
-                self._record.conclude(Outcome.UNKNOWN, "")
+                self._answered()
+                record.complete(result, began)
         finally:
-            if not resumable:
+            if not terms.resumable:
                 execution.end_attempt()
 
-    async def _call_and_judge(self) -> None:
-        began, revision = self._execution.now(), self._execution.control.revision
-        self._record.count_attempt()
-        try:
-            result = await self._call_in_time()
-        except _Again:
-            raise
-        except Exception as error:
-            await self._judge(error, began, revision)
-        except BaseException:
-            self._record.mark(began, INTERRUPTED)
-            raise
-        else:
-            self._answered()
-            self._record.complete(result, began)
-
-    async def _call_in_time(self) -> object:
-        if (timeout := self._terms.timeout) is None:
-            return await self._call()
+    async def _call_in(self, timeout: timedelta) -> object:
         limit = asyncio.timeout(timeout.total_seconds())
         try:
             async with limit:
