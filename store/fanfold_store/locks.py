@@ -63,18 +63,19 @@ _CLAIM = Statement("""
         INSERT INTO fanfold.instances (
             id, service, workflow, fan_out_id, position, reply_to, released_at,
             state, owner_id, epoch, wake_at, started_at)
-        SELECT item.instance_id, :service, s.workflow, s.fan_out_id, s.position, s.reply_to,
+        SELECT item.instance_id, :service, s.workflow, s.fan_out_id, p.position, s.reply_to,
                to_timestamp(s.released_at),
                CASE WHEN CAST(:owner_id AS text) IS NULL THEN 'waiting' ELSE 'running' END,
                :owner_id, item.generation * 65536 + 1,
                CASE WHEN CAST(:owner_id AS text) IS NULL THEN (SELECT fanfold.now()) END,
                (SELECT fanfold.now())
         FROM unnest(
-                 CAST(:fan_out_id AS text[]), CAST(:position AS int[]), CAST(:workflow AS text[]),
+                 CAST(:fan_out_id AS text[]), CAST(:positions AS text[]), CAST(:workflow AS text[]),
                  CAST(:reply_to AS text[]), CAST(:released_at AS float8[])
-             ) AS s(fan_out_id, position, workflow, reply_to, released_at),
+             ) AS s(fan_out_id, positions, workflow, reply_to, released_at),
+             unnest(CAST(string_to_array(s.positions, ',') AS int[])) AS p(position),
              LATERAL (SELECT instance_id, state, generation FROM fanfold.items
-                      WHERE fan_out_id = s.fan_out_id AND position = s.position OFFSET 0) item
+                      WHERE fan_out_id = s.fan_out_id AND position = p.position OFFSET 0) item
         WHERE item.state = 'pending'
         ORDER BY item.instance_id
         ON CONFLICT DO NOTHING
@@ -138,21 +139,21 @@ async def claim(
     found = await controls.share_for_fan_outs(tx, fan_out_ids)
     rows = await tx.run(_CALLS, ids=fan_out_ids)
     calls = {row["id"]: row for row in rows if row["child_service"] == service}
-    wanted: list[tuple[str, int, str, str, float]] = []
+    wanted: list[tuple[str, str, str, str, float]] = []
     strangers = []
     for start in starts:
         call = calls.get(start.fan_out_id)
         if call is None or call["child_workflow"] != start.workflow:
             strangers.append(start)
         else:
-            wanted += [
-                (start.fan_out_id, position, start.workflow, start.reply_to, start.released_at)
-                for position in start.positions
-                if position <= call["released"]
-            ]
+            # As text, since the driver is slow over each element of an array.
+            positions = ",".join(str(at) for at in start.positions if at <= call["released"])
+            wanted.append(
+                (start.fan_out_id, positions, start.workflow, start.reply_to, start.released_at)
+            )
     if not wanted:
         return Claimed([], strangers)
-    names = ("fan_out_id", "position", "workflow", "reply_to", "released_at")
+    names = ("fan_out_id", "positions", "workflow", "reply_to", "released_at")
     columns = dict(zip(names, zip(*wanted, strict=True), strict=True))
     loaded = []
     rows = await tx.run(_CLAIM, service=service, owner_id=owner_id, **columns)

@@ -60,6 +60,7 @@ def follow(path: tuple[str, ...], variables: Variables) -> Any:
     for depth, name in enumerate(path):
         if not isinstance(value, dict):
             return None
-        in_record = depth == 1 and path[0] in _RECORDS
-        value = value.get((spelling(value, name) or name) if in_record else name)
+        if name not in value and depth == 1 and path[0] in _RECORDS:
+            name = spelling(value, name) or name
+        value = value.get(name)
     return value
