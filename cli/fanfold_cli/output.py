@@ -58,14 +58,15 @@ class _Notes(logging.Handler):
             self.handleError(record)
 
 
-def send_logs_to_stderr(label: str = "", level: str = "WARNING") -> None:
-    """A service gives its name as the label, and its lines then carry the time and level too."""
-    layout = f"%(asctime)s %(levelname)s {label}: %(message)s" if label else "%(message)s"
+def send_logs_to_stderr(service_layout: logging.Formatter | None = None) -> None:
     # A service has no bar to keep in place, and must go on working if its stderr is closed.
-    handler = logging.StreamHandler() if label else _Notes()
-    handler.setFormatter(_Harmless(layout))
+    handler = logging.StreamHandler() if service_layout else _Notes()
+    handler.setFormatter(service_layout or _Harmless())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("fanfold").setLevel(level)
+
+
+def text_lines(service: str) -> logging.Formatter:
+    return _Harmless(f"%(asctime)s %(levelname)s {service}: %(message)s")
 
 
 class _Harmless(logging.Formatter):

@@ -1,12 +1,18 @@
 """`migrate`, `serve` and `owners`: what a deployment runs, and who is running."""
 
+import logging
+
 import click
 
 import fanfold
+from fanfold.monitoring.json_lines import JsonLines
 from fanfold_cli import connection, options, output, tether
 from fanfold_cli.apps import load_app
 from fanfold_cli.invocation import command
 from fanfold_cli.replica import SERVICES
+from fanfold_contracts.errors import FanfoldError, UsageError
+
+log = logging.getLogger(__name__)
 
 
 @command()
@@ -24,22 +30,42 @@ async def migrate() -> None:
 @options.setting("prefetch", "N", "Start messages held unacked.")
 @options.setting("lease", "DURATION", "How long others wait for a silent replica.")
 @options.setting("heartbeat", "DURATION", "How often children are checked.")
-@options.setting("http", "HOST:PORT", "Where the probes, and management's API, listen.")
+@options.setting("http", "HOST:PORT", "Where the probes, metrics and management's API, listen.")
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     default="info",
     show_default=True,
 )
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    envvar="FANFOLD_LOG_FORMAT",
+    show_default=True,
+    show_envvar=True,
+)
 @click.option("--tethered", is_flag=True, hidden=True)
-async def serve(service: str, log_level: str, tethered: bool) -> None:
+async def serve(service: str, log_level: str, log_format: str, tethered: bool) -> int:
     """Run one replica of a service. On TERM or Ctrl-C it finishes the work in hand and ends."""
     if tethered:
         tether.follow_parent()
     app = load_app(service)
-    output.send_logs_to_stderr(app.name, log_level.upper())
-    async with connection.servers(broker=True) as settings:
-        await fanfold.serve(app, settings)
+    as_json = log_format == "json"
+    output.send_logs_to_stderr(JsonLines(app.name) if as_json else output.text_lines(app.name))
+    logging.captureWarnings(True)
+    # Libraries stay at warnings: below that, some of them log what they send, logins included.
+    for package in ("fanfold", service.partition(":")[0].partition(".")[0]):
+        logging.getLogger(package).setLevel(log_level.upper())
+    try:
+        async with connection.servers(broker=True) as settings:
+            await fanfold.serve(app, settings)
+    except FanfoldError as problem:
+        if tethered or not as_json:
+            raise
+        log.error("%s", problem)
+        return 2 if isinstance(problem, UsageError) else 1
+    return 0
 
 
 @command()

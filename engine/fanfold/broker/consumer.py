@@ -1,9 +1,9 @@
 """A service's consuming connection. It never publishes, so an alarm does not stop its acks."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import cast
+from typing import TypeVar, cast
 
 from aio_pika import Connection
 from aio_pika.abc import AbstractChannel
@@ -23,6 +23,8 @@ from fanfold_contracts.messages import reply_queue, start_queue
 
 REPLY_PREFETCH = 500
 REDECLARE_SECONDS = 5
+
+T = TypeVar("T")
 
 
 class Consumer:
@@ -77,11 +79,18 @@ class Consumer:
 
     async def waiting_starts(self, service: str) -> int | None:
         """How many starts wait in a service's queue, if the broker will say."""
+        return await self._ask(lambda channel: topology.declare(channel, self._namespace, service))
+
+    async def dead_letters(self) -> int | None:
+        queue = await self._ask(lambda it: topology.declare_dead_letters(it, self._namespace))
+        return None if queue is None else queue.declaration_result.message_count
+
+    async def _ask(self, question: Callable[[AbstractChannel], Awaitable[T]]) -> T | None:
         if self._control is None:
             return None
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                return await topology.declare(self._control, self._namespace, service)
+                return await question(self._control)
         except (*FAILURES, asyncio.CancelledError) as failure:
             if was_cancelled(failure):
                 raise

@@ -55,8 +55,8 @@ class Commits:
         self.pause = GroupCommit(store, pausing.pause_themselves, follow)
         self.leftovers = GroupCommit(store, leftovers.settle, follow)
 
-    def every(self) -> list[GroupCommit[Any, Any]]:
-        return [each for each in vars(self).values() if isinstance(each, GroupCommit)]
+    def every(self) -> dict[str, GroupCommit[Any, Any]]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, GroupCommit)}
 
 
 def _checkpoint_bytes(checkpoint: Checkpoint) -> int:

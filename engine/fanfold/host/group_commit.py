@@ -77,6 +77,7 @@ class GroupCommit(Generic[Request, Answer]):
         self._weigh = weigh
         self._waiting: deque[Ticket[Request, Answer]] = deque()
         self._wanted = asyncio.Event()
+        self.busy_since: float | None = None
 
     def submit(
         self, request: Request, then: Follow[Request, Answer] | None = None
@@ -104,8 +105,9 @@ class GroupCommit(Generic[Request, Answer]):
                 weight += self._weigh(ticket.request)
             if not self._waiting:
                 self._wanted.clear()
-            began = monotonic()
+            began = self.busy_since = monotonic()
             await self._commit(batch)
+            self.busy_since = None
             if self._rest:
                 await asyncio.sleep(min(self._rest * (monotonic() - began), LONGEST_REST_SECONDS))
 

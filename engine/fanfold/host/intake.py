@@ -156,7 +156,10 @@ class Intake:
         return self._app._starters[kind]
 
     async def _dead_letter(self, delivery: Delivery, reason: str) -> None:
-        log.warning("A message on %s goes to the dead letters. %s", delivery.queue, reason)
+        ids = {"correlation_id": delivery.properties.correlation_id}
+        log.warning(
+            "A message on %s goes to the dead letters. %s", delivery.queue, reason, extra=ids
+        )
         while not delivery.withdrawn:
             if self._publisher.ready and await self._publisher.dead_letter(
                 delivery.queue, delivery.body, delivery.properties, reason

@@ -34,6 +34,11 @@ class Lease:
     def renewing(self) -> bool:
         return self._unbroken_since is not None and monotonic() < self._good_until
 
+    @property
+    def unbroken_seconds(self) -> float:
+        """How long the store has been answering."""
+        return monotonic() - self._unbroken_since if self._unbroken_since and self.renewing else 0
+
     async def held(self) -> str:
         """Return the owner's id, without yielding if the lease is good."""
         while self.owner_id is None or monotonic() >= self._good_until:

@@ -10,6 +10,7 @@ from fanfold.broker.delivery import Delivery
 from fanfold.host.loops import Loop
 from fanfold.workflows.execution import Execution, Surroundings
 from fanfold_store import instances, locks
+from fanfold_store.instances import End
 from fanfold_store.locks import Loaded, Start
 from fanfold_store.transaction import Transaction
 
@@ -147,6 +148,8 @@ class Loader:
 
         def left(_: object) -> None:
             del self.executions[execution]
+            if isinstance(way := execution.journal.left, End):
+                self._around.meter.ended(instance.workflow, way.state)
             if pack:
                 pack.one_left()
             if self._suspect is execution:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable, Coroutine
+from time import monotonic
 from typing import Any
 
 from fanfold_contracts.errors import FanfoldError
@@ -21,6 +22,7 @@ class Loop:
         self._seconds = seconds
         self._nudged = asyncio.Event()
         self.trouble: str | None = None
+        self.busy_since: float | None = None
 
     def nudge(self) -> None:
         self._nudged.set()
@@ -30,17 +32,17 @@ class Loop:
         clock = asyncio.get_running_loop()
         while True:
             self._nudged.clear()
-            started = clock.time()
+            started = self.busy_since = monotonic()
             try:
                 await self._once()
             except Exception as error:
-                lasted = clock.time() - started > 3 * LONGEST_BACKOFF_SECONDS
+                lasted = monotonic() - started > 3 * LONGEST_BACKOFF_SECONDS
                 failures = 1 if lasted else failures + 1
                 self._report(error, first=failures == 1)
                 backoff = min(0.05 * 2 ** min(failures, 10), LONGEST_BACKOFF_SECONDS)
                 await asyncio.sleep(min(backoff, self._seconds) * random.uniform(0.5, 1))
             else:
-                failures, self.trouble = 0, None
+                failures, self.trouble, self.busy_since = 0, None, None
                 timer = clock.call_later(self._seconds * random.uniform(0.9, 1), self.nudge)
                 await self._nudged.wait()
                 timer.cancel()

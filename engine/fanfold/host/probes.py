@@ -1,31 +1,40 @@
-"""A replica's liveness and readiness over HTTP."""
+"""A replica's liveness, readiness and metrics over HTTP."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from fanfold.host.replica import READY, Replica
 from fanfold_contracts.errors import FanfoldError
-
-READY = {"store": "connected", "broker": "connected", "work": "taking"}
 
 
 @asynccontextmanager
 async def probes(
-    application: web.Application, address: tuple[str, int], condition: Callable[[], dict[str, str]]
+    application: web.Application, address: tuple[str, int], replica: Replica
 ) -> AsyncIterator[str]:
-    """Serve `/healthz` and `/readyz`, and give the `host:port` that they are on."""
+    """Serve `/healthz`, `/readyz` and `/metrics`, and give the `host:port` that they are on."""
 
     async def alive(_: web.Request) -> web.Response:
-        return web.json_response({"alive": True})
+        faults = replica.faults()
+        return web.json_response(
+            {"alive": not faults, "faults": faults}, status=503 if faults else 200
+        )
 
     async def ready(_: web.Request) -> web.Response:
-        now = condition()
+        now = replica.condition()
         return web.json_response(
             {"ready": now == READY, **now}, status=200 if now == READY else 503
         )
 
-    application.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
+    async def metrics(_: web.Request) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=await replica.metrics.scrape(), headers=headers)
+
+    application.add_routes(
+        [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
+    )
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.25)
     await runner.setup()
     host, port = address

@@ -71,7 +71,8 @@ class Relay:
             return True
         whose = "The caller's reply queue" if message.type == ANSWER else "The dialog's queue"
         reason = f"{whose} {message.queue!r} is gone, or takes no more."
-        log.warning("A message goes to the dead letters. %s", reason)
+        ids = {"correlation_id": message.correlation_id}
+        log.warning("A message goes to the dead letters. %s", reason, extra=ids)
         if message.type == DIALOG:
             await self._store.run(hearing.break_off, str(message.correlation_id), reason)
         return await self._publisher.dead_letter(

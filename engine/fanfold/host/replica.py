@@ -24,11 +24,15 @@ from fanfold.host.loader import Loader
 from fanfold.host.loops import Loop, Tasks
 from fanfold.host.permits import Permits
 from fanfold.host.relay import Relay
+from fanfold.host.vitals import Vitals
+from fanfold.monitoring.meter import Meter
+from fanfold.monitoring.metrics import Metrics
+from fanfold.monitoring.reading import Reading
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold.workflows.execution import Surroundings
 from fanfold_contracts.errors import FanfoldError
-from fanfold_store import controls, locks, parking
+from fanfold_store import controls, gauges, locks, parking
 from fanfold_store.committed import Committed
 from fanfold_store.owners import Process
 from fanfold_store.store import Store
@@ -37,6 +41,7 @@ log = logging.getLogger(__name__)
 
 # What is left of 25 seconds when the steps after it have taken their longest.
 DRAIN_SECONDS = 19
+READY = {"store": "connected", "broker": "connected", "work": "taking"}
 
 
 class Replica:
@@ -62,6 +67,7 @@ class Replica:
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)
         self._board = Board()
+        self._meter = Meter(app._workflows)
         around = Surroundings(
             app,
             self._commits,
@@ -70,6 +76,7 @@ class Replica:
             Permits(store),
             resources,
             lambda: self._public_url,
+            self._meter,
         )
         self._loader = Loader(around, prefetch, self._refuse)
         client._made_due = self._loader.look_for_due
@@ -82,12 +89,24 @@ class Replica:
         self._taking_work = Tasks()
         self._upkeep = Tasks()
         self._draining = False
+        self._vitals = Vitals(self._lease)
+        self.metrics = Metrics(
+            app.name,
+            self._meter,
+            ready=lambda: self.condition() == READY,
+            loaded=lambda: len(self._loader.executions),
+            store=Reading(partial(store.run, gauges.read), self._upkeep),
+            dead_letters=Reading(self._consumer.dead_letters, self._upkeep),
+        )
+
+    def faults(self) -> list[str]:
+        return [] if self._draining else self._vitals.faults()
 
     def condition(self) -> dict[str, str]:
         return {
             "store": "connected" if self._lease.renewing else "disconnected",
             "broker": self._broker_state(),
-            "work": "draining" if self._draining else "taking",
+            "work": "draining" if self._draining else "stuck" if self.faults() else "taking",
         }
 
     def start(self, http: str) -> None:
@@ -99,23 +118,38 @@ class Replica:
         async def renew() -> None:
             await self._lease.renew(process, self._broker_state(), self._loader.drop_all)
 
-        for commit in self._commits.every():
-            self._upkeep.spawn(commit.run())
-        self._keep(self._upkeep, renew, self._lease.interval)
-        self._keep(self._upkeep, self._publisher.stay_connected, 1)
-        self._keep(self._upkeep, self._consumer.consume, 1)
-        self._keep(self._upkeep, self._relay.forget_confirmed, 0.5)
-        self._keep(self._taking_work, self._relay.send_overdue, 1)
-        self._keep(self._taking_work, self._recover, self._lease.interval)
-        self._keep(self._taking_work, self._read_controls, 0.5)
+        upkeep, work, vitals = self._upkeep, self._taking_work, self._vitals
+
+        def keep(
+            tasks: Tasks, name: str, once: Callable[[], Awaitable[object]], seconds: float
+        ) -> Loop:
+            loop = Loop(once, seconds)
+            vitals.must_last(name, tasks.spawn(loop.run()))
+            return loop
+
+        for name, commit in self._commits.every().items():
+            vitals.must_last(f"{name} commit", upkeep.spawn(commit.run()))
+            vitals.must_turn(f"{name} commit", commit)
+        renewal = keep(upkeep, "lease", renew, self._lease.interval)
+        vitals.must_turn("lease", renewal, in_an_outage=True)
+        keep(upkeep, "publisher", self._publisher.stay_connected, 1)
+        keep(upkeep, "consumer", self._consumer.consume, 1)
+        for tasks, name, once, seconds in (
+            (upkeep, "confirms", self._relay.forget_confirmed, 0.5),
+            (work, "recovery", self._recover, self._lease.interval),
+            (work, "controls", self._read_controls, 0.5),
+        ):
+            vitals.must_turn(name, keep(tasks, name, once, seconds))
+        keep(work, "relay", self._relay.send_overdue, 1)
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
-        self._keep(self._taking_work, self._heartbeat.beat, beat_seconds)
+        keep(work, "heartbeat", self._heartbeat.beat, beat_seconds)
         if retention := self._app.retention:
             expired = partial(expire, self._commits.store, self._app.name, retention)
-            self._keep(self._taking_work, expired, EXPIRY_SECONDS)
+            keep(work, "retention", expired, EXPIRY_SECONDS)
         for chore, interval in self._app._chores:
-            self._keep(self._taking_work, partial(chore, self._client), interval.total_seconds())
-        self._taking_work.spawn(self._loader.loop.run())
+            keep(work, "chore", partial(chore, self._client), interval.total_seconds())
+        vitals.must_last("loader", work.spawn(self._loader.loop.run()))
+        vitals.must_turn("loader", self._loader.loop)
         self._taking_work.spawn(self._wake_parked())
 
     async def drain(self) -> None:
@@ -144,9 +178,6 @@ class Replica:
         if tasks := list(self._loader.executions.values()):
             await asyncio.wait(tasks, timeout=seconds)
         return all(task.done() for task in tasks)
-
-    def _keep(self, tasks: Tasks, once: Callable[[], Awaitable[object]], seconds: float) -> None:
-        tasks.spawn(Loop(once, seconds).run())
 
     def _broker_state(self) -> str:
         if self._publisher.blocked:
@@ -179,6 +210,7 @@ class Replica:
     async def _recover(self) -> None:
         if count := await self._commits.store.run(locks.recover):
             log.warning("%d instances of an owner that is gone will run again.", count)
+            self._meter.recoveries += count
             self._loader.look_for_due()
         await self._lease.held()
         if count := await self._commits.store.run(parking.park_unknown, self._app.name):

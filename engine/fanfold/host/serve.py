@@ -76,7 +76,7 @@ async def _host(app: App, settings: Settings, stack: AsyncExitStack, stop: async
     for build in app._sites:
         site = build(await stack.enter_async_context(Client(settings)))
     site.add_routes(replica.routes)
-    http = await stack.enter_async_context(probes(site, settings.http, replica.condition))
+    http = await stack.enter_async_context(probes(site, settings.http, replica))
     replica.start(http)
     stack.push_async_callback(replica.drain)
     log.info("The %s service is up, with its probes on %s.", app.name, http)

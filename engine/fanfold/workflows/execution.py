@@ -12,6 +12,8 @@ from fanfold.host.board import Board
 from fanfold.host.commits import Commits
 from fanfold.host.lease import Lease
 from fanfold.host.permits import Permits
+from fanfold.monitoring.ambient import current_instance
+from fanfold.monitoring.meter import Meter
 from fanfold.outcomes import Cancelled, Failed
 from fanfold.workflows import values
 from fanfold.workflows.app import App
@@ -52,6 +54,7 @@ class Surroundings:
     permits: Permits
     resources: Mapping[type[Any], object]
     public_url: Callable[[], str]
+    meter: Meter
 
 
 class Execution:
@@ -226,6 +229,7 @@ class Execution:
             self.unload(min((at for at in self._parked.values() if at is not None), default=None))
 
     async def _run(self) -> None:
+        current_instance.set(self.instance)
         try:
             way = await play(self)
             self.check_open()

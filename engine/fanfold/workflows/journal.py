@@ -50,6 +50,8 @@ class Journal:
         self._on_fenced_out = on_fenced_out
         self._last: Ticket[Checkpoint, bool] | None = None
         self._refusal: Refused | None = None
+        self.left: Unload | Restart | End | None = None
+        """The way that it went, once that is committed."""
 
     @property
     def attempts(self) -> int:
@@ -111,6 +113,8 @@ class Journal:
         checkpoint.leave, checkpoint.entangled = way, self.entangled
         assert self._last
         await self._last.wait()
+        if self._last.answer:
+            self.left = way
         return self._last.refusal
 
     def detach(self) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
+from fanfold.monitoring.meter import call_outcome
 from fanfold.outcomes import (
     Failed,
     MissingCode,
@@ -185,18 +186,26 @@ class Step:
                     self._call() if terms.timeout is None else self._call_in(terms.timeout)
                 )
             except _Again:
+                self._observe("interrupted", began)
                 raise
             except Exception as error:
+                self._observe(call_outcome(error), began)
                 await self._judge(error, began, revision)
             except BaseException:
+                self._observe("interrupted", began)
                 record.mark(began, INTERRUPTED)
                 raise
             else:
+                self._observe("completed", began)
                 self._answered()
                 record.complete(result, began)
         finally:
             if not terms.resumable:
                 execution.end_attempt()
+
+    def _observe(self, outcome: str, began: float) -> None:
+        execution = self._execution
+        execution.around.meter.called(self._name, outcome, execution.now() - began)
 
     async def _call_in(self, timeout: timedelta) -> object:
         limit = asyncio.timeout(timeout.total_seconds())

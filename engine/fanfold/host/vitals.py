@@ -1,0 +1,36 @@
+"""Whether a replica's loops still turn: what a restart would mend, and an outage does not cause."""
+
+import asyncio
+from time import monotonic
+from typing import Protocol
+
+from fanfold.host.lease import Lease
+
+# Many times the limit on a statement.
+WEDGED_SECONDS = 300
+
+
+class Turning(Protocol):
+    busy_since: float | None
+
+
+class Vitals:
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._tasks: list[tuple[str, asyncio.Task[None]]] = []
+        self._timed: list[tuple[str, Turning, bool]] = []
+
+    def must_last(self, name: str, task: asyncio.Task[None]) -> None:
+        self._tasks.append((name, task))
+
+    def must_turn(self, name: str, loop: Turning, *, in_an_outage: bool = False) -> None:
+        """For a loop whose every turn is a bounded piece of work."""
+        self._timed.append((name, loop, in_an_outage))
+
+    def faults(self) -> list[str]:
+        found = [f"{name} has died" for name, task in self._tasks if task.done()]
+        for name, loop, in_an_outage in self._timed:
+            busy = 0 if loop.busy_since is None else monotonic() - loop.busy_since
+            if (busy if in_an_outage else min(busy, self._lease.unbroken_seconds)) > WEDGED_SECONDS:
+                found.append(f"{name} is wedged")
+        return found

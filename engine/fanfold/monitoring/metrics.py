@@ -1,0 +1,79 @@
+"""A replica's figures as Prometheus reads them."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from fanfold.monitoring.meter import BOUNDS, Meter
+from fanfold.monitoring.reading import Reading
+from fanfold_store.gauges import Gauges
+
+
+@dataclass(eq=False)
+class Metrics(Collector):
+    service: str
+    meter: Meter
+    ready: Callable[[], bool]
+    loaded: Callable[[], int]
+    store: Reading[Gauges]
+    dead_letters: Reading[int]
+
+    def __post_init__(self) -> None:
+        # One process may host several replicas.
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    async def scrape(self) -> bytes:
+        await asyncio.gather(self.store.refresh(), self.dead_letters.refresh())
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("fanfold_ready", "1 if /readyz says so.", self.ready())
+        yield GaugeMetricFamily("fanfold_loaded_instances", "Instances in memory.", self.loaded())
+        yield CounterMetricFamily(
+            "fanfold_recoveries", "Instances freed from a lost owner.", self.meter.recoveries
+        )
+        yield self._records()
+        yield self._calls()
+        if gauges := self.store.value:
+            yield from self._of_the_store(gauges)
+        if (count := self.dead_letters.value) is not None:
+            yield GaugeMetricFamily("fanfold_dead_letters", "Messages not handled.", count)
+
+    def _records(self) -> Metric:
+        family = CounterMetricFamily(
+            "fanfold_records", "Instances whose end was committed.", labels=["workflow", "outcome"]
+        )
+        for workflow, counts in self.meter.ends.items():
+            for outcome, count in counts.items():
+                family.add_metric([workflow, outcome], count)
+        return family
+
+    def _calls(self) -> Metric:
+        family = HistogramMetricFamily(
+            "fanfold_call_seconds", "How long steps' attempts took.", labels=["call", "outcome"]
+        )
+        bounds = [*map(str, BOUNDS), "+Inf"]
+        for labels, timings in self.meter.calls.items():
+            buckets = list(zip(bounds, accumulate(timings.counts), strict=True))
+            family.add_metric(labels, buckets, timings.seconds)
+        return family
+
+    def _of_the_store(self, gauges: Gauges) -> Iterator[Metric]:
+        backlog = GaugeMetricFamily("fanfold_backlog", "Items not yet ended.", labels=["service"])
+        for service, count in ({self.service: 0} | gauges.backlog).items():
+            backlog.add_metric([service], count)
+        yield backlog
+        yield GaugeMetricFamily(
+            "fanfold_outbox_age_seconds", "How overdue the oldest message is.", gauges.outbox_age
+        )
+        yield GaugeMetricFamily(
+            "fanfold_parked_instances", "Instances that wait for code.", gauges.parked
+        )
+        yield GaugeMetricFamily("fanfold_paused_runs", "Runs that are paused.", gauges.paused_runs)

@@ -1,0 +1,53 @@
+"""How a whole namespace stands. Only unfinished work is read, so history costs nothing."""
+
+from msgspec import Struct
+
+from fanfold_contracts.states import Outcome
+from fanfold_store.outbox import LONGEST_WAIT_SECONDS
+from fanfold_store.transaction import Statement, Transaction
+
+MOST_PARKED = 100_000
+MOST_MESSAGES = 1000
+
+
+class Gauges(Struct, frozen=True):
+    backlog: dict[str, int]
+    outbox_age: float
+    parked: int
+    paused_runs: int
+
+
+_BACKLOG = Statement(f"""
+    SELECT service, sum(items)::bigint FROM (
+        SELECT child_service AS service, total - ({" + ".join(Outcome)}) AS items
+        FROM fanfold.fan_outs WHERE state <> 'finished' AND child_service IS NOT NULL
+        UNION ALL SELECT service, 0 FROM fanfold.owners) unfinished
+    GROUP BY service
+""")
+# Each attempt has put the message off, by 2, 3, 4 seconds and so on, up to the longest wait.
+_OUTBOX_AGE = Statement(f"""
+    SELECT greatest(0, max(
+        extract(epoch FROM statement_timestamp() - due_at)::float8
+        + rising * (rising + 3) / 2 + (attempts - rising) * {LONGEST_WAIT_SECONDS}))
+    FROM (SELECT due_at, attempts, least(attempts, {LONGEST_WAIT_SECONDS - 2}) AS rising
+          FROM fanfold.outbox ORDER BY due_at LIMIT {MOST_MESSAGES}) next
+""")
+_PARKED = Statement(f"""
+    SELECT count(*) FROM (SELECT FROM fanfold.instances WHERE error IS NOT NULL AND ended_at IS NULL
+                          ORDER BY service, id LIMIT {MOST_PARKED}) parked
+""")
+_PAUSED_RUNS = Statement("""
+    SELECT count(*) FROM fanfold.runs r
+    WHERE ended_at IS NULL
+      AND (SELECT paused_at IS NOT NULL AND cancelled_at IS NULL
+           FROM fanfold.controls WHERE root_id = r.id)
+      AND (SELECT ended_at IS NULL FROM fanfold.instances WHERE id = r.id)
+""")
+
+
+async def read(tx: Transaction) -> Gauges:
+    backlog = {service: items for service, items in await tx.run(_BACKLOG)}
+    [(outbox_age,)] = await tx.run(_OUTBOX_AGE)
+    [(parked,)] = await tx.run(_PARKED)
+    [(paused_runs,)] = await tx.run(_PAUSED_RUNS)
+    return Gauges(backlog, outbox_age, parked, paused_runs)
