@@ -15,6 +15,7 @@ import aiohttp
 from multidict import CIMultiDictProxy
 from yarl import URL
 
+from fanfold.monitoring.ambient import traceparent
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
 
 NO_EFFECT_STATUSES = (408, 429, 503)
@@ -96,11 +97,14 @@ class Http:
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""
+        headers = request.headers
+        if (parent := traceparent.get()) and "traceparent" not in map(str.lower, headers):
+            headers = headers | {"traceparent": parent}
         try:
             response = await self._session.request(
                 request.method,
                 request.url,
-                headers=request.headers,
+                headers=headers,
                 data=request.body,
                 allow_redirects=False,
                 timeout=_limits(timeout, streamed=request.sink is not None),

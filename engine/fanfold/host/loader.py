@@ -10,8 +10,8 @@ from fanfold.broker.delivery import Delivery
 from fanfold.host.loops import Loop
 from fanfold.workflows.execution import Execution, Surroundings
 from fanfold_store import instances, locks
-from fanfold_store.instances import End
-from fanfold_store.locks import Loaded, Start
+from fanfold_store.instances import End, Restart
+from fanfold_store.locks import Claimed, Loaded, Start
 from fanfold_store.transaction import Transaction
 
 POLL_SECONDS = 0.5
@@ -110,7 +110,10 @@ class Loader:
             suspect_is_next = len(ids) < len(due)
             if suspect_is_next and not ids and not self.executions:
                 ids = [due[0][0]]
-            return await locks.take(tx, ids, owner_id), suspect_is_next
+            loaded = await locks.take(tx, ids, owner_id)
+            if tracer := self._around.tracer:
+                await tracer.prepare(tx, loaded)
+            return loaded, suspect_is_next
 
         self._look_at = monotonic() + POLL_SECONDS * 0.8
         loaded, self._clearing_for_suspect = await self._store.run(take)
@@ -123,8 +126,14 @@ class Loader:
         """Claim the packs at the head of the line; with no owner, for whoever has room first."""
         if not packs:
             return
-        starts = [pack.start for pack in packs]
-        claimed = await self._store.run(locks.claim, self._app.name, starts, owner_id)
+
+        async def claim(tx: Transaction) -> Claimed:
+            claimed = await locks.claim(tx, self._app.name, [it.start for it in packs], owner_id)
+            if tracer := self._around.tracer:
+                await tracer.prepare(tx, claimed.loaded)
+            return claimed
+
+        claimed = await self._store.run(claim)
         pack_of = {
             (pack.start.fan_out_id, at): pack for pack in packs for at in pack.start.positions
         }
@@ -150,6 +159,8 @@ class Loader:
             del self.executions[execution]
             if isinstance(way := execution.journal.left, End):
                 self._around.meter.ended(instance.workflow, way.state)
+            if execution.span and isinstance(way, End | Restart):
+                execution.span.end(way.state if isinstance(way, End) else "restarted")
             if pack:
                 pack.one_left()
             if self._suspect is execution:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.broker.consumer import Consumer
 from fanfold.broker.delivery import Delivery
@@ -37,6 +37,9 @@ from fanfold_store.committed import Committed
 from fanfold_store.owners import Process
 from fanfold_store.store import Store
 
+if TYPE_CHECKING:
+    from fanfold.monitoring.tracer import Tracer
+
 log = logging.getLogger(__name__)
 
 # What is left of 25 seconds when the steps after it have taken their longest.
@@ -53,6 +56,7 @@ class Replica:
         lease_store: Store,
         lender: Store,
         resources: Mapping[type[Any], object],
+        tracer: "Tracer | None",
     ) -> None:
         url, namespace, store = settings.required_broker_url, settings.namespace, client._store
         prefetch = settings.prefetch or app.prefetch
@@ -77,6 +81,7 @@ class Replica:
             resources,
             lambda: self._public_url,
             self._meter,
+            tracer,
         )
         self._loader = Loader(around, prefetch, self._refuse)
         client._made_due = self._loader.look_for_due

@@ -18,6 +18,7 @@ from fanfold.host.commits import LENT_CONNECTIONS
 from fanfold.host.probes import probes
 from fanfold.host.replica import Replica
 from fanfold.host.resources import check_resources, open_resources
+from fanfold.monitoring.tracing import tracing
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold_contracts.errors import Unavailable
@@ -71,7 +72,8 @@ async def _host(app: App, settings: Settings, stack: AsyncExitStack, stop: async
     await _reach_servers(app, settings, store, stop)
     client = Client._of_host(settings, store)
     resources = await open_resources(app, client, stack)
-    replica = Replica(app, settings, client, lease_store, lender, resources)
+    tracer = await stack.enter_async_context(tracing(app.name))
+    replica = Replica(app, settings, client, lease_store, lender, resources, tracer)
     site = web.Application()
     for build in app._sites:
         site = build(await stack.enter_async_context(Client(settings)))

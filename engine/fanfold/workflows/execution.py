@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from fanfold.host.board import Board
 from fanfold.host.commits import Commits
@@ -32,6 +32,9 @@ from fanfold_store.instances import End, Restart, Unload
 from fanfold_store.leftovers import Leftovers
 from fanfold_store.locks import Loaded
 
+if TYPE_CHECKING:
+    from fanfold.monitoring.tracer import Tracer
+
 log = logging.getLogger(__name__)
 
 # Time for sibling branches to reach their next call before the instance counts as idle.
@@ -55,6 +58,7 @@ class Surroundings:
     resources: Mapping[type[Any], object]
     public_url: Callable[[], str]
     meter: Meter
+    tracer: "Tracer | None"
 
 
 class Execution:
@@ -64,6 +68,7 @@ class Execution:
         self.around = around
         self.journal = Journal(instance, around.commits.checkpoint, self.abort, self.misfit)
         self.root = around.board.root(instance.control)
+        self.span = around.tracer.span_of(instance) if around.tracer else None
         self._held = False
         self._began_cancelled = instance.control.cancelled and not instance.journal
         self.is_parent = instance.is_parent

@@ -29,6 +29,7 @@ from fanfold_contracts.states import Outcome
 from fanfold_store.pausing import Pause
 
 if TYPE_CHECKING:
+    from fanfold.monitoring.spans import CallSpan
     from fanfold.workflows.execution import Execution
 
 # A longer wait between attempts unloads the instance.
@@ -181,31 +182,37 @@ class Step:
                 record.conclude(Outcome.UNKNOWN, "")
                 return
             record.count_attempt()
+            span = None
+            if execution.span:
+                label = execution.around.meter.label_of(self._name)
+                span = execution.span.begin_call(label, self._name)
             try:
                 result = await (
                     self._call() if terms.timeout is None else self._call_in(terms.timeout)
                 )
             except _Again:
-                self._observe("interrupted", began)
+                self._observe("interrupted", began, span)
                 raise
             except Exception as error:
-                self._observe(call_outcome(error), began)
+                self._observe(call_outcome(error), began, span)
                 await self._judge(error, began, revision)
             except BaseException:
-                self._observe("interrupted", began)
+                self._observe("interrupted", began, span)
                 record.mark(began, INTERRUPTED)
                 raise
             else:
-                self._observe("completed", began)
+                self._observe("completed", began, span)
                 self._answered()
                 record.complete(result, began)
         finally:
             if not terms.resumable:
                 execution.end_attempt()
 
-    def _observe(self, outcome: str, began: float) -> None:
+    def _observe(self, outcome: str, began: float, span: CallSpan | None) -> None:
         execution = self._execution
         execution.around.meter.called(self._name, outcome, execution.now() - began)
+        if span:
+            span.end(outcome)
 
     async def _call_in(self, timeout: timedelta) -> object:
         limit = asyncio.timeout(timeout.total_seconds())
