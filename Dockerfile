@@ -1,0 +1,26 @@
+FROM python:3.11.14-slim-bookworm AS base
+
+FROM base AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY cli cli
+COPY contracts contracts
+COPY engine engine
+COPY services services
+COPY store store
+RUN python -m venv --without-pip /opt/fanfold \
+    && pip --python /opt/fanfold/bin/python install --no-cache-dir \
+        --constraint constraints.txt ".[otel]"
+
+FROM base
+COPY --from=build /opt/fanfold /opt/fanfold
+ENV PATH=/opt/fanfold/bin:$PATH
+ENV FANFOLD_HTTP=0.0.0.0:8080
+# The user has no entry in /etc/passwd, and SFTP needs a name for it.
+ENV USER=fanfold
+# Only /tmp need be writable. Downloaded files go there.
+ENV HOME=/tmp
+USER 10001:10001
+EXPOSE 8080
+ENTRYPOINT ["fanfold"]
+CMD ["--help"]
