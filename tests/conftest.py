@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from fanfold_cli.local.servers import LocalServers
+from tests.harness.certificates import Certificates
 
 pytest_plugins = ["tests.harness.fixtures"]
 
@@ -38,6 +39,7 @@ def pytest_configure(config):
     else:
         home = config.stash[HOME] = Path(tempfile.mkdtemp(prefix="fanfold-tests-"))
         config.add_cleanup(lambda: shutil.rmtree(home))
+        Certificates(home).issue()
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -51,6 +53,8 @@ def private_servers(config, name):
     local = LocalServers(config.stash[HOME] / name)
     local.postgres.binaries = config.getoption("postgresql_bin")
     local.rabbitmq.binaries = config.getoption("rabbitmq_bin")
+    if name == "shared":
+        local.rabbitmq.config += Certificates(config.stash[HOME]).broker_config
     # Another thread, so that the tests' own event loop is left as it is.
     with ThreadPoolExecutor(1) as thread:
         try:
@@ -69,6 +73,13 @@ def servers(pytestconfig):
         pytest.exit(f"Set both {' and '.join(URL_VARIABLES)}, or neither.", returncode=2)
     with private_servers(pytestconfig, "shared") as local:
         yield Servers(local.postgres.url, local.rabbitmq.url)
+
+
+@pytest.fixture(scope="session")
+def tls_broker(pytestconfig):
+    """The shared private broker, even if the URLs name another, and the files of its TLS port."""
+    with private_servers(pytestconfig, "shared") as local:
+        yield local.rabbitmq, Certificates(pytestconfig.stash[HOME])
 
 
 @pytest.fixture(scope="session")

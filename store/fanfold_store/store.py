@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, TypeVar
-from urllib.parse import urlsplit
 
 import asyncpg
 from sqlalchemy import event
@@ -20,7 +19,9 @@ from tenacity import (
     wait_random_exponential,
 )
 
+from fanfold_contracts import tls
 from fanfold_contracts.errors import FanfoldError, Unavailable
+from fanfold_store.connecting import Address
 from fanfold_store.transaction import Transaction
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-CONNECT_SECONDS = 5
 DEADLOCKS = 5
 STATEMENT_SECONDS = 30
 
@@ -70,7 +70,7 @@ class Store:
         patience: timedelta = timedelta(seconds=15),
     ) -> None:
         self.namespace = namespace
-        self._url = "postgresql://" + url.partition("://")[2]
+        self._address = Address(url)
         self._begin = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNER};"
             f" SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
@@ -79,7 +79,7 @@ class Store:
         )
         self.engine: AsyncEngine = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=self._connect,
+            creator=self._adapted,
             pool_size=connections,
             max_overflow=0,
             pool_use_lifo=True,
@@ -164,13 +164,19 @@ class Store:
         words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0] or "no answer"
         if str(getattr(cause, "sqlstate", "")).startswith(_REFUSALS):
             return Refused(f"PostgreSQL refused a value: {words}.")
-        address = urlsplit(self._url).netloc.rpartition("@")[2] or "its default address"
-        return Unavailable(f"Cannot use PostgreSQL at {address}: {words.rstrip('.')}.")
+        if self._address.names_files:
+            words = tls.trouble(cause) or words
+        return Unavailable(f"Cannot use PostgreSQL at {self._address.place}: {words.rstrip('.')}.")
+
+    def _adapted(self) -> Any:
+        """SQLAlchemy keeps prepared statements too, and `async_creator` cannot turn that off."""
+        return self.engine.dialect.loaded_dbapi.connect(
+            async_creator_fn=self._connect,
+            prepared_statement_cache_size=100 if self._address.prepares else 0,
+        )
 
     async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
-        connection = await asyncpg.connect(
-            self._url, timeout=CONNECT_SECONDS, max_cached_statement_lifetime=PLAN_SECONDS
-        )
+        connection = await self._address.connect(PLAN_SECONDS)
         self._connections = {each for each in self._connections if not each.is_closed()}
         self._connections.add(connection)
         return connection

@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 
 import aio_pika
 import aiohttp
-import asyncpg
 import msgspec
 
 from fanfold import Client, Settings
@@ -24,6 +23,7 @@ from fanfold_cli.replica import SERVICES
 from fanfold_contracts.errors import FanfoldError
 from fanfold_contracts.job import Job
 from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
+from fanfold_store import schema
 
 REMOVAL_SECONDS = 10
 
@@ -72,11 +72,10 @@ async def accepted_at(address: str) -> list[Accepted]:
 async def _remove_namespace(settings: Settings) -> None:
     # A server that cannot be reached has been reported already, by whatever ended the demo.
     namespace = settings.namespace
-    with suppress(OSError, asyncpg.PostgresError, aio_pika.AMQPException):
+    with suppress(OSError, FanfoldError, aio_pika.AMQPException):
         async with asyncio.timeout(REMOVAL_SECONDS):
-            database = await asyncpg.connect(settings.database_url.replace("+asyncpg:", ":", 1))
-            await database.execute(f'DROP SCHEMA "{namespace}" CASCADE')
-            await database.close()
+            async with Client(settings) as client:
+                await client._run(schema.drop)
             async with await aio_pika.connect(settings.broker_url) as broker:
                 channel = await broker.channel()
                 for service in SERVICES:

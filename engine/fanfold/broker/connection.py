@@ -12,7 +12,8 @@ from pamqp.exceptions import PAMQPException
 from yarl import URL
 
 from fanfold.broker import odd_properties
-from fanfold_contracts.errors import Unavailable
+from fanfold_contracts import tls
+from fanfold_contracts.errors import Unavailable, UsageError
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 10
@@ -40,6 +41,8 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
     """Any failure of the connection, on the way in or inside the block, raises `Unavailable`."""
     odd_properties.tolerate()
     given = URL(url)
+    if given.scheme == "amqp" and "cafile" in given.query:
+        raise UsageError("FANFOLD_BROKER_URL names a cafile, but only amqps:// uses TLS.")
     connection = Connection(
         given.with_query({"heartbeat": str(HEARTBEAT_SECONDS), "name": name, **given.query})
     )
@@ -51,6 +54,8 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
         if was_cancelled(failure):
             raise
         words = str(failure.args[-1] if failure.args else "no answer").rstrip(".")
+        if given.scheme == "amqps":
+            words = tls.trouble(failure) or words
         place = f"{given.host}:{given.explicit_port or (5671 if given.scheme == 'amqps' else 5672)}"
         raise Unavailable(f"Cannot use RabbitMQ at {place}: {words}.") from None
     finally:

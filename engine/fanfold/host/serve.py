@@ -21,6 +21,7 @@ from fanfold.host.resources import check_resources, open_resources
 from fanfold.monitoring.tracing import tracing
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
+from fanfold_contracts import tls
 from fanfold_contracts.errors import Unavailable
 from fanfold_store import schema
 from fanfold_store.store import Store
@@ -87,7 +88,7 @@ async def _host(app: App, settings: Settings, stack: AsyncExitStack, stop: async
 
 async def _reach_servers(app: App, settings: Settings, store: Store, stop: asyncio.Event) -> None:
     def may_pass(error: BaseException) -> bool:
-        wrong_login = any(words in str(error) for words in _WRONG_LOGIN)
+        wrong_login = any(words in str(error) for words in (*_WRONG_LOGIN, *tls.LASTING))
         return isinstance(error, Unavailable) and not wrong_login and not stop.is_set()
 
     def say_so(state: RetryCallState) -> None:
