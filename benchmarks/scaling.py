@@ -1,17 +1,20 @@
-"""What an autoscaler would see: the send queue's depth and the open calls, under several loads.
+"""What an autoscaler would see: the send queue's depth, open calls and CPU, under several loads.
 
 From the repository's root: .venv/bin/python -m benchmarks.scaling
 It starts private servers, with RabbitMQ's management plugin, and asks that as KEDA does.
 """
 
 import asyncio
+import re
 import socket
+from collections import Counter
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
 from time import monotonic
 
 import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
 from yarl import URL
 
 from fanfold_cli.local.rabbitmq import RabbitMQ
@@ -20,7 +23,7 @@ from tests.harness.deployment import Deployment
 from tests.harness.outside import Outside, customers
 from tests.harness.waiting import until
 
-SETTLING_SECONDS, MEASURED_SECONDS = 8, 8
+SETTLING_SECONDS, MEASURED_SECONDS = 8, 10
 # The receiver's seconds for an answer, the job's rate, and the number of send replicas.
 LOADS = [
     (0, None, 1),
@@ -40,6 +43,17 @@ class Managed(RabbitMQ):
         return plan
 
 
+async def totals(session, senders):
+    found = Counter()
+    for sender in senders:
+        [address] = re.findall(r"probes on (\S+)\.", sender.output)
+        async with session.get(f"http://{address}/metrics") as response:
+            for family in text_string_to_metric_families(await response.text()):
+                for sample in family.samples:
+                    found[sample.name, sample.labels.get("call")] += sample.value
+    return found
+
+
 async def measure(servers, api, folder, seconds, rate, replicas):
     async def answer(_call, _request):
         await asyncio.sleep(seconds)
@@ -51,21 +65,23 @@ async def measure(servers, api, folder, seconds, rate, replicas):
     ):
         deployment.shows_logs = False
         outside.orders["A"], outside.on_delivery = customers(10_000 if seconds else 50_000), answer
-        await deployment.serve("management", "processing", *["send"] * replicas)
+        _, _, *senders = await deployment.serve("management", "processing", *["send"] * replicas)
         job = outside.job(orders=False, deliver=f'rate = "{rate}"' if rate else "")
         await deployment.start(job.replace("[lookups.cms]", '[lookups.cms]\ncache = "5m"'))
         await until(lambda: outside.calls)
         await asyncio.sleep(SETTLING_SECONDS)
-        depths, open_calls, before, began = [], [], len(outside.accepted), monotonic()
+        depths, before, began = [], await totals(session, senders), monotonic()
         while monotonic() < began + MEASURED_SECONDS:
             async with session.get(f"{api}/api/queues/%2F/{deployment.queue('send')}") as response:
                 depths.append((await response.json())["messages"])
-            open_calls.append(outside.open_calls)
             await asyncio.sleep(0.2)
-        pace = (len(outside.accepted) - before) / (monotonic() - began)
+        growth, took = await totals(session, senders) - before, monotonic() - began
+    pace = growth["fanfold_records_total", None] / took
+    open_calls = growth["fanfold_call_seconds_sum", "deliver"] / took
+    cpu = growth["process_cpu_seconds_total", None] / took
     return (
         f"| {seconds:g} s | {rate or 'none'} | {replicas} | {pace:,.0f} "
-        f"| {mean(depths):.0f} ({min(depths)} to {max(depths)}) | {mean(open_calls):.0f} |"
+        f"| {mean(depths):.0f} | {open_calls:.0f} | {cpu:.0%} |"
     )
 
 
@@ -86,7 +102,7 @@ async def main():
             await broker.start()
             try:
                 api = URL(broker.url).with_scheme("http").with_port(port).with_path("")
-                print("| Answer | Rate | Replicas | Records a second | Depth | Open calls |")
+                print("| Answer | Rate | Replicas | Records a second | Depth | Open calls | CPU |")
                 for load in LOADS:
                     print(await measure(servers, api, folder, *load), flush=True)
             finally:

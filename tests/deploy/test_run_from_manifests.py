@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy import image
 from tests.deploy.node import Node
@@ -55,6 +56,22 @@ async def started(node, *services):
     return pods
 
 
+async def check_that_queries_name_what_is_served(objects, pod):
+    [endpoint] = objects["PodMonitor", "fanfold"]["spec"]["podMetricsEndpoints"]
+    families = text_string_to_metric_families(await pod.get(endpoint["port"], endpoint["path"]))
+    samples = [sample for family in families for sample in family.samples]
+    of_the_target = {"namespace", *(rule["targetLabel"] for rule in endpoint["relabelings"])}
+    [group] = objects["PrometheusRule", "fanfold"]["spec"]["groups"]
+    trigger = objects["ScaledObject", "fanfold-send"]["spec"]["triggers"][0]
+    for query in [trigger["metadata"]["query"], *(rule["expr"] for rule in group["rules"])]:
+        selectors = re.findall(r"(fanfold_\w+)(\{.*?\})?", query)
+        assert selectors
+        for name, matchers in selectors:
+            pairs = re.findall(r'(\w+)="(.*?)"', matchers)
+            wanted = {pair for pair in pairs if pair[0] not in of_the_target}
+            assert any(it.name == name and wanted <= it.labels.items() for it in samples), query
+
+
 class Receiver:
     """Deduplicates nothing, and holds calls open so that each change meets a run in full flow."""
 
@@ -101,7 +118,7 @@ async def test_each_record_arrives_once_through_scaling_and_restarts(node, outsi
         await started(node, service)
         await receiver.stop_in_mid_call(old)
     await receiver.stop_in_mid_call(*senders[:3])
-    await started(node, "send")
+    [send] = await started(node, "send")
     await receiver.stop_in_mid_call(senders[3])
 
     assert len(outside.calls) < RECORDS
@@ -114,3 +131,5 @@ async def test_each_record_arrives_once_through_scaling_and_restarts(node, outsi
     [first] = outside.calls_for("A0")
     assert json.loads(first.body)["text"].strip() == "Dear Customer 0, your statement is ready."
     assert not [pod.log for pod in node.pods if re.search("Traceback|open-sesame", pod.output)]
+    assert {json.loads(line)["service"] for line in senders[0].output.splitlines()} == {"send"}
+    await check_that_queries_name_what_is_served(node.objects, send)
