@@ -1,6 +1,7 @@
 """A user's service that logs."""
 
 import logging
+import sys
 
 from fanfold import App, Context
 
@@ -16,5 +17,5 @@ async def child(ctx: Context) -> None:
 
 @app.workflow
 async def parent(ctx: Context) -> None:
-    log.info("Beginning %s.", "now")
+    log.info("Beginning %s OpenTelemetry.", "with" if "opentelemetry" in sys.modules else "without")
     await ctx.child("ask", child)

@@ -34,7 +34,7 @@ async def test_each_line_is_json_with_the_ids_of_its_instance(deployment):
         return [line(words).get(f"{kind}_id") for kind in ("run", "instance", "correlation")]
 
     [child] = await deployment.sql("SELECT id, fan_out_id FROM instances WHERE workflow = 'child'")
-    assert ids("Beginning now.") == [root, root, None]
+    assert ids("Beginning without OpenTelemetry.") == [root, root, None]
     assert ids("In a thread.") == ids("The workflow child failed") == [root, *child]
     assert ids("dead letters") == [None, None, "mine"]
     assert ids("is draining") == [None, None, None]

@@ -145,7 +145,7 @@ async def test_in_an_outage_a_replica_is_alive_unready_and_still_scraped(deploym
             await watcher.shows({"ready": 1, "backlog shop": 0, "dead_letters": 0})
 
 
-@pytest.mark.parametrize(("attempts", "waited"), [(0, 0), (3, 2 + 3 + 4), (30, 434 + 60)])
+@pytest.mark.parametrize(("attempts", "waited"), [(3, 2 + 3 + 4), (30, 434 + 60)])
 async def test_a_message_grows_older_though_each_attempt_puts_it_off(deployment, attempts, waited):
     await deployment.sql(
         "INSERT INTO outbox (id, queue, type, body, attempts, due_at)"

@@ -1,7 +1,6 @@
 """Traces, as a collector and the delivery system receive them."""
 
 import asyncio
-import subprocess
 import sys
 from collections import Counter
 from dataclasses import dataclass
@@ -178,8 +177,3 @@ async def test_without_the_extra_a_service_says_what_to_install(spans, monkeypat
     async with tracing("shop") as tracer:
         assert tracer is None
     assert "install fanfold[otel]" in caplog.text
-
-
-def test_the_engine_does_not_import_opentelemetry():
-    code = "import sys, fanfold.host.serve; print('opentelemetry' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
