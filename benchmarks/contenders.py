@@ -62,7 +62,7 @@ async def celery(bench, results):
         pids = []
         for _ in range(int(os.environ.get("BENCH_N", CORES))):
             worker = _process(
-                environment | {"C_FORCE_ROOT": "1"},
+                environment | {"PYTHONWARNINGS": "ignore"},
                 *("celery", "--quiet", "--app=benchmarks.on_celery", "worker"),
                 *os.environ.get("BENCH_POOL", "--pool=solo").split(),
                 *(

@@ -6,6 +6,7 @@ import sys
 
 import urllib3
 from celery import Celery
+from celery.signals import task_prerun
 
 from benchmarks.work import document
 
@@ -23,6 +24,13 @@ app.conf.update(
     worker_enable_remote_control=False,
 )
 http = urllib3.PoolManager(maxsize=100)
+
+
+@task_prerun.connect
+def keep_connections(**_):
+    """The result store would otherwise connect anew for each task."""
+    if RESULTS:
+        app.backend.session_manager.forked = True
 
 
 def get(path):
