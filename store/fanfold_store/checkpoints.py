@@ -64,9 +64,8 @@ async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed
     """Answer False for a checkpoint whose fence has fallen, and write nothing of it."""
     # Most record an entry or end a record, and need not be looked at for everything else.
     unusual = [each for each in checkpoints if each.is_unusual()]
-    holding = any(isinstance(each.leave, Unload) and each.leave.held for each in unusual)
-    roots = {each.instance.root_id for each in checkpoints}
-    found = await controls.read(tx, roots, "share" if holding else None)
+    held = {it.instance.root_id for it in unusual if isinstance(it.leave, Unload) and it.leave.held}
+    holding = await controls.read(tx, held, "share") if held else {}
     says = [say for each in unusual for _, say in each.says]
     listeners = await speaking.listeners(tx, says, [way.id for way in _partings(unusual)])
     fences = await instances.lock(tx, listeners | {each.fence.id for each in checkpoints})
@@ -76,12 +75,14 @@ async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed
 
     messages, woke = await speaking.say(tx, await _unsaid(tx, unusual))
     await callbacks.add(tx, [bookmark for each in unusual for bookmark in each.bookmarks])
-    await steps.record(tx, [entry for each in standing for entry in each.entries.values()])
     await events.add(tx, [happening for each in unusual for happening in each.happenings])
     await instances.forgive(tx, [each.fence.id for each in unusual if _got_further(each)])
-    made_due = await instances.unload(tx, list(_unloads(unusual, found)))
+    made_due = await instances.unload(tx, list(_unloads(unusual, holding)))
     ended = [(each.instance, each.leave) for each in standing if isinstance(each.leave, End)]
-    messages += await _end(tx, ended, found)
+    with tx.gathering() as writes:
+        await steps.record(tx, [entry for each in standing for entry in each.entries.values()])
+        messages += await _end(tx, ended)
+    found = await controls.read_with(tx, writes, {each.instance.root_id for each in checkpoints})
     restarts = [each.leave for each in unusual if isinstance(each.leave, Restart)]
     await _restart(tx, restarts)
     last_messages, last_woke = await part(tx, _partings(unusual))
@@ -130,16 +131,14 @@ def _unloads(checkpoints: Sequence[Checkpoint], found: Mapping[str, Control]) ->
             yield Unload(unload.id, each.instance.now) if resumed_meanwhile else unload
 
 
-async def _end(
-    tx: Transaction, ended: Sequence[tuple[Loaded, End]], found: Mapping[str, Control]
-) -> list[Outgoing]:
+async def _end(tx: Transaction, ended: Sequence[tuple[Loaded, End]]) -> list[Outgoing]:
     await instances.end(tx, [end for _, end in ended])
     messages = await callers.answers(tx, [end for it, end in ended if it.fan_out_id is None])
     replies: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for child, end in ended:
         if child.reply_to and child.fan_out_id and child.position:
             replies[child.reply_to, child.fan_out_id].append(child.position)
-        job = found[child.root_id].notify
+        job = child.control.notify
         if job and child.workflow == PROCESS_ORDER.name and child.key:
             await _tell_of_order(tx, job, child, end)
     for (reply_to, fan_out_id), positions in replies.items():

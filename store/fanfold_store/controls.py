@@ -7,7 +7,7 @@ from asyncpg import Record
 from msgspec import Struct
 
 from fanfold_contracts.policies import PROFILES, Event
-from fanfold_store.transaction import Statement, Transaction
+from fanfold_store.transaction import Bound, Statement, Transaction
 
 
 class Control(Struct, frozen=True):
@@ -75,6 +75,12 @@ async def read(
     """Whoever changes a control or wakes a whole tree locks it for update. Whoever adds to the
     tree, or goes to sleep on what it read, shares it, so that neither can miss the other."""
     return _by_root(await tx.run(_READ[lock], ids=list(root_ids)))
+
+
+async def read_with(
+    tx: Transaction, writes: Sequence[Bound], root_ids: Collection[str]
+) -> dict[str, Control]:
+    return _by_root(await tx.run_with(writes, _READ[None], ids=list(root_ids)))
 
 
 async def share_for_fan_outs(tx: Transaction, ids: Collection[str]) -> dict[str, Control]:

@@ -151,7 +151,7 @@ async def restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
 
 async def end(tx: Transaction, ends: Sequence[End]) -> None:
     if ends:
-        await tx.run(_END, **arrays(ends, *End.__struct_fields__))
+        await tx.write(_END, **arrays(ends, *End.__struct_fields__))
 
 
 async def wake(tx: Transaction, ids: Collection[str]) -> None:

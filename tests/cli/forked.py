@@ -15,7 +15,8 @@ from fanfold_cli.main import COMMANDS, main
 FORKS = multiprocessing.get_context("forkserver")
 # A child imports the main script again, and that is pytest's.
 FORKS.set_forkserver_preload(
-    ["pytest"] + [f"fanfold_cli.commands.{module}" for module, _ in COMMANDS.values()]
+    ["pytest", "fanfold_management", "fanfold_processing", "fanfold_send"]
+    + [f"fanfold_cli.commands.{module}" for module, _ in COMMANDS.values()]
 )
 SECONDS = 200
 
@@ -40,12 +41,26 @@ def invoke(environment, arguments, code):
     return said
 
 
+class Forked:
+    """As much of `subprocess.Popen` as a replica needs."""
+
+    def __init__(self, environment, arguments, log):
+        self._process = FORKS.Process(target=_main, args=(environment, arguments, log, log))
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    returncode = property(poll)
+
+
 def _main(environment, arguments, out, err):
     os.environ.clear()
     os.environ.update(environment)
     os.umask(0o077)
     for number, path in ((1, out), (2, err)):
-        os.dup2(os.open(path, os.O_WRONLY), number)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
     # Both were worked out before the fork, from another environment and another stderr.
     tempfile.tempdir, output.stderr.is_interactive = None, False
     sys.argv = ["fanfold", *arguments]

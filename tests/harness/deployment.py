@@ -19,7 +19,8 @@ from tests.harness.waiting import until
 
 
 class Deployment:
-    def __init__(self, database_url, broker_url, folder):
+    def __init__(self, database_url, broker_url, folder, forks=False):
+        """A replica that `forks` starts in a tenth of the time, but shares its memory."""
         self.database_url = database_url
         self.broker_url = broker_url
         self.folder = folder
@@ -35,6 +36,7 @@ class Deployment:
         self.hosted = set()
         self.expects_tracebacks = False
         self.shows_logs = True
+        self.forks = forks
 
     @asynccontextmanager
     async def open(self):
@@ -58,7 +60,7 @@ class Deployment:
 
     def spawn(self, service):
         log = self.folder / f"{len(self.replicas)}-{service}.log"
-        self.replicas.append(replica := Replica(service, self.environment, log))
+        self.replicas.append(replica := Replica(service, self.environment, log, self.forks))
         return replica
 
     async def serve(self, *services):

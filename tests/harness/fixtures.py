@@ -9,7 +9,9 @@ from tests.harness.outside import Outside
 
 @pytest.fixture
 async def deployment(servers, tmp_path):
-    async with Deployment(servers.database_url, servers.broker_url, tmp_path).open() as opened:
+    async with Deployment(
+        servers.database_url, servers.broker_url, tmp_path, forks=True
+    ).open() as opened:
         yield opened
 
 

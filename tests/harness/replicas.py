@@ -9,6 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
+from tests.cli.forked import Forked
 from tests.harness.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -18,11 +19,16 @@ SERVICES = ("management", "processing", "send")
 class Replica:
     """`service` is one of the three, or a module with an `app` of its own."""
 
-    def __init__(self, service, environment, log):
+    def __init__(self, service, environment, log, fork=False):
         self.service = service
         self.log = log
         named = service if service in SERVICES or ":" in service else f"{service}:app"
         with log.open("w") as output:
+            # Libraries read some variables as they are imported, which a fork has behind it.
+            changed = {name for name, _ in environment.items() - os.environ.items()}
+            if fork and all(name.startswith(("FANFOLD_", "PYTEST_")) for name in changed):
+                self.process = Forked(environment, ["serve", named], str(log))
+                return
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "fanfold_cli", "serve", named],
                 env=environment,

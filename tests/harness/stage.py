@@ -45,7 +45,7 @@ async def staged(servers, folder):
     async with (
         Proxy(database_url).serving() as store,
         Proxy(broker_url).serving() as broker,
-        Deployment(database_url, broker_url, folder).open() as deployment,
+        Deployment(database_url, broker_url, folder, forks=True).open() as deployment,
     ):
         deployment.configure(
             database_url=store.url,
