@@ -16,7 +16,7 @@ def bars(rates):
     ]
     for number, (name, each) in enumerate(rates.items()):
         y, low, high = 40 + ROW * number, LEFT + min(each) * scale, LEFT + max(each) * scale
-        colour = "#2563eb" if name == "Fanfold" else "#b6bcc6"
+        colour = "#2563eb" if name.startswith("Fanfold") else "#b6bcc6"
         parts += [
             f'<text x="{LEFT - 10}" y="{y + 17}" text-anchor="end">{name}</text>',
             f'<rect x="{LEFT}" y="{y}" width="{median(each) * scale:.0f}" height="24"'

@@ -60,11 +60,11 @@ async def celery(bench, results):
         starter = await stack.enter_async_context(_process(environment, "benchmarks.on_celery"))
         await _ready(starter)
         pids = []
-        for _ in range(int(os.environ.get("BENCH_N", CORES))):
+        for _ in range(CORES):
             worker = _process(
                 environment | {"PYTHONWARNINGS": "ignore"},
                 *("celery", "--quiet", "--app=benchmarks.on_celery", "worker"),
-                *os.environ.get("BENCH_POOL", "--pool=solo").split(),
+                "--pool=solo",
                 *(
                     "--without-gossip",
                     "--without-mingle",

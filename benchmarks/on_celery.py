@@ -20,10 +20,10 @@ app.conf.update(
     task_ignore_result=not RESULTS,
     result_backend=RESULTS and RESULTS.replace("postgresql://", "db+postgresql+psycopg://"),
     database_table_schemas=dict.fromkeys(("task", "group"), os.environ["FANFOLD_NAMESPACE"]),
-    worker_prefetch_multiplier=int(os.environ.get("BENCH_PREFETCH", 64)),
+    worker_prefetch_multiplier=64,
     worker_enable_remote_control=False,
 )
-http = urllib3.PoolManager(maxsize=100)
+http = urllib3.PoolManager()
 
 
 @task_prerun.connect

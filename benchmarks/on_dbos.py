@@ -13,7 +13,7 @@ from benchmarks import floor
 from benchmarks.work import document
 
 BASE, SHARE, SHARES = os.environ["BENCH_BASE"], *map(int, sys.argv[1:])
-CHILDREN_OUT = int(os.environ.get("BENCH_OUT", 10))
+CHILDREN_OUT = 3
 sessions = []
 
 

@@ -11,16 +11,17 @@ from benchmarks.work import Shape
 MAIN = Shape(10, 3000)
 WARM_UP = Shape(10, 50)
 # Each with the work that takes it about as long as the others take for theirs.
-PEERS = {
+OTHERS = {
+    "Fanfold, two send replicas": (partial(contenders.fanfold, send_replicas=2), MAIN),
     "Celery, no results": (partial(contenders.celery, results=False), Shape(10, 1500)),
-    "Celery, results in PostgreSQL": (partial(contenders.celery, results=True), Shape(10, 600)),
-    "DBOS": (contenders.dbos, Shape(10, 300)),
+    "Celery, results in PostgreSQL": (partial(contenders.celery, results=True), Shape(10, 500)),
+    "DBOS": (contenders.dbos, Shape(10, 200)),
 }
 
 
-async def compare(bench, rounds, peers=PEERS, shape=MAIN):
+async def compare(bench, rounds, others=OTHERS, shape=MAIN):
     """10 orders of 3,000: the floor, Fanfold and the peers, in turns."""
-    field = {"floor": (contenders.floor, shape), "Fanfold": (contenders.fanfold, shape), **peers}
+    field = {"floor": (contenders.floor, shape), "Fanfold": (contenders.fanfold, shape), **others}
     turns = {name: [] for name in field}
     for _ in range(rounds):
         for name, (start, work) in field.items():
@@ -30,21 +31,22 @@ async def compare(bench, rounds, peers=PEERS, shape=MAIN):
     rates = {name: [turn.rate for turn in each] for name, each in turns.items()}
     for name, each in turns.items():
         print(f"  {name}: {_spread(rates[name])} records/s; {_cost(each)}")
-    ratios = {name: median(rates["Fanfold"]) / median(each) for name, each in rates.items()}
     targets = {"floor": 0.5 if shape == MAIN else 0.25, "Celery, no results": 4, "DBOS": 10}
-    for name in filter(targets.get, field):
-        _judge(f"Fanfold / {name}", ratios[name], at_least=targets[name])
+    for own in (name for name in field if name.startswith("Fanfold")):
+        for name in filter(targets.get, field):
+            ratio = median(rates[own]) / median(rates[name])
+            _judge(f"{own} / {name}", ratio, at_least=targets[name])
     return rates
 
 
 async def alone(bench, rounds):
     """10 orders of 3,000, without the peers."""
-    await compare(bench, rounds, peers={})
+    await compare(bench, rounds, others={})
 
 
 async def tiny(bench, rounds):
     """2,000 orders of 5."""
-    await compare(bench, rounds, peers={}, shape=Shape(2000, 5))
+    await compare(bench, rounds, others={}, shape=Shape(2000, 5))
 
 
 async def large(bench, _rounds):
@@ -120,4 +122,4 @@ def _cost(turns):
 def _judge(what, value, at_least=None, at_most=None):
     met = value <= at_most if at_least is None else value >= at_least
     target = f"at most {at_most}" if at_least is None else f"at least {at_least}"
-    print(f"  {'met   ' if met else 'MISSED'} {what}: {value:.2f} ({target})")
+    print(f"  {'met   ' if met else 'MISSED'} {what}: {value:.3f} ({target})")
