@@ -1,6 +1,7 @@
 """Who an SFTP server is, and who we are to it."""
 
 import re
+from itertools import count
 
 import asyncssh
 import pytest
@@ -49,14 +50,20 @@ async def test_any_of_the_server_s_keys_is_known_in_any_usual_form(get, key):
         assert await get(host_key=form) == "id"
 
 
-@pytest.mark.parametrize("host_key", [None, STRANGER.get_fingerprint(), line_of(STRANGER), "#"])
+@pytest.mark.parametrize(
+    "host_key",
+    [None, STRANGER.get_fingerprint(), line_of(STRANGER), "#"],
+    ids=["none", "fingerprint", "line", "comment"],
+)
 async def test_an_unknown_server_gets_no_login_and_its_fingerprint_is_shown(get, server, host_key):
     with pytest.raises(Failed, match=re.escape(f'host_key = "{FIRST.get_fingerprint()}"')):
         await get(host_key=host_key)
     assert server.received == []
 
 
-@pytest.mark.parametrize("host_key", ["yes", FIRST.get_fingerprint("md5"), "SHA256:short"])
+@pytest.mark.parametrize(
+    "host_key", ["yes", FIRST.get_fingerprint("md5"), "SHA256:short"], ids=count()
+)
 async def test_a_host_key_that_is_none_is_refused(get, host_key):
     with pytest.raises(Failed, match="host_key must be a fingerprint"):
         await get(host_key=host_key)
