@@ -3,7 +3,7 @@
 from benchmarks import contenders
 from benchmarks.work import Shape
 
-SHAPES = Shape(10, 3000), Shape(2000, 5), Shape(1, 200_000)
+SHAPES = Shape(10, 3000), Shape(2000, 5), Shape(1, 100_000)
 SETTINGS = [
     "shared_preload_libraries = 'pg_stat_statements'",
     "pg_stat_statements.track_planning = on",

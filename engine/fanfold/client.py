@@ -162,7 +162,7 @@ async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
     if control is None:
         raise UsageError(f"{instance_id} is a child; steer the root that `fanfold trace` shows.")
     if (found.service, found.workflow) == (MANAGE_RUN.service, MANAGE_RUN.name):
-        raise UsageError(f"{instance_id} is a job's run; steer it with `fanfold.jobs.Runs`.")
+        raise UsageError(f"{instance_id} is a job's run; steer it with the command or the API.")
     if control.cancelled or (found.ended and not await trees.children_out(tx, instance_id)):
         return None
     return control

@@ -114,11 +114,15 @@ class Store:
                     await connection.execute(self._begin)
                     result = await work(Transaction(connection, self.namespace), *args, **kwargs)
                     await connection.execute("COMMIT")
-                except BaseException:
+                except BaseException as error:
+                    was_cut = connection.is_closed()
                     # A polite rollback or cancel would hang on a silent server.
                     connection.terminate()
                     with suppress(*FAILURES):
                         await pooled.invalidate()
+                    # The driver may trip over its own insides when its connection has gone.
+                    if was_cut and isinstance(error, Exception) and not isinstance(error, FAILURES):
+                        raise ConnectionError("the connection was lost") from None
                     raise
                 return result
         except asyncpg.DeadlockDetectedError:

@@ -1,4 +1,4 @@
-"""Jobs and their runs. Only the names listed here are public."""
+"""Jobs and their runs, for the three services and the command. It is not public."""
 
 from fanfold.jobs.approvals import Approvals
 from fanfold.jobs.asking import Asker
