@@ -11,6 +11,7 @@ from aiormq.exceptions import AMQPError
 from pamqp.exceptions import PAMQPException
 from yarl import URL
 
+from fanfold import transports
 from fanfold.broker import odd_properties
 from fanfold_contracts import tls
 from fanfold_contracts.errors import Unavailable, UsageError
@@ -65,7 +66,7 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
             await asyncio.wait([closing], timeout=CLOSE_SECONDS)
         finally:
             if socket.writer:
-                socket.writer.transport.abort()
+                transports.abort(socket.writer.transport)
 
 
 def was_cancelled(failure: BaseException) -> bool:

@@ -10,6 +10,7 @@ from typing import cast
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPStatus
 from aiosmtplib.protocol import SMTPProtocol
 
+from fanfold import transports
 from fanfold.connectors.mail.parcel import Parcel
 from fanfold.connectors.mail.server import Server
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
@@ -190,5 +191,5 @@ class Connection:
 
     def abort(self) -> None:
         if self._transport:
-            self._transport.abort()
+            transports.abort(self._transport)
         self._smtp.close()

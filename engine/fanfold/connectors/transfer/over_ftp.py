@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import aioftp
 from aioftp.common import SSLSessionBoundContext
 
+from fanfold import transports
 from fanfold.connectors.http import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.transfer.arrival import Arrival, Stat
@@ -117,7 +118,7 @@ class _Session:
         try:
             await self._begin_retrieval()
         finally:
-            writer.transport.abort()
+            transports.abort(writer.transport)
 
     async def retrieve(self, arrival: Arrival) -> None:
         """Not aioftp's download, whose TLS handshake precedes RETR: most servers await RETR."""
@@ -135,7 +136,7 @@ class _Session:
             writer.close()
             await self._client.command(None, "2xx", "1xx")
         finally:
-            writer.transport.abort()
+            transports.abort(writer.transport)
 
     async def quit(self) -> None:
         """A courtesy, so no answer is awaited."""
@@ -144,7 +145,7 @@ class _Session:
 
     def close(self) -> None:
         with suppress(ConnectionError):
-            self._client.stream.writer.transport.abort()
+            transports.abort(self._client.stream.writer.transport)
 
     def outcome(
         self, refusal: aioftp.StatusCodeError, lasting: type[Failed], what: str
