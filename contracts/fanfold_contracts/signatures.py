@@ -1,7 +1,7 @@
 """How one service names another's workflow without importing it."""
 
+import datetime
 from dataclasses import dataclass
-from datetime import date
 from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct
@@ -32,7 +32,7 @@ class Run(Struct, frozen=True):
     id: str
     job: str
     version: int
-    date: date
+    date: datetime.date
     params: Raw
 
 

@@ -1,6 +1,6 @@
 """One row for each run. Its id is also the id of its management instance."""
 
-from datetime import date, datetime
+import datetime
 
 from msgspec import Struct
 from sqlalchemy import bindparam, func, select, update
@@ -17,7 +17,7 @@ class Row(Struct, frozen=True):
     id: str
     job: str
     version: int
-    date: date
+    date: datetime.date
     params: bytes
     has_orders: bool
     trimmed: bool
@@ -75,8 +75,8 @@ _UNFINISHED = Statement(
 )
 
 
-async def now(tx: Transaction) -> datetime:
-    moment: datetime = (await tx.run(_NOW))[0][0]
+async def now(tx: Transaction) -> datetime.datetime:
+    moment: datetime.datetime = (await tx.run(_NOW))[0][0]
     return moment
 
 

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from typing import Any
 
 from fanfold.client import Client
+from fanfold.introspection import signature_of
 from fanfold.workflows.app import App
 from fanfold_contracts.errors import UsageError
 
@@ -40,7 +41,7 @@ def check_resources(app: App) -> None:
 
 def _takes_an_argument(provider: Callable[..., object]) -> bool:
     try:
-        inspect.signature(provider).bind()
+        signature_of(provider).bind()
     except TypeError:
         return True
     except ValueError:

@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from msgspec import DecodeError, EncodeError, json
 
 from fanfold.connectors.exact_json import nested_past
+from fanfold.introspection import annotations_of, signature_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.conversations import NAME_WORDS, is_name
 from fanfold_contracts.errors import UsageError
@@ -76,7 +77,7 @@ def _result_decoder(function: Callable[..., Any]) -> json.Decoder[Any]:
     if not hasattr(function, "__code__"):
         return decoder_for(Any)
     # By its code, since each call may bring a new closure or bound method.
-    key = function.__code__, function.__annotations__.get("return")
+    key = function.__code__, annotations_of(function).get("return")
     if key not in _result_decoders:
         kind = annotation(function, "return")
         if get_origin(kind) in (Awaitable, Coroutine):
@@ -90,14 +91,14 @@ _method_decoder = lru_cache(maxsize=1024)(_result_decoder)
 
 def parameter_types(function: Callable[..., Any]) -> list[Any]:
     """Of all but the first, which is Fanfold's own and is not decoded."""
-    return [annotation(function, name) for name in [*inspect.signature(function).parameters][1:]]
+    return [annotation(function, name) for name in [*signature_of(function).parameters][1:]]
 
 
 def annotation(function: Callable[..., Any], name: str) -> Any:
     """Only this one is resolved: the others may name what is imported for a type checker alone."""
     function = inspect.unwrap(function)
     only = SimpleNamespace(
-        __annotations__={name: function.__annotations__.get(name, Any)},
+        __annotations__={name: annotations_of(function).get(name, Any)},
         __type_params__=getattr(function, "__type_params__", ()),
     )
     return get_type_hints(only, getattr(function, "__globals__", {}))[name]

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
+from fanfold.introspection import signature_of
 from fanfold.outcomes import MissingCode
 from fanfold.templates.scope import suggestion
 
@@ -15,7 +16,7 @@ def wanted_by(
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
     if yields and not may_yield:
         raise MissingCode("only a source may be a generator")
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     parameters = signature.parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     wanted = [name for name in offered if takes_all or name in parameters or name in args]
