@@ -1,20 +1,14 @@
 """The peak memory of a processing replica that loads a CSV. It reads /proc, so it needs Linux.
 
 From the repository's root: .venv/bin/python -m benchmarks.loading [ROWS ...]
-It starts private servers, unless FANFOLD_DATABASE_URL and FANFOLD_BROKER_URL name others.
 """
 
 import argparse
 import asyncio
-import os
-import re
-from contextlib import AsyncExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import monotonic
 
-from fanfold_cli.local.servers import LocalServers
-from tests.harness.deployment import Deployment
+from benchmarks.bench import Bench, bench, peak_megabytes
 
 # The approval stops the run once it has loaded, so nothing is sent.
 JOB = """
@@ -36,38 +30,26 @@ def write_table(path: Path, rows: int) -> float:
     return path.stat().st_size / 1e6
 
 
-def peak_mib(pid: int) -> float:
-    peak = re.search(r"VmHWM:\s*([0-9]+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert peak
-    return int(peak[1]) / 1024
-
-
-async def measure(database_url: str, broker_url: str, folder: Path, rows: int) -> str:
-    size = write_table(folder / "customers.csv", rows)
-    async with Deployment(database_url, broker_url, folder).open() as deployment:
+async def measure(ready: Bench, rows: int) -> str:
+    size = write_table(ready.folder / "customers.csv", rows)
+    async with ready.deployment() as deployment:
         _, processing = await deployment.serve("management", "processing")
-        idle, began = peak_mib(processing.process.pid), monotonic()
+        idle, began = peak_megabytes(processing.process.pid), monotonic()
         run_id = await deployment.start(JOB)
         while not await deployment.count("approvals"):
             assert not (await deployment.runs.summary(run_id)).state.ended, "the load failed"
             await asyncio.sleep(0.25)
-        seconds, peak = monotonic() - began, peak_mib(processing.process.pid)
+        seconds, peak = monotonic() - began, peak_megabytes(processing.process.pid)
         assert (await deployment.runs.summary(run_id)).pending == rows
     return (
-        f"{rows:,} rows, {size:.0f} MB: peak RSS {peak:.0f} MiB ({idle:.0f} idle), {seconds:.0f} s"
+        f"{rows:,} rows, {size:.0f} MB: peak RSS {peak:.0f} MB ({idle:.0f} idle), {seconds:.0f} s"
     )
 
 
 async def main(sizes: list[int]) -> None:
-    async with AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="fanfold-loading-")))
-        urls = [os.environ.get(f"FANFOLD_{it}_URL", "") for it in ("DATABASE", "BROKER")]
-        if not all(urls):
-            servers = LocalServers(folder / "servers")
-            await stack.enter_async_context(servers.in_use())
-            urls = [servers.postgres.url, servers.rabbitmq.url]
-        results = [await measure(urls[0], urls[1], folder, rows) for rows in sizes]
-    print("\n".join(results))
+    async with bench() as ready:
+        for rows in sizes:
+            print(await measure(ready, rows))
 
 
 if __name__ == "__main__":

@@ -1,25 +1,20 @@
 """What waiting instances cost a replica, and how fast one of them wakes.
 
 From the repository's root: .venv/bin/python -m benchmarks.waiting [INSTANCES] [--samples N]
-It starts private servers, unless FANFOLD_DATABASE_URL and FANFOLD_BROKER_URL name others.
 """
 
 import argparse
 import asyncio
 import json
-import os
 import random
 import statistics
-from contextlib import AsyncExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import monotonic, time
 
 import aio_pika
 import psutil
 
+from benchmarks.bench import bench
 from fanfold import App, Client, Context
-from fanfold_cli.local.servers import LocalServers
 from tests.harness.deployment import Deployment
 from tests.harness.waiting import until
 
@@ -128,15 +123,8 @@ async def measure(deployment: Deployment, size: int, samples: int) -> None:
 
 
 async def main(size: int, samples: int) -> None:
-    async with AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="fanfold-waiting-")))
-        urls = [os.environ.get(f"FANFOLD_{it}_URL", "") for it in ("DATABASE", "BROKER")]
-        if not all(urls):
-            servers = LocalServers(folder / "servers")
-            await stack.enter_async_context(servers.in_use())
-            urls = [servers.postgres.url, servers.rabbitmq.url]
-        async with Deployment(urls[0], urls[1], folder).open() as deployment:
-            await measure(deployment, size, samples)
+    async with bench() as ready, ready.deployment() as deployment:
+        await measure(deployment, size, samples)
 
 
 if __name__ == "__main__":

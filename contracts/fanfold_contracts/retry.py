@@ -12,7 +12,8 @@ class Retry(Struct, frozen=True, kw_only=True):
     first: timedelta = timedelta(seconds=1)
     max: timedelta = timedelta(minutes=10)
 
-    def wait_after(self, attempts: int) -> float:
-        """Seconds to wait once this many attempts have failed."""
-        doubled: float = self.first.total_seconds() * 2 ** min(attempts - 1, 60)
-        return min(doubled, self.max.total_seconds())
+
+def wait_after(retry: Retry, attempts: int) -> float:
+    """Seconds to wait once this many attempts have failed."""
+    doubled: float = retry.first.total_seconds() * 2 ** min(attempts - 1, 60)
+    return min(doubled, retry.max.total_seconds())

@@ -136,6 +136,7 @@ class Client(Sender):
         await self._write_and_tell(cancel)
 
     async def owners(self) -> list[Owner]:
+        """The replicas, as `fanfold owners` lists them."""
         return await self._run(owners.every)
 
     async def _write_and_tell(self, work: Callable[[Transaction], Awaitable[T]]) -> T:

@@ -31,7 +31,7 @@ class Settings:
     """Where outside systems reach `http`, for callbacks."""
 
     @property
-    def required_broker_url(self) -> str:
+    def _required_broker_url(self) -> str:
         if self.broker_url is None:
             raise UsageError("FANFOLD_BROKER_URL is not set.")
         return self.broker_url

@@ -37,7 +37,7 @@ class Asking(Struct, frozen=True):
     question: Question = Question()
 
 
-class Standing(Struct, frozen=True):
+class Status(Struct, frozen=True):
     state: ApprovalState | None
     """None while it has not been asked."""
     expires_at: float | None = None
@@ -108,7 +108,7 @@ _REJECTED = Statement("""
 _IS_LATE = Statement("SELECT expires_at <= fanfold.now() FROM fanfold.approvals WHERE id = :id")
 
 
-async def ask(tx: Transaction, asked: Sequence[Asking]) -> Committed[Standing | None]:
+async def ask(tx: Transaction, asked: Sequence[Asking]) -> Committed[Status | None]:
     """Say how each stands, having created it or timed it out if that is due."""
     found = await controls.read(tx, {each.root_id for each in asked}, "update")
     fences = await instances.standing_fences(tx, asked)
@@ -119,7 +119,7 @@ async def ask(tx: Transaction, asked: Sequence[Asking]) -> Committed[Standing | 
     return Committed(answers, controls=list(found.values()))
 
 
-async def _ask(tx: Transaction, asking: Asking, control: Control) -> Standing:
+async def _ask(tx: Transaction, asking: Asking, control: Control) -> Status:
     whose = {
         "instance_id": asking.root_id if asking.of_root else asking.fence.id,
         "name": asking.name,
@@ -132,7 +132,7 @@ async def _ask(tx: Transaction, asking: Asking, control: Control) -> Standing:
             tx, asking.root_id, rows[0][0], asking.approve_on_timeout, None, "It timed out."
         )
     rows = await tx.run(_CURRENT, **whose)
-    return Standing(ApprovalState(rows[0][2]), *rows[0][3:]) if rows else Standing(None)
+    return Status(ApprovalState(rows[0][2]), *rows[0][3:]) if rows else Status(None)
 
 
 async def _create(tx: Transaction, asking: Asking, state: ApprovalState, control: Control) -> None:

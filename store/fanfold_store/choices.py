@@ -45,7 +45,9 @@ class Choice(Struct, frozen=True):
     cancelled: bool
 
 
-class Standing(Struct, frozen=True):
+class Sight(Struct, frozen=True):
+    """What one look at the options has found."""
+
     won: Won | None = None
     look_again: bool = False
 
@@ -85,7 +87,7 @@ _NOW = Statement("SELECT extract(epoch FROM fanfold.now())::float8")
 _waiting_of = json.Decoder(Waiting).decode
 
 
-async def choose(tx: Transaction, asked: Sequence[Choice]) -> Committed[Standing | None]:
+async def choose(tx: Transaction, asked: Sequence[Choice]) -> Committed[Sight | None]:
     """What happened first wins, by the database's clock. None answers a fallen fence."""
     asks_a_person = any(option.approval for each in asked for option in each.options)
     roots = {each.root_id for each in asked}
@@ -96,19 +98,19 @@ async def choose(tx: Transaction, asked: Sequence[Choice]) -> Committed[Standing
     [(now,)] = await tx.run(_NOW)
     arrivals = await _arrivals(tx, standing, now)
 
-    answers: dict[tuple[str, str], Standing] = {}
+    answers: dict[tuple[str, str], Sight] = {}
     taken: dict[tuple[str, str | None], _Ready] = {}
     entries, lost_tokens = [], []
     for choice, arrived in zip(standing, arrivals, strict=True):
         at = choice.fence.id, choice.name
         if at in earlier and (won := _waiting_of(earlier[at].value).won):
-            answers[at] = Standing(won)
+            answers[at] = Sight(won)
         elif (first := await _first(tx, choice, arrived, now)) is None:
-            answers[at] = Standing()
+            answers[at] = Sight()
         elif (choice.fence.id, first.option.topic) in taken:
-            answers[at] = Standing(look_again=True)
+            answers[at] = Sight(look_again=True)
         else:
-            answers[at] = Standing(first.won)
+            answers[at] = Sight(first.won)
             entries.append(Entry(*at, TRYING, json.encode(Waiting({}, first.won))))
             # A dialog's end stays in the inbox, so that every later receive meets it too.
             if first.sequence and (first.won.kind == "message" or not first.option.dialog_id):

@@ -27,7 +27,7 @@ class Sums(Struct, frozen=True):
         return self.total - settled
 
 
-class Standing(Struct, frozen=True):
+class Balance(Struct, frozen=True):
     orders: Sums
     records: Sums
     id: str
@@ -113,9 +113,9 @@ def record_state(item_state: str) -> RecordState:
     return RecordState.SENT if item_state == Outcome.COMPLETED else RecordState(item_state)
 
 
-async def standings(tx: Transaction, run_ids: Sequence[str]) -> list[Standing]:
+async def balances(tx: Transaction, run_ids: Sequence[str]) -> list[Balance]:
     rows = await tx.run(_STANDINGS, ids=run_ids, orders=ORDERS, customers=CUSTOMERS)
-    return [Standing(Sums(*row[0]), Sums(*row[1]), *row[2:]) for row in rows]
+    return [Balance(Sums(*row[0]), Sums(*row[1]), *row[2:]) for row in rows]
 
 
 async def problems(tx: Transaction, run_id: str, most: int) -> list[Problem]:

@@ -307,7 +307,7 @@ approvals = Table(
         unique=True,
         postgresql_where=text("NOT superseded"),
     ),
-    # approvals.listed, ledger.standings
+    # approvals.listed, ledger.balances
     Index("approvals_of_root", "root_id", "state"),
     Index("approvals_waiting", "asked_at", postgresql_where=text("state = 'waiting'")),
 )

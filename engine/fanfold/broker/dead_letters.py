@@ -71,7 +71,7 @@ async def remove(
 @asynccontextmanager
 async def _oldest(settings: Settings) -> AsyncIterator[AsyncIterator[DeliveredMessage]]:
     """The letters that are there now. Those left unacked go back when the block ends."""
-    async with connected(settings.required_broker_url, settings.namespace) as connection:
+    async with connected(settings._required_broker_url, settings.namespace) as connection:
         channel = await connection.channel(on_return_raises=True)
         queue = await topology.declare_dead_letters(channel, settings.namespace)
         raw = await channel.get_underlay_channel()

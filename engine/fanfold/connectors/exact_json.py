@@ -1,8 +1,11 @@
 """JSON whose numbers come out as they went in."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import msgspec
+
+from fanfold_contracts.limits import NESTING
 
 
 class Written(float):
@@ -47,11 +50,37 @@ def dumps(value: Any) -> bytes:
     return _ENCODER.encode(value)
 
 
-def nested_past(limit: int, value: Any, encoded: bytes) -> bool:
-    if encoded.count(b"[") + encoded.count(b"{") <= limit:
-        return False
+class TooDeep(Exception):
+    """Its message can follow "is" or "are"."""
+
+    def __init__(self) -> None:
+        super().__init__(f"nested more than {NESTING} deep")
+
+
+def shallow_loads(encoded: bytes, decode: Callable[[bytes], Any] = loads) -> Any:
+    try:
+        value = decode(encoded)
+    except RecursionError:
+        raise TooDeep from None
+    _check_depth(value, encoded)
+    return value
+
+
+def shallow_dumps(value: Any) -> bytes:
+    """For plain dicts and lists: the depth of anything else goes unseen."""
+    try:
+        encoded = dumps(value)
+    except RecursionError:
+        raise TooDeep from None
+    _check_depth(value, encoded)
+    return encoded
+
+
+def _check_depth(value: Any, encoded: bytes) -> None:
+    if encoded.count(b"[") + encoded.count(b"{") <= NESTING:
+        return
     level = [value]
-    for _ in range(limit):
+    for _ in range(NESTING):
         level = [
             child
             for parent in level
@@ -59,4 +88,5 @@ def nested_past(limit: int, value: Any, encoded: bytes) -> bool:
             for child in (parent.values() if isinstance(parent, dict) else parent)
             if isinstance(child, dict | list)
         ]
-    return bool(level)
+    if level:
+        raise TooDeep

@@ -20,7 +20,7 @@ from fanfold.connectors.pace import Pace
 from fanfold.outcomes import Failed, SlowDown
 from fanfold.templates.program import Variables
 from fanfold_contracts import job
-from fanfold_contracts.limits import NESTING, REPLY_BYTES
+from fanfold_contracts.limits import REPLY_BYTES
 from fanfold_contracts.policies import Rate
 from fanfold_contracts.reasons import storable
 
@@ -84,14 +84,12 @@ class HttpLookup(Lookup):
             return msgspec.json.encode(self._as_text(reply))
         body = reply.body.removeprefix(codecs.BOM_UTF8).strip()
         try:
-            too_deep = exact_json.nested_past(NESTING, exact_json.loads(body), body)
-        except RecursionError:
-            too_deep = True
+            exact_json.shallow_loads(body)
+        except exact_json.TooDeep as depth:
+            raise Failed(f"{self._endpoint.key}: the reply is {depth}") from None
         except ValueError:
             reason = described(reply, request, " is not valid JSON")
             raise Failed(f"{self._endpoint.key}: {reason}") from None
-        if too_deep:
-            raise Failed(f"{self._endpoint.key}: the reply is nested more than {NESTING} deep")
         return body
 
     def _as_text(self, reply: Reply) -> str:

@@ -8,7 +8,7 @@ from fanfold.connectors import exact_json
 from fanfold.outcomes import Failed
 from fanfold.templates.values import kind_of
 from fanfold_contracts.job import Expect
-from fanfold_contracts.limits import ERROR_CHARACTERS, KEY_CHARACTERS, MIB, NESTING, RECORD_BYTES
+from fanfold_contracts.limits import ERROR_CHARACTERS, KEY_CHARACTERS, MIB, RECORD_BYTES
 from fanfold_contracts.pages import FROM_THE_TOP, Page, Row
 
 BATCH_ROWS = 2000
@@ -76,16 +76,13 @@ def check_count(count: int, expect: Expect, name: str, *, complete: bool) -> Non
 
 def _encoded(item: Any) -> bytes:
     try:
-        data = exact_json.dumps(item)
-        too_deep = exact_json.nested_past(NESTING, item, data)
-    except RecursionError:
-        data, too_deep = b"", True
+        data = exact_json.shallow_dumps(item)
+    except exact_json.TooDeep as depth:
+        raise Failed(f"the record is {depth}") from None
     except UnicodeError:
         raise Failed("the record holds a lone surrogate or bytes that are not UTF-8") from None
     except TypeError:
         raise Failed("the record holds NaN, Infinity or too long a number") from None
-    if too_deep:
-        raise Failed(f"the record is nested more than {NESTING} deep")
     if len(data) > RECORD_BYTES:
         raise Failed(f"the record is over {RECORD_BYTES // MIB} MiB")
     return data

@@ -58,7 +58,7 @@ class Replica:
         resources: Mapping[type[Any], object],
         tracer: "Tracer | None",
     ) -> None:
-        url, namespace, store = settings.required_broker_url, settings.namespace, client._store
+        url, namespace, store = settings._required_broker_url, settings.namespace, client._store
         prefetch = settings.prefetch or app.prefetch
         self._app = app
         self._settings = settings

@@ -105,7 +105,7 @@ async def _reach_servers(app: App, settings: Settings, store: Store, stop: async
         with attempt:
             await store.run(schema.check)
             async with (
-                connected(settings.required_broker_url, settings.namespace) as connection,
+                connected(settings._required_broker_url, settings.namespace) as connection,
                 asyncio.timeout(START_SECONDS),
             ):
                 await topology.declare(await connection.channel(), settings.namespace, app.name)

@@ -15,7 +15,7 @@ from fanfold.jobs.catalog import Variables
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.pages import FROM_THE_TOP, Page, Row, clash, content_of
 from fanfold_contracts.policies import Rate
-from fanfold_contracts.retry import Retry
+from fanfold_contracts.retry import Retry, wait_after
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ class LocalReader:
 async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     def wait(state: RetryCallState) -> float:
         asked = getattr(state.outcome and state.outcome.exception(), "after", None)
-        seconds = asked.total_seconds() if asked else retry.wait_after(state.attempt_number)
+        seconds = asked.total_seconds() if asked else wait_after(retry, state.attempt_number)
         return min(seconds, LONGEST_WAIT_SECONDS)
 
     retrying = AsyncRetrying(

@@ -99,7 +99,7 @@ class Overview:
     async def _measure(self, names: list[str]) -> list[Queue]:
         settings = self._client.settings
         queues = []
-        async with connected(settings.required_broker_url, settings.namespace) as connection:
+        async with connected(settings._required_broker_url, settings.namespace) as connection:
             for name in names:
                 # A service that never started has no queue, and asking for one ends the channel.
                 with suppress(ChannelNotFoundEntity):

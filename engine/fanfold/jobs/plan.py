@@ -27,6 +27,7 @@ from fanfold.templates.text import Text
 from fanfold_contracts.durations import LONGEST
 from fanfold_contracts.job import ApprovalRule, Call, Job
 from fanfold_contracts.limits import KEY_CHARACTERS
+from fanfold_contracts.retry import wait_after
 
 
 class Gate:
@@ -140,6 +141,6 @@ class Plan:
 def _default_deadline(job: Job) -> timedelta:
     retries = [lookup.call.retry for lookup in job.lookups] + [job.deliver.call.retry]
     waits = sum(
-        retry.wait_after(failed) for retry in retries for failed in range(1, retry.attempts)
+        wait_after(retry, failed) for retry in retries for failed in range(1, retry.attempts)
     )
     return timedelta(days=1, seconds=min(waits, LONGEST.total_seconds()))

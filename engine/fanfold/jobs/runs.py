@@ -113,7 +113,7 @@ class Runs:
         return await self.summary(run_id)
 
     async def summary(self, run_id: str) -> Summary:
-        found = await self._run(ledger.standings, [storable(run_id)])
+        found = await self._run(ledger.balances, [storable(run_id)])
         if not found:
             raise steering.no_such_run(run_id)
         return summarise(found[0])
@@ -124,7 +124,7 @@ class Runs:
         ids = await self._run(
             runs.newest, limit, before and storable(before), job and storable(job)
         )
-        return [summarise(each) for each in await self._run(ledger.standings, ids)]
+        return [summarise(each) for each in await self._run(ledger.balances, ids)]
 
     async def audit(self, run_id: str) -> list[Action]:
         await self.summary(run_id)

@@ -13,7 +13,7 @@ from fanfold.jobs.table import Table, stated
 from fanfold.templates.scope import nearest
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.job import Schedule
-from fanfold_contracts.limits import NESTING, PARAMS_BYTES
+from fanfold_contracts.limits import PARAMS_BYTES
 
 _FIELDS = 'five fields (minute, hour, day, month, weekday), such as "0 6 * * 1-5"'
 
@@ -71,9 +71,10 @@ def _params(schedule: Table) -> dict[str, Any]:
     except ValueError:
         raise schedule.wrong("params", "must hold only finite numbers.") from None
     params: dict[str, Any] = json.loads(text)
-    encoded = exact_json.dumps(params)
-    if exact_json.nested_past(NESTING, params, encoded):
-        raise schedule.wrong("params", f"is nested more than {NESTING} deep.")
+    try:
+        encoded = exact_json.shallow_dumps(params)
+    except exact_json.TooDeep as depth:
+        raise schedule.wrong("params", f"is {depth}.") from None
     if len(encoded) > PARAMS_BYTES:
         raise schedule.wrong("params", f"is larger than {PARAMS_BYTES:,} bytes.")
     return params

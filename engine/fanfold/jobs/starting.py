@@ -11,7 +11,7 @@ from fanfold.connectors import exact_json
 from fanfold_contracts.errors import NotFound, UsageError
 from fanfold_contracts.ids import derive_id
 from fanfold_contracts.job import Deliver, Job
-from fanfold_contracts.limits import NESTING, PARAMS_BYTES
+from fanfold_contracts.limits import PARAMS_BYTES
 from fanfold_contracts.signatures import MANAGE_RUN, Run
 from fanfold_store import actions, controls, instances, jobs, renewal, runs
 from fanfold_store.transaction import Transaction
@@ -54,14 +54,12 @@ async def keeps_its_receiver(tx: Transaction, row: runs.Row) -> bool:
 
 def encode_params(params: Mapping[str, object] | None) -> bytes:
     try:
-        encoded = exact_json.dumps(dict(sorted((params or {}).items())))
-        too_deep = exact_json.nested_past(NESTING, exact_json.loads(encoded), encoded)
-    except RecursionError:
-        too_deep = True
+        encoded = exact_json.shallow_dumps(dict(sorted((params or {}).items())))
+        exact_json.shallow_loads(encoded)  # a program may have nested tuples or dataclasses
+    except exact_json.TooDeep as depth:
+        raise UsageError(f"The params are {depth}.") from None
     except (TypeError, ValueError) as problem:
         raise UsageError(f"The params are not JSON: {problem}.") from None
-    if too_deep:
-        raise UsageError(f"The params are nested more than {NESTING} deep.")
     if len(encoded) > PARAMS_BYTES:
         raise UsageError(f"The params are larger than {PARAMS_BYTES:,} bytes.")
     return encoded

@@ -2,10 +2,10 @@
 
 from fanfold_contracts.ledger import OrderCounts, Summary
 from fanfold_contracts.states import RunState
-from fanfold_store.ledger import Standing
+from fanfold_store.ledger import Balance
 
 
-def summarise(run: Standing) -> Summary:
+def summarise(run: Balance) -> Summary:
     orders, records = run.orders, run.records
     order_counts = OrderCounts(
         total=orders.total,
@@ -37,7 +37,7 @@ def summarise(run: Standing) -> Summary:
     )
 
 
-def _state(run: Standing) -> RunState:
+def _state(run: Balance) -> RunState:
     orders, records = run.orders, run.records
     if run.ended_at is None:
         return (
@@ -52,7 +52,7 @@ def _state(run: Standing) -> RunState:
     return RunState.COMPLETED
 
 
-def _order_error(run: Standing) -> str | None:
+def _order_error(run: Balance) -> str | None:
     if run.order_error and run.failed_order:
         return f"Order {run.failed_order}: {run.order_error}"
     return run.order_error

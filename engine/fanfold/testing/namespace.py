@@ -30,7 +30,7 @@ class Namespace:
         self._services: set[str] = set()
         self._settings = Settings(
             database_url=servers.database_url,
-            broker_url=servers.required_broker_url,
+            broker_url=servers._required_broker_url,
             namespace=f"test_{token_hex(6)}",
             heartbeat=HEARTBEAT,
         )
@@ -43,7 +43,7 @@ class Namespace:
         name = self._settings.namespace
         async with Client(self._settings) as client:
             self._services |= await client._run(schema.drop)
-        async with connected(self._settings.required_broker_url, name) as connection:
+        async with connected(self._settings._required_broker_url, name) as connection:
             await topology.remove(await connection.channel(), name, self._services)
 
     @asynccontextmanager

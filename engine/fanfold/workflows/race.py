@@ -11,7 +11,7 @@ from fanfold.outcomes import Cancelled, Failed, outcome_of
 from fanfold.workflows import values
 from fanfold.workflows.collecting import fenced
 from fanfold_contracts.states import Outcome
-from fanfold_store.choices import Choice, Option, Standing, Waiting, Won
+from fanfold_store.choices import Choice, Option, Sight, Waiting, Won
 from fanfold_store.steps import TRYING, Entry
 
 if TYPE_CHECKING:
@@ -74,6 +74,10 @@ class Race:
             )
         return waiting
 
+    @property
+    def _cancelled(self) -> bool:
+        return self._stoppable and self._execution.control.cancelled
+
     async def _first(self, waiting: Waiting) -> Won:
         execution = self._execution
         options = [wait._option(waiting.due.get(label)) for label, wait in self._waits.items()]
@@ -82,7 +86,7 @@ class Race:
                 await execution.park(None, held=True)
                 continue
             try:
-                if not (self._stoppable and execution.control.cancelled):
+                if not self._cancelled:
                     options = [await self._waits[each.label]._open(each) for each in options]
             except Exception:
                 # Withdraw them all, but listen to outside work that has reported nonetheless.
@@ -90,15 +94,14 @@ class Race:
                 if won and won.kind != "cancelled":
                     return won
                 raise
-            cancelled = self._stoppable and execution.control.cancelled
-            standing = await self._look(options, give_up=cancelled)
-            if standing.won:
-                return standing.won
-            if not standing.look_again and not (self._stoppable and execution.control.cancelled):
+            sight = await self._look(options, give_up=self._cancelled)
+            if sight.won:
+                return sight.won
+            if not sight.look_again and not self._cancelled:
                 due = (each.due_at for each in options if each.due_at is not None)
                 await execution.park(min(due, default=None), watchful=True)
 
-    async def _look(self, options: Sequence[Option], *, give_up: bool) -> Standing:
+    async def _look(self, options: Sequence[Option], *, give_up: bool) -> Sight:
         execution = self._execution
         await self._journal.recorded()
         execution.check_open()

@@ -24,7 +24,7 @@ from fanfold.outcomes import (
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
 from fanfold_contracts.policies import Event, PauseOn, Rate
 from fanfold_contracts.reasons import describe
-from fanfold_contracts.retry import Retry
+from fanfold_contracts.retry import Retry, wait_after
 from fanfold_contracts.states import Outcome
 from fanfold_store.pausing import Pause
 
@@ -248,7 +248,7 @@ class Step:
         # A source has no deadline to end its waiting, so each of its failures spends an attempt.
         if after is None or terms.resumable:
             progress.spent += 1
-            wait = max(wait, terms.retry.wait_after(progress.spent) * random.uniform(0.8, 1))
+            wait = max(wait, wait_after(terms.retry, progress.spent) * random.uniform(0.8, 1))
         outage_left = self._outage_left()
         spent = progress.spent >= terms.retry.attempts
         if outage_left is not None and after is None:

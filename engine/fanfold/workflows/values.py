@@ -8,12 +8,12 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from msgspec import DecodeError, EncodeError, json
 
-from fanfold.connectors.exact_json import nested_past
+from fanfold.connectors.exact_json import TooDeep, shallow_loads
 from fanfold.introspection import annotations_of, signature_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.conversations import NAME_WORDS, is_name
 from fanfold_contracts.errors import UsageError
-from fanfold_contracts.limits import MESSAGE_BYTES, NESTING
+from fanfold_contracts.limits import MESSAGE_BYTES
 
 _result_decoders: dict[object, json.Decoder[Any]] = {}
 _decoder: Callable[[Any], json.Decoder[Any]] = cache(json.Decoder)
@@ -41,13 +41,11 @@ def from_outside(encoded: bytes, what: str) -> bytes:
     if len(encoded) > MESSAGE_BYTES:
         raise UsageError(f"{what} is larger than {MESSAGE_BYTES:,} bytes.")
     try:
-        too_deep = nested_past(NESTING, json.decode(encoded), encoded)
-    except RecursionError:
-        too_deep = True
+        shallow_loads(encoded, json.decode)
+    except TooDeep as depth:
+        raise UsageError(f"{what} is {depth}.") from None
     except (DecodeError, ValueError) as problem:
         raise UsageError(f"{what} is not JSON: {problem}.") from None
-    if too_deep:
-        raise UsageError(f"{what} is nested more than {NESTING} deep.")
     return encoded
 
 

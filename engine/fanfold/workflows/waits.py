@@ -12,6 +12,7 @@ from msgspec import json
 from fanfold.outcomes import Failed, TimedOut
 from fanfold.workflows import values
 from fanfold.workflows.race import Race
+from fanfold_contracts.durations import LONGEST
 from fanfold_store import inbox
 from fanfold_store.choices import Option, Won
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
 
 T = TypeVar("T")
-
-LONGEST = timedelta(days=36_500)
 
 
 class Wait(Coroutine[Any, Any, T]):

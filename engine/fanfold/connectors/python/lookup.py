@@ -11,7 +11,7 @@ from fanfold.outcomes import Failed, TryAgain
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold_contracts import job
-from fanfold_contracts.limits import MIB, NESTING, REPLY_BYTES
+from fanfold_contracts.limits import MIB, REPLY_BYTES
 
 
 class PythonLookup(Lookup):
@@ -29,9 +29,10 @@ class PythonLookup(Lookup):
             if isinstance(found, bytes) != (self._format == "bytes"):
                 raise Failed('a function returns bytes if, and only if, format = "bytes"')
             data = as_file(found) if isinstance(found, bytes) else as_json(found)
-            encoded = exact_json.dumps(data)
+            try:
+                encoded = exact_json.shallow_dumps(data)
+            except exact_json.TooDeep as depth:
+                raise Failed(f"the value is {depth}") from None
             if len(found if isinstance(found, bytes) else encoded) > REPLY_BYTES:
                 raise Failed(f"the value is over {REPLY_BYTES // MIB} MiB")
-            if exact_json.nested_past(NESTING, data, encoded):
-                raise Failed(f"the value is nested more than {NESTING} deep")
         return encoded
