@@ -21,6 +21,7 @@ from fanfold import (
     Signature,
 )
 from fanfold.workflows.race import Race
+from fanfold_store import fan_outs
 from tests.engine.test_hosting import ORDER, Renamed, shop
 from tests.harness.waiting import until
 
@@ -187,6 +188,44 @@ async def test_a_cancel_ends_what_the_code_cannot_run(deployment, broken):
                     await client.result(buyer, parent)
                 with pytest.raises(Cancelled, match=r"by ada\. It was parked"):
                     await client.result(ORDER, unseen)
+
+
+@app.workflow
+async def half(ctx: Context, number: int) -> int:
+    if number % 2:
+        raise Failed(f"{number} is odd.")
+    return number // 2
+
+
+@app.workflow
+async def halver(ctx: Context) -> list[int | str]:
+    answers = []
+    for number in range(4):
+        try:
+            answers.append(await ctx.child(str(number), half, number))
+        except Failed as failure:
+            answers.append(str(failure))
+    await ctx.receive("go", str)
+    return answers
+
+
+async def test_a_wake_asks_the_store_nothing_about_children_that_have_ended(
+    deployment, monkeypatch
+):
+    first_item, asked = fan_outs.first_item, []
+
+    def counted(tx, fan_out_id):
+        asked.append(fan_out_id)
+        return first_item(tx, fan_out_id)
+
+    monkeypatch.setattr(fan_outs, "first_item", counted)
+    async with deployment.running(app) as client:
+        root = await client.start(halver)
+        await deployment.has(1, "steps WHERE name = 'go'")
+        await client.unloaded(root)
+        await client.send(root, "go", "now")
+        assert await client.result(halver, root) == [0, "1 is odd.", 1, "3 is odd."]
+    assert len(asked) == 4
 
 
 async def test_a_parked_end_keeps_its_doubt_and_leaves_nothing_open(deployment):

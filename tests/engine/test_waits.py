@@ -195,7 +195,8 @@ async def test_restart_keeps_the_inbox_and_drops_the_journal(deployment, client,
 
     assert await client.result(desk.counter, instance_id) == 13
     assert world.done == ["one"] * 3
-    assert await deployment.count(f"steps WHERE instance_id = '{instance_id}'") == 3
+    kept = await deployment.sql(f"SELECT name FROM steps WHERE instance_id = '{instance_id}'")
+    assert {name for (name,) in kept} == {"tick", "one", "one\nend", "more"}
 
 
 async def test_blocking_functions_run_side_by_side(client, call):

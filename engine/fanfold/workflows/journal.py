@@ -78,12 +78,12 @@ class Journal:
     def conclude(self, name: str, outcome: Outcome, reason: str) -> None:
         self.record(Entry(self._instance.fence.id, name, outcome, json.encode(storable(reason))))
 
-    def result(self, name: str, decoder: json.Decoder[Any]) -> Any:
+    def result(self, name: str, decoder: json.Decoder[Any], shown_as: str = "") -> Any:
         """Always from the record, so that a first run and a later one see the same."""
         entry = self.entries[name]
         if entry.state != Outcome.COMPLETED:
             raise error_for(entry.state, json.decode(entry.value))
-        return self.read(name, decoder, entry.value)
+        return self.read(shown_as or name, decoder, entry.value)
 
     def read(self, name: str, decoder: json.Decoder[Any], value: bytes) -> Any:
         """What has happened cannot fail any more, so a value that does not fit parks it."""

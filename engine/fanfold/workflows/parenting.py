@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, cast
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from fanfold.outcomes import Cancelled, Failed, Skipped, error_for
+from fanfold.outcomes import Cancelled, Failed, Skipped
 from fanfold.workflows import collecting, values
 from fanfold.workflows.collecting import Collection, Once, Pages, fenced
 from fanfold.workflows.step import DEFAULT_RETRY, Step, Terms
@@ -116,15 +116,21 @@ async def child(
     argument: object,
     deadline: timedelta | None,
 ) -> Any:
-    data = values.encode(argument, f"The input of {name!r}", RECORD_BYTES)
+    # The collection is recorded under the call's own name. No call's name has a line break.
+    journal, ending = execution.journal, f"{name}\nend"
+    if not journal.has_ended(ending):
+        data = values.encode(argument, f"The input of {name!r}", RECORD_BYTES)
 
-    async def one_item(_: str | None) -> AsyncIterator[Page]:
-        yield Page([Row("", data)])
+        async def one_item(_: str | None) -> AsyncIterator[Page]:
+            yield Page([Row("", data)])
 
-    only = await collect(execution, name, one_item, Terms(DEFAULT_RETRY), None)
-    await fan_out(execution, only, Release(workflow, only.id, 1, deadline))
-    store = execution.around.commits.store
-    state, result, error = await store.persist(fan_outs.first_item, only.id)
-    if state != Outcome.COMPLETED:
-        raise error_for(state, error or "")
-    return execution.journal.read(name, values.decoder_for(workflow.result), result or b"null")
+        only = await collect(execution, name, one_item, Terms(DEFAULT_RETRY), None)
+        await fan_out(execution, only, Release(workflow, only.id, 1, deadline))
+        store = execution.around.commits.store
+        state, result, error = await store.persist(fan_outs.first_item, only.id)
+        execution.check_open()
+        if state == Outcome.COMPLETED:
+            journal.complete(ending, Raw(result or b"null"))
+        else:
+            journal.conclude(ending, Outcome(state), error or "")
+    return journal.result(ending, values.decoder_for(workflow.result), shown_as=name)
