@@ -1,8 +1,8 @@
 """One AMQP connection that can always be closed, even when the broker has stopped reading."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from aio_pika import Connection
@@ -23,7 +23,7 @@ CLOSE_SECONDS = 0.5
 HEARTBEAT_SECONDS = 10
 
 # aiormq raises RuntimeError for a connection that has closed, and the last two for one cut short.
-FAILURES = (AMQPError, PAMQPException, OSError, RuntimeError, EOFError, StopAsyncIteration)
+_FAILURES = (AMQPError, PAMQPException, OSError, RuntimeError, EOFError, StopAsyncIteration)
 
 
 class _Abortable(TransportFactory):
@@ -51,8 +51,8 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
     try:
         await connection.connect(timeout=CONNECT_SECONDS)
         yield connection
-    except (*FAILURES, asyncio.CancelledError) as failure:
-        if was_cancelled(failure):
+    except BaseException as failure:
+        if not _is_failure(failure):
             raise
         words = str(failure.args[-1] if failure.args else "no answer").rstrip(".")
         if given.scheme == "amqps":
@@ -69,10 +69,22 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
                 transports.abort(socket.writer.transport)
 
 
-def was_cancelled(failure: BaseException) -> bool:
-    """aiormq also ends the calls on a lost connection with CancelledError: that is a failure."""
-    task = asyncio.current_task()
-    return isinstance(failure, asyncio.CancelledError) and bool(task and task.cancelling())
+@contextmanager
+def ignoring_failures() -> Iterator[None]:
+    """For a call beside the loop that holds the connection, which will report its loss."""
+    try:
+        yield
+    except BaseException as failure:
+        if not _is_failure(failure):
+            raise
+
+
+def _is_failure(error: BaseException) -> bool:
+    """aiormq also ends the calls on a lost connection with CancelledError or a bare Exception."""
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return not (task and task.cancelling())
+    return isinstance(error, _FAILURES) or type(error) is Exception
 
 
 async def is_blocked(connection: Connection) -> bool:

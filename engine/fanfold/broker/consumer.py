@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TypeVar, cast
 
 from aio_pika import Connection
@@ -13,10 +12,9 @@ from aiormq.abc import DeliveredMessage
 from fanfold.broker import topology
 from fanfold.broker.connection import (
     ANSWER_SECONDS,
-    FAILURES,
     WATCH_SECONDS,
     connected,
-    was_cancelled,
+    ignoring_failures,
 )
 from fanfold.broker.delivery import Delivery
 from fanfold_contracts.messages import reply_queue, start_queue
@@ -73,7 +71,7 @@ class Consumer:
         """Take no more messages, but stay connected for the acks of those taken."""
         self._stopped = True
         consumers, self._consumers = self._consumers, []
-        with suppress(*FAILURES):
+        with ignoring_failures():
             for channel, tag in consumers:
                 await channel.basic_cancel(tag, nowait=True)
 
@@ -86,15 +84,11 @@ class Consumer:
         return None if queue is None else queue.declaration_result.message_count
 
     async def _ask(self, question: Callable[[AbstractChannel], Awaitable[T]]) -> T | None:
-        if self._control is None:
-            return None
-        try:
-            async with asyncio.timeout(ANSWER_SECONDS):
-                return await question(self._control)
-        except (*FAILURES, asyncio.CancelledError) as failure:
-            if was_cancelled(failure):
-                raise
-            return None
+        if self._control is not None:
+            with ignoring_failures():
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    return await question(self._control)
+        return None
 
     async def _subscribe(
         self, connection: Connection, queue: str, prefetch: int

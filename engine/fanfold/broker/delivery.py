@@ -1,12 +1,11 @@
 """A message that has arrived and is not settled yet."""
 
 import asyncio
-from contextlib import suppress
 from time import monotonic
 
 from aiormq.abc import DeliveredMessage
 
-from fanfold.broker.connection import FAILURES
+from fanfold.broker.connection import ignoring_failures
 
 _acks: set[asyncio.Task[None]] = set()
 
@@ -34,5 +33,5 @@ class Delivery:
             task.add_done_callback(_acks.discard)
 
     async def _ack(self, tag: int) -> None:
-        with suppress(*FAILURES):
+        with ignoring_failures():
             await self._channel.basic_ack(tag, wait=False)

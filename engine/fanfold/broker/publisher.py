@@ -13,11 +13,10 @@ from aiormq.exceptions import DeliveryError, PublishError
 from fanfold.broker import topology
 from fanfold.broker.connection import (
     ANSWER_SECONDS,
-    FAILURES,
     WATCH_SECONDS,
     connected,
+    ignoring_failures,
     is_blocked,
-    was_cancelled,
 )
 from fanfold.broker.dead_letters import PERSISTENT, as_dead_letter
 from fanfold_contracts.messages import Outgoing, dead_letter_queue
@@ -91,27 +90,25 @@ class Publisher:
         if (channel := self._channel) is None:
             return Published.UNCONFIRMED
         self._unconfirmed[token := object()] = monotonic()
-        try:
-            if needs is not None and needs not in self._declared:
-                await self._declare(channel, needs)
-            raw = await channel.get_underlay_channel()
-            await raw.basic_publish(
-                body,
-                exchange=exchange,
-                routing_key=routing_key,
-                properties=properties,
-                mandatory=not routing_key.startswith(DIRECT_REPLY_TO),
-            )
-        except (PublishError, DeliveryError):
-            self._declared.discard(str(needs))
-            return Published.UNROUTABLE
-        except (*FAILURES, asyncio.CancelledError) as failure:
-            if was_cancelled(failure):
-                raise
-            return Published.UNCONFIRMED
-        finally:
-            del self._unconfirmed[token]
-        return Published.CONFIRMED
+        with ignoring_failures():
+            try:
+                if needs is not None and needs not in self._declared:
+                    await self._declare(channel, needs)
+                raw = await channel.get_underlay_channel()
+                await raw.basic_publish(
+                    body,
+                    exchange=exchange,
+                    routing_key=routing_key,
+                    properties=properties,
+                    mandatory=not routing_key.startswith(DIRECT_REPLY_TO),
+                )
+            except (PublishError, DeliveryError):
+                self._declared.discard(str(needs))
+                return Published.UNROUTABLE
+            finally:
+                del self._unconfirmed[token]
+            return Published.CONFIRMED
+        return Published.UNCONFIRMED
 
     async def _declare(self, channel: AbstractChannel, service: str) -> None:
         async with self._declaring:
