@@ -33,6 +33,7 @@ class Faults:
         self._deployment = stage.deployment
         self._replicas = replicas
         self._busy = defaultdict(asyncio.Lock)
+        self.crippled_brokers = 0
 
     async def kill_service(self, dice):
         async with self._busy[slot := self._slot(dice)]:
@@ -92,10 +93,14 @@ class Faults:
         self._stage.store.lose_commit_answers(dice.randint(5, 25), every=dice.randint(1, 4))
 
     async def purge_queue(self, dice):
-        await self._on_queue(dice, lambda channel, name: channel.queue_purge(name))
+        async with self._busy["broker"]:
+            await self._on_queue(dice, lambda channel, name: channel.queue_purge(name))
 
     async def delete_queue(self, dice):
-        await self._on_queue(dice, lambda channel, name: channel.queue_delete(name))
+        """Just after the broker's start this can cripple it, which only a person can mend."""
+        async with self._busy["broker"]:
+            await self._on_queue(dice, lambda channel, name: channel.queue_delete(name))
+            self.crippled_brokers += await self._stage.restart_broker_if_crippled()
 
     async def delete_exchange(self, _dice):
         async with self._busy["broker"], self._deployment.channel() as channel:
@@ -144,7 +149,7 @@ class Faults:
 
     async def _on_queue(self, dice, act):
         name = self._deployment.queue(dice.choice(QUEUES))
-        async with self._busy["broker"], self._deployment.channel() as channel:
+        async with self._deployment.channel() as channel:
             raw = await channel.get_underlay_channel()
             # It may be gone already, or electing its leader after a restart.
             with suppress(Exception):
@@ -238,6 +243,7 @@ async def soak(stage, *, seed, records, faults):
         "seed": seed,
         "faults": dict(Counter(kind for kind, _ in planned)),
         "commit answers lost": stage.store.lost_answers,
+        "restarts of a crippled broker": injector.crippled_brokers,
         "deduplicating": {"sent": summaries[0].sent, "repeats": len(forgiving.accepted) - records},
         "not deduplicating": {
             "sent": summaries[1].sent,

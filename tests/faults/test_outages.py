@@ -65,6 +65,26 @@ async def test_a_killed_broker_shows_in_readiness_and_work_resumes(stage, outsid
         await replica.shows(ready=True)
 
 
+async def test_a_run_waits_for_the_restart_of_a_broker_that_can_make_no_queue(stage, outside):
+    deployment = stage.deployment
+    *_, send = await deployment.serve()
+    run_id, gate = await halfway(deployment, outside)
+    assert not await stage.restart_broker_if_crippled()
+
+    # The race that ends this supervisor is won only now and then, so end it directly.
+    await stage.servers.rabbitmq.ctl(
+        "eval", "supervisor:terminate_child(rabbit_sup, rabbit_fifo_dlx_sup)."
+    )
+    async with deployment.channel() as channel:
+        await channel.queue_delete(deployment.queue("send"))
+    gate.open()
+    await until(lambda: "cluster_not_formed" in send.output)
+    await send.shows(ready=False, broker="disconnected")
+
+    assert await stage.restart_broker_if_crippled()
+    await everyone_gets_it_once(deployment, outside, run_id)
+
+
 async def test_broker_connections_that_go_silent_for_good_are_replaced(stage, outside):
     *_, send = await stage.deployment.serve()
     run_id, gate = await halfway(stage.deployment, outside)

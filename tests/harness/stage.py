@@ -29,6 +29,15 @@ class Stage:
         await asyncio.sleep(1)
         await self.servers.rabbitmq.kill()
 
+    async def restart_broker_if_crippled(self):
+        """Follow the runbook for `cluster_not_formed`, and return whether it took a restart."""
+        rabbitmq = self.servers.rabbitmq
+        if "undefined" not in await rabbitmq.ctl("eval", "whereis(rabbit_fifo_dlx_sup)."):
+            return False
+        await rabbitmq.stop()
+        await rabbitmq.start()
+        return True
+
     @asynccontextmanager
     async def memory_alarm(self):
         await self.servers.rabbitmq.ctl("set_vm_memory_high_watermark", "0.0000001")
@@ -56,4 +65,5 @@ async def staged(servers, folder):
         try:
             yield Stage(deployment, servers, store, broker)
         finally:
+            print(f"--- {servers.rabbitmq.name}\n{servers.rabbitmq.log.read_text()[-6000:]}")
             await servers.start()
