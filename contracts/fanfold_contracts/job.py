@@ -6,7 +6,7 @@ A template is its source text, or `{"file": name}` for the text under that name 
 from datetime import timedelta
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from fanfold_contracts.files import File
 from fanfold_contracts.mail import Email
@@ -60,6 +60,8 @@ class Call(Struct, frozen=True, kw_only=True):
     concurrency: int = 100
     rate: float | None = None
     """Calls a second, over all replicas."""
+    retry_if: str | None = None
+    """For a source or a lookup: a condition over the reply. A delivery has `ReplyRules`."""
 
 
 class Next(Struct, frozen=True, kw_only=True):
@@ -106,6 +108,8 @@ class Lookup(Struct, frozen=True, kw_only=True):
 class Idempotent(Struct, frozen=True, kw_only=True):
     header: str = IDEMPOTENCY_HEADER
     remembered: timedelta = timedelta(hours=24)
+    quoted: bool | None = None
+    """None quotes the key only in the standard header."""
 
 
 class ReplyRules(Struct, frozen=True, kw_only=True):
@@ -113,6 +117,8 @@ class ReplyRules(Struct, frozen=True, kw_only=True):
     skip_if: str | None = None
     retry_if: str | None = None
     id: str | None = None
+    unknown_if: str | None = None
+    pause_if: str | None = None
 
 
 class Deliver(Struct, frozen=True, kw_only=True):
@@ -120,6 +126,8 @@ class Deliver(Struct, frozen=True, kw_only=True):
     idempotent: Idempotent | None = None
     reply: ReplyRules = ReplyRules()
     email: Email | None = None
+    reuse: bool = True
+    ehlo: str | None = None
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
@@ -152,8 +160,17 @@ class Retention(Struct, frozen=True, kw_only=True):
     ledger: timedelta = timedelta(days=400)
 
 
+class Param(Struct, frozen=True, kw_only=True):
+    default: Any = UNSET
+    """Unset for a parameter that each start must give."""
+    description: str | None = None
+
+
 class Job(Struct, frozen=True, kw_only=True):
     name: str
+    timezone: str | None = None
+    params: dict[str, Param] | None = None
+    """None takes any parameters."""
     once_per: str = "ever"
     in_flight: int = 2000
     deadline: timedelta | None = None
@@ -170,5 +187,5 @@ class Job(Struct, frozen=True, kw_only=True):
     files: dict[str, str] = {}
 
     @property
-    def timezone(self) -> str:
-        return self.schedule.timezone if self.schedule else "UTC"
+    def run_date_zone(self) -> str:
+        return self.timezone or (self.schedule.timezone if self.schedule else "UTC")

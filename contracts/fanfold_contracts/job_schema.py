@@ -90,7 +90,9 @@ def _call() -> Schema:
 
 
 def _call_or_function() -> Schema:
+    retry_if = _text("A condition over reply: try again if true.")
     return _call() | {
+        "reply": _table("What a reply means.", {"retry_if": retry_if}),
         "python": _of("string", "A function to call in the url's place.", examples=["shop:send"]),
         "args": _of("object", "Further arguments of that function: a tree of templates."),
     }
@@ -156,11 +158,14 @@ def _deliver() -> Schema:
     remembering = {
         "header": _text("The header that carries a record's key."),
         "remembered": _duration("How long the receiver knows a key."),
+        "quoted": _of("boolean", "Whether the key stands in double quotes."),
     }
     reply = {
         "ok_if": _text("A condition over reply: sent if true, failed if false."),
         "skip_if": _text("A condition over reply: skipped if true."),
         "retry_if": _text("A condition over reply: the attempt had no effect."),
+        "unknown_if": _text("A condition over reply: the attempt may have had its effect."),
+        "pause_if": _text("A condition over reply: pause the run, and keep the record pending."),
         "id": _text("An expression for the receiver's id."),
     }
     return _call_or_function() | {
@@ -168,6 +173,8 @@ def _deliver() -> Schema:
             "Whether the receiver drops repeats.", {"type": "boolean"}, _table("", remembering)
         ),
         "reply": _table("What a reply means.", reply),
+        "reuse": _of("boolean", "False opens a new connection for each call."),
+        "ehlo": _text("The name that a mail server is greeted with."),
         "email": _email(),
     }
 
@@ -193,6 +200,7 @@ def _oversight() -> Schema:
         "outage": _of("string boolean", "After only retryable errors for this long."),
         "failed": _of("string integer boolean", 'At a count, or a share such as "50%".'),
         "unknown": _of("string integer boolean", 'At a count, or a share such as "1%".'),
+        "streak": _of("integer boolean", "At this many failed or unknown records in a row."),
         "min_sample": _of("integer", "The outcomes that a share needs.", minimum=1),
     }
     events = _of("array", "What to tell of.", items={"enum": list(NOTICES)})
@@ -218,8 +226,16 @@ def job_schema() -> Schema:
         "format": _one_of("How the reply is read.", "json", "text", "bytes"),
     }
     skip_if = _text("A condition over customer.")
+    param = {
+        "default": {"description": "Without one, each start must give a value."},
+        "description": _text("What it means."),
+    }
     keys = {
         "name": _text("The job's name."),
+        "timezone": _of("string", "For run.date and times.", examples=["Europe/Berlin"]),
+        "params": _of(
+            "object", "The parameters that a run takes.", additionalProperties=_table("", param)
+        ),
         "once_per": _of(
             "string", "How often each is taken.", examples=["ever", "run", "{{ run.date }}"]
         ),

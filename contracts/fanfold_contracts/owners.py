@@ -21,3 +21,5 @@ class Owner(Struct, frozen=True, kw_only=True):
     """Instances that it has locked."""
     started_at: datetime
     expires_at: datetime
+    trouble: str | None = None
+    """Why it can make no progress, though it is alive."""

@@ -17,6 +17,8 @@ class PauseOn(Struct, frozen=True, kw_only=True):
     unknown_share: float | None = None
     min_sample: int = 100
     """A share is judged only from this many outcomes on."""
+    streak: int | bool | None = True
+    """Failed or unknown calls in a row. True is 100, unless both rules on failures are off."""
 
 
 class Event(StrEnum):

@@ -7,7 +7,7 @@ from fanfold_contracts.errors import FanfoldError
 from fanfold_store.store import FAILURES, Store
 from fanfold_store.transaction import Statement, Transaction
 
-REVISION = "0001"
+REVISION = "0002"
 
 _TABLE = Statement("SELECT to_regclass(quote_ident(:namespace) || '.alembic_version')::text")
 _REVISION = Statement("SELECT version_num FROM fanfold.alembic_version")

@@ -66,6 +66,8 @@ owners = Table(
     _required("workflows", ARRAY(Text)),
     _required("started_at", Time),
     _required("expires_at", Time),
+    # Why it can make no progress, though it is alive.
+    Column("trouble", Text),
 )
 
 instances = Table(

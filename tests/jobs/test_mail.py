@@ -178,7 +178,7 @@ async def test_a_person_is_shown_words_and_size_is_limited(plan_of, variables):
         ({"receiver": "smtp://127.0.0.1?tls=no"}, "url takes nothing after the host"),
         ({"receiver": "smtp://{{ customer.host }}"}, "url uses customer"),
         ({"deliver": "idempotent = true"}, "idempotent cannot be set for e-mail"),
-        ({"deliver": "reply.id = 'reply.text'"}, "reply is for HTTP"),
+        ({"deliver": "reply.id = 'reply.text'"}, "reply.id is for HTTP"),
         ({"deliver": "json.a = 1"}, "json is for HTTP"),
         ({"deliver": "headers.A = '1'"}, "go in deliver.email.headers"),
         ({"deliver": "auth.oauth2.client_id = 'a'"}, "oauth2 is for HTTP"),

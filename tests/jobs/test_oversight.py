@@ -59,7 +59,7 @@ async def test_every_key_is_read_and_survives_storage(plan_of, variables):
     plan = plan_of(top='once_per = "run"', deliver='rate = "500/s"\nconcurrency = 7', more=FULL)
     job, (finance, legal) = plan.job, plan.approvals
 
-    assert job.timezone == "Europe/Berlin"
+    assert job.run_date_zone == "Europe/Berlin"
     assert job.schedule == Schedule(
         cron="*/5 6-20 * * 1-5",
         timezone="Europe/Berlin",
@@ -95,7 +95,7 @@ async def test_every_key_is_read_and_survives_storage(plan_of, variables):
 
 async def test_the_defaults(plan_of):
     job = plan_of().job
-    assert (job.schedule, job.timezone, job.approvals, job.notify) == (None, "UTC", (), None)
+    assert (job.schedule, job.run_date_zone, job.approvals, job.notify) == (None, "UTC", (), None)
     assert (job.pause_on, job.tracked) == (PauseOn(), PROFILES["errors"])
     assert job.retention == Retention(tracking=timedelta(days=30), ledger=timedelta(days=400))
     assert plan_of(more='[tracking]\nprofile = "none"').job.tracked == ()

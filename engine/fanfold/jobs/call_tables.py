@@ -13,6 +13,7 @@ from fanfold_contracts.retry import Retry
 
 PACE_KEYS = ("timeout", "retry", "concurrency", "rate")
 CALL_KEYS = ("url", "method", "headers", "auth", "json", "form", "body", "content_type", *PACE_KEYS)
+READ_KEYS = (*CALL_KEYS, "reply")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
 
@@ -41,6 +42,7 @@ def read_call(
         method=method,
         headers=headers,
         content_type=content_type,
+        retry_if=None if delivers else _retry_if(table.table("reply")),
         **body,
         **read_pace(table, retry),
     )
@@ -61,6 +63,11 @@ def read_content(table: Table, files: TemplateFiles) -> dict[str, Any]:
     if content_type := table.text("content_type"):
         _check_content_type(table, content_type)
     return {**_body(table, files), "content_type": content_type}
+
+
+def _retry_if(reply: Table) -> str | None:
+    reply.allow(("retry_if",))
+    return reply.text("retry_if")
 
 
 def _body(table: Table, files: TemplateFiles) -> dict[str, Any]:

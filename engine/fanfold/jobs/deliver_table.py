@@ -19,9 +19,9 @@ def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
         return Deliver(call=call, idempotent=_idempotent(table, ("remembered",)))
     if sends_email(table):
         return read_email_delivery(table, files)
-    table.allow((*CALL_KEYS, "idempotent", "reply", "email", "python"))
+    table.allow((*CALL_KEYS, "idempotent", "reply", "reuse", "email", "python"))
     call = read_call(table, files, delivers=True)
-    idempotent = _idempotent(table, ("header", "remembered"))
+    idempotent = _idempotent(table, ("header", "remembered", "quoted"))
     key_header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
     for name in call.headers:
         if name.lower() == key_header.lower():
@@ -32,6 +32,7 @@ def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
         call=call,
         idempotent=idempotent,
         reply=ReplyRules(**{rule: reply.text(rule) for rule in rules}),
+        reuse=table.typed("reuse", bool, "true or false") is not False,
     )
 
 
@@ -45,4 +46,7 @@ def _idempotent(deliver: Table, keys: tuple[str, ...]) -> Idempotent | None:
     header = table.text("header")
     if header and (not HEADER_NAME.fullmatch(header) or header.lower() in OWN_HEADERS):
         raise table.wrong("header", "is not a usable name for a header.")
-    return Idempotent(**stated(header=header, remembered=table.duration("remembered")))
+    return Idempotent(
+        quoted=table.typed("quoted", bool, "true or false"),
+        **stated(header=header, remembered=table.duration("remembered")),
+    )

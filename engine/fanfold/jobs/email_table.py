@@ -9,18 +9,18 @@ from fanfold.jobs.table import Table
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold.templates.bodies import is_file
 from fanfold_contracts.errors import UsageError
-from fanfold_contracts.job import Call, Deliver, Job
+from fanfold_contracts.job import Call, Deliver, Job, ReplyRules
 from fanfold_contracts.mail import CONNECTIONS, TIMEOUT, Attachment, Email
 
-_DELIVER_KEYS = ("url", "auth", "email", *PACE_KEYS)
+_DELIVER_KEYS = ("url", "auth", "email", "ehlo", "reply", "reuse", *PACE_KEYS)
 _ADDRESS_KEYS = ("to", "cc", "bcc", "reply_to")
 _KEYS = ("from", *_ADDRESS_KEYS, "subject", "text", "html", "headers", "attachments")
 _NOT_FOR_EMAIL = {
     **{key: "is for HTTP, not for e-mail." for key in CALL_KEYS if key not in _DELIVER_KEYS},
     "headers": "is for HTTP; those of an e-mail go in deliver.email.headers.",
     "idempotent": "cannot be set for e-mail, as a mail server delivers a repeat again.",
-    "reply": "is for HTTP; a mail server's reply code settles the outcome.",
 }
+_REPLY_RULES = ("unknown_if", "pause_if")
 _OWN_HEADERS = re.compile(
     r"date|message-id|mime-version|content-(type|transfer-encoding|disposition)|resent-.*"
 )
@@ -43,7 +43,28 @@ def read_email_delivery(table: Table, files: TemplateFiles) -> Deliver:
         raise table.table("auth").wrong("oauth2", "is for HTTP; a mail server takes basic.")
     pace: dict[str, Any] = {"concurrency": CONNECTIONS, "timeout": TIMEOUT} | read_pace(table)
     call = Call(url=table.required_text("url"), **read_auth(table), **pace)
-    return Deliver(call=call, email=_email(table.table("email"), files))
+    return Deliver(
+        call=call,
+        email=_email(table.table("email"), files),
+        reply=_reply(table.table("reply")),
+        reuse=table.typed("reuse", bool, "true or false") is not False,
+        ehlo=_ehlo(table),
+    )
+
+
+def _reply(table: Table) -> ReplyRules:
+    for rule in ReplyRules.__struct_fields__:
+        if rule in table and rule not in _REPLY_RULES:
+            raise table.wrong(rule, "is for HTTP; a mail server's reply code settles the outcome.")
+    table.allow(_REPLY_RULES)
+    return ReplyRules(**{rule: table.text(rule) for rule in _REPLY_RULES})
+
+
+def _ehlo(table: Table) -> str | None:
+    name = table.text("ehlo")
+    if name and not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,252}|\[[\w.:]{3,50}\]", name, re.ASCII):
+        raise table.wrong("ehlo", 'must be a name such as "mail.example.com", or "[192.0.2.1]".')
+    return name
 
 
 def check_attachments(job: Job) -> None:

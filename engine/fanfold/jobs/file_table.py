@@ -7,7 +7,7 @@ import webencodings
 
 from fanfold.connectors.files.reading import FORMATS, can_delimit, format_of
 from fanfold.connectors.transfer.host_keys import fingerprints_in
-from fanfold.jobs.call_tables import CALL_KEYS, PACE_KEYS, read_call, read_pace
+from fanfold.jobs.call_tables import PACE_KEYS, READ_KEYS, read_call, read_pace
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
 from fanfold.outcomes import Failed
@@ -23,7 +23,7 @@ FILE_KEYS = ("file", *_CONTENT_KEYS, *_SSH_KEYS)
 
 _FTP_KEYS = ("url", "auth", *PACE_KEYS)
 _URL_KEYS = {
-    **dict.fromkeys(("http", "https"), CALL_KEYS),
+    **dict.fromkeys(("http", "https"), READ_KEYS),
     **dict.fromkeys(("ftp", "ftps", "ftpis"), _FTP_KEYS),
     "sftp": (*_FTP_KEYS, *_SSH_KEYS),
 }
@@ -47,7 +47,7 @@ def read_file_source(table: Table, files: TemplateFiles, shared: tuple[str, ...]
     else:
         url = table.required_text("url")
         scheme = _scheme(url)
-        own = _URL_KEYS.get(scheme, (*CALL_KEYS, *_SSH_KEYS))
+        own = _URL_KEYS.get(scheme, (*READ_KEYS, *_SSH_KEYS))
         _allow(table, (*own, *_CONTENT_KEYS, *shared), f"a file at {scheme or 'a'} URL")
         call, kind = read_call(table, files), kind or _format_in(url)
         if call.oauth2 and "ftp" in scheme:
@@ -74,7 +74,7 @@ def _format_in(url: str) -> str | None:
 
 def _allow(table: Table, keys: tuple[str, ...], kind: str) -> None:
     for key in table.values:
-        if key not in keys and key in (*CALL_KEYS, *FILE_KEYS, "items", "next"):
+        if key not in keys and key in (*READ_KEYS, *FILE_KEYS, "items", "next"):
             raise table.wrong(key, f"does not go with {kind}.")
     table.allow(keys)
 

@@ -51,7 +51,7 @@ def _approval(table: Table, name: str) -> ApprovalRule:
 
 
 def read_pause_on(table: Table) -> PauseOn:
-    table.allow(("auth", "outage", "failed", "unknown", "min_sample"))
+    table.allow(("auth", "outage", "failed", "unknown", "streak", "min_sample"))
     rules = stated(
         auth=table.typed("auth", bool, "true or false"),
         min_sample=table.number("min_sample", 1, _MOST_OUTCOMES),
@@ -60,6 +60,10 @@ def read_pause_on(table: Table) -> PauseOn:
         rules["outage"] = None
     elif table.typed("outage", str, 'a duration in quotes, such as "2m", or false') is not None:
         rules["outage"] = table.duration("outage")
+    if table.values.get("streak") is False:
+        rules["streak"] = None
+    elif table.typed("streak", int, "a count such as 100, or false") is not None:
+        rules["streak"] = table.number("streak", 1, _MOST_OUTCOMES)
     for outcome in "failed", "unknown":
         if outcome in table:
             rules[f"{outcome}_count"], rules[f"{outcome}_share"] = _count_or_share(table, outcome)

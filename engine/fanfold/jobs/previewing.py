@@ -33,7 +33,7 @@ async def preview(
     check_functions(job)
     if job.schedule:
         params = {**job.schedule.params, **(params or {})}
-    today = datetime.now(ZoneInfo(job.timezone)).date()
+    today = datetime.now(ZoneInfo(job.run_date_zone)).date()
     run = Run("preview", job.name, 0, today, Raw(encode_params(params)))
     async with Pools() as pools:
         return await _Rehearsal(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.secrets import read_secrets
-from fanfold.jobs.call_tables import CALL_KEYS, read_call
+from fanfold.jobs.call_tables import READ_KEYS, read_call
 from fanfold.jobs.deliver_table import read_deliver
 from fanfold.jobs.email_table import check_attachments
 from fanfold.jobs.oversight_tables import (
@@ -16,9 +16,10 @@ from fanfold.jobs.oversight_tables import (
     read_retention,
     read_tracking,
 )
+from fanfold.jobs.params_table import read_params
 from fanfold.jobs.plan import Plan
 from fanfold.jobs.python_table import read_python
-from fanfold.jobs.schedule_table import read_schedule
+from fanfold.jobs.schedule_table import read_schedule, read_timezone
 from fanfold.jobs.source_tables import read_source
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles, read_text
@@ -29,7 +30,7 @@ from fanfold_contracts.job import Job, Lookup
 
 _KEYS = (
     *("name", "once_per", "in_flight", "deadline", "orders", "customers", "lookups", "deliver"),
-    *("schedule", "approvals", "pause_on", "notify", "tracking", "retention"),
+    *("schedule", "approvals", "pause_on", "notify", "tracking", "retention", "timezone", "params"),
 )
 _TAKEN_NAMES = {
     *("run", "params", "order", "customer", "secret", "reply", "self", *JINJA_NAMES),
@@ -93,14 +94,17 @@ def _job(table: Table, files: TemplateFiles) -> Job:
         if required not in table:
             raise UsageError(f"[{required}] is missing.")
     orders, lookups = table.table("orders"), table.table("lookups")
+    zone, schedule = read_timezone(table), table.table("schedule")
     return Job(
         name=name,
+        timezone=zone,
+        params=read_params(table.table("params")) if "params" in table else None,
         orders=read_source(orders, files, may_skip=False) if "orders" in table else None,
         customers=read_source(table.table("customers"), files, may_skip=True),
         lookups=tuple(_lookup(lookups, each, files) for each in lookups.values),
         deliver=read_deliver(table.table("deliver"), files),
         deadline=table.duration("deadline"),
-        schedule=read_schedule(table.table("schedule"), once_per) if "schedule" in table else None,
+        schedule=read_schedule(schedule, once_per, zone) if "schedule" in table else None,
         approvals=read_approvals(table),
         pause_on=read_pause_on(table.table("pause_on")),
         notify=read_notify(table.table("notify"), files) if "notify" in table else None,
@@ -123,7 +127,7 @@ def _lookup(lookups: Table, name: str, files: TemplateFiles) -> Lookup:
     if "python" in table:
         call = read_python(table, files, ("cache", "format"))
     else:
-        table.allow((*CALL_KEYS, "cache", "format", "python"))
+        table.allow((*READ_KEYS, "cache", "format", "python"))
         call = read_call(table, files)
     return Lookup(
         name=name,

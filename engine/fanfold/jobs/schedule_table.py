@@ -1,31 +1,28 @@
 """The `[schedule]` table."""
 
-import json
-from datetime import UTC, date, datetime, time
-from typing import Any
+from datetime import UTC, datetime
 from zoneinfo import available_timezones
 
 from cronsim import CronSimError
 
-from fanfold.connectors import exact_json
 from fanfold.jobs.cron import tick_after
+from fanfold.jobs.params_table import as_params
 from fanfold.jobs.table import Table, stated
 from fanfold.templates.scope import nearest
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.job import Schedule
-from fanfold_contracts.limits import PARAMS_BYTES
 
 _FIELDS = 'five fields (minute, hour, day, month, weekday), such as "0 6 * * 1-5"'
 
 
-def read_schedule(table: Table, once_per: str | None) -> Schedule:
+def read_schedule(table: Table, once_per: str | None, job_zone: str | None) -> Schedule:
     table.allow(Schedule.__struct_fields__)
     overlap = table.choice("overlap", ("allow", "skip"))
     schedule = Schedule(
         cron=" ".join(table.required_text("cron").split()),
-        params=_params(table),
+        params=as_params(table.table("params")),
         **stated(
-            timezone=_timezone(table),
+            timezone=read_timezone(table) or job_zone,
             catch_up=table.duration("catch_up"),
             # Two such runs at once would both send to everyone.
             overlap=overlap or ("skip" if once_per == "run" else None),
@@ -52,7 +49,7 @@ def _check_cron(table: Table, schedule: Schedule) -> None:
         raise table.wrong("cron", "matches no day that will ever come.")
 
 
-def _timezone(table: Table) -> str | None:
+def read_timezone(table: Table) -> str | None:
     if (name := table.text("timezone")) is None:
         return None
     # "localtime" is whatever each machine is set to, so replicas could disagree about it.
@@ -62,23 +59,3 @@ def _timezone(table: Table) -> str | None:
     spelled = {part.lower(): zone for zone in sorted(zones) for part in (zone, zone.split("/")[-1])}
     ending = f"; did you mean {spelled[close]}?" if (close := nearest(name, spelled)) else "."
     raise table.wrong("timezone", f'must be a zone such as "Europe/Berlin", not {name!r}{ending}')
-
-
-def _params(schedule: Table) -> dict[str, Any]:
-    given = dict(sorted(schedule.table("params").values.items()))
-    try:
-        text = json.dumps(given, allow_nan=False, default=_as_text)
-    except ValueError:
-        raise schedule.wrong("params", "must hold only finite numbers.") from None
-    params: dict[str, Any] = json.loads(text)
-    try:
-        encoded = exact_json.shallow_dumps(params)
-    except exact_json.TooDeep as depth:
-        raise schedule.wrong("params", f"is {depth}.") from None
-    if len(encoded) > PARAMS_BYTES:
-        raise schedule.wrong("params", f"is larger than {PARAMS_BYTES:,} bytes.")
-    return params
-
-
-def _as_text(moment: date | time) -> str:
-    return moment.isoformat()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fanfold.jobs.call_tables import CALL_KEYS, read_call
+from fanfold.jobs.call_tables import READ_KEYS, read_call
 from fanfold.jobs.file_table import FILE_KEYS, names_a_file, read_file_source
 from fanfold.jobs.python_table import read_python
 from fanfold.jobs.query_table import QUERY_KEYS, SLOW_PACE, read_query
@@ -25,7 +25,7 @@ def read_source(table: Table, files: TemplateFiles, *, may_skip: bool) -> Source
     elif names_a_file(table):
         own = read_file_source(table, files, shared)
     else:
-        table.allow((*CALL_KEYS, "items", "next", "python", *FILE_KEYS, *shared))
+        table.allow((*READ_KEYS, "items", "next", "python", *FILE_KEYS, *shared))
         call = read_call(table, files)
         own = {"call": call, "items": table.text("items"), "next": _next(table.table("next"), call)}
     return Source(

@@ -23,7 +23,7 @@ async def start_run(
     """The run's date is the day of `at`, or of now, in the job's zone."""
     version, job = await _latest(tx, name)
     run_id = derive_id("run", name, key)
-    date = (at or await runs.now(tx)).astimezone(ZoneInfo(job.timezone)).date()
+    date = (at or await runs.now(tx)).astimezone(ZoneInfo(job.run_date_zone)).date()
     run = Run(run_id, name, version, date, Raw(params))
     if await runs.add(tx, run, key, has_orders=job.orders is not None):
         await instances.create_root(
