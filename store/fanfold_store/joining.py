@@ -8,7 +8,7 @@ from sqlalchemy import event, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from fanfold_contracts.errors import UsageError
-from fanfold_store import instances, steps
+from fanfold_store import failures, instances, steps
 from fanfold_store.steps import TRYING, Entry
 from fanfold_store.store import FAILURES, PLANNER, Store
 from fanfold_store.transaction import Statement, Transaction
@@ -75,9 +75,9 @@ async def lend(store: Store, limit: timedelta) -> AsyncIterator[Lent]:
 
 
 def may_pass(error: BaseException) -> bool:
-    """Whether it came of a lost connection or of another transaction, and not of the SQL."""
-    sqlstate = getattr(getattr(error, "orig", error), "sqlstate", None)
-    return sqlstate in _CONFLICTS or bool(getattr(error, "connection_invalidated", False))
+    """Whether it came of the connection, the server or another transaction, and not of the SQL."""
+    lost = bool(getattr(error, "connection_invalidated", False))
+    return lost or failures.sqlstate_of(error) in _CONFLICTS or failures.stops_writes(error)
 
 
 async def committed_entry(tx: Transaction, instance_id: str, name: str) -> Entry | None:

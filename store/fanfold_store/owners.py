@@ -32,7 +32,7 @@ _REGISTER = Statement(
 _RENEW = Statement(
     update(owners)
     .where(owners.c.id == bindparam("owner_id"))
-    .values(expires_at=_expiry, broker=bindparam("broker"))
+    .values(expires_at=_expiry, broker=bindparam("broker"), trouble=bindparam("trouble"))
     .returning(owners.c.id)
 )
 _REMOVE = Statement(delete(owners).where(owners.c.id == bindparam("id")))
@@ -61,9 +61,13 @@ async def register(
     await tx.run(_REGISTER, id=owner_id, broker=broker, lease=lease, **asdict(process))
 
 
-async def renew(tx: Transaction, owner_id: str, broker: str, lease: timedelta) -> bool:
+async def renew(
+    tx: Transaction, owner_id: str, broker: str, trouble: str | None, lease: timedelta
+) -> bool:
     """False if a peer has removed the owner. An expired one that is still there has its locks."""
-    return bool(await tx.run(_RENEW, owner_id=owner_id, broker=broker, lease=lease))
+    return bool(
+        await tx.run(_RENEW, owner_id=owner_id, broker=broker, trouble=trouble, lease=lease)
+    )
 
 
 async def remove(tx: Transaction, owner_id: str) -> None:

@@ -35,7 +35,9 @@ async def migrate(store: Store) -> None:
     if await store.run(_revision) == REVISION:
         return
     try:
-        async with store.engine.begin() as connection:
+        # At a stricter level, one that has waited for another's migration would not see it.
+        engine = store.engine.execution_options(isolation_level="READ COMMITTED")
+        async with engine.begin() as connection:
             await connection.run_sync(_upgrade, store.namespace)
     except FAILURES as failure:
         raise store.explain(failure) from None

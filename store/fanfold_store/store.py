@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from time import monotonic
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import asyncpg
 from sqlalchemy import event
 from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 from tenacity import (
     AsyncRetrying,
     RetryCallState,
@@ -21,6 +23,7 @@ from tenacity import (
 
 from fanfold_contracts import tls
 from fanfold_contracts.errors import FanfoldError, Unavailable
+from fanfold_store import failures
 from fanfold_store.connecting import Address
 from fanfold_store.transaction import Transaction
 
@@ -29,8 +32,13 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-DEADLOCKS = 5
+ATTEMPTS = 5
 STATEMENT_SECONDS = 30
+# A server that has not even reported a statement's timeout by then has gone silent.
+SILENCE_SECONDS = STATEMENT_SECONDS + 5
+ROLLBACK_SECONDS = 2
+# Longer than any loop waits before it tries a failed write again.
+TROUBLE_SECONDS = 5
 
 # Tables here grow a thousandfold within seconds, long before statistics notice. So the planner is
 # held to index lookups, and plans are made again every few seconds, from the tables' real sizes.
@@ -42,8 +50,6 @@ PLANNER = (
     " SET LOCAL plan_cache_mode = force_generic_plan"
 )
 
-# Cardinality, data, integrity and size errors are about the values, so trying again cannot help.
-_REFUSALS = ("21", "22", "23", "54")
 FAILURES = (
     asyncpg.PostgresError,
     asyncpg.InterfaceError,
@@ -54,7 +60,11 @@ FAILURES = (
 
 
 class Refused(FanfoldError):
-    """The store will never accept these values."""
+    """The store will never accept this statement with these values."""
+
+
+class TimedOut(Refused):
+    """A statement was too slow twice, and was not waiting for a lock."""
 
 
 class Store:
@@ -74,6 +84,8 @@ class Store:
         self._begin = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNER};"
             f" SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
+            # A wait for a lock ends first, so that it is not mistaken for a slow statement.
+            f" SET LOCAL lock_timeout = '{STATEMENT_SECONDS / ATTEMPTS}s';"
             " SET LOCAL idle_in_transaction_session_timeout ="
             f" {min(max(patience.total_seconds(), 2), 600) * 1000:.0f}"
         )
@@ -87,6 +99,14 @@ class Store:
         )
         self._connections: set[asyncpg.Connection[asyncpg.Record]] = set()
         event.listen(self.engine.sync_engine, "checkout", _replace_if_closed)
+        self.deadlocks = 0
+        self.troubled_at = -math.inf
+        self._trouble = ""
+
+    @property
+    def trouble(self) -> str | None:
+        """Why writes fail though the server answers, such as a full disk."""
+        return self._trouble if monotonic() - self.troubled_at < TROUBLE_SECONDS else None
 
     async def run(
         self,
@@ -95,10 +115,29 @@ class Store:
         **kwargs: P.kwargs,
     ) -> T:
         """Run `work` in one transaction. After `Unavailable` it may or may not have committed."""
-        for _ in range(DEADLOCKS):
-            with suppress(asyncpg.DeadlockDetectedError):
+        attempts, timed_out = 0, False
+        while True:
+            attempts += 1
+            try:
                 return await self._run(work, *args, **kwargs)
-        raise Unavailable("PostgreSQL found a deadlock time after time.")
+            except asyncpg.QueryCanceledError as failure:
+                # Once may be a stall of the whole server, or an administrator's cancel.
+                if timed_out:
+                    raise self.explain(failure) from None
+                timed_out = True
+            except (asyncpg.DeadlockDetectedError, asyncpg.LockNotAvailableError) as failure:
+                if isinstance(failure, asyncpg.DeadlockDetectedError):
+                    self.deadlocks += 1
+                    log.warning("PostgreSQL found a deadlock in %s.", _name_of(work))
+                if attempts >= ATTEMPTS:
+                    raise self.explain(failure) from None
+            except FAILURES as failure:
+                if isinstance(failure, TimeoutError):
+                    self.drop_connections()
+                if failures.needs_administrator(failure):
+                    self.troubled_at = monotonic()
+                    self._trouble = f"PostgreSQL takes no writes: {failures.words_of(failure)}."
+                raise self.explain(failure) from None
 
     async def _run(
         self,
@@ -106,31 +145,34 @@ class Store:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        try:
-            async with asyncio.timeout(STATEMENT_SECONDS + 5), self.engine.connect() as pooled:
-                connection = (await pooled.get_raw_connection()).driver_connection
-                assert connection is not None
+        async with asyncio.timeout(SILENCE_SECONDS) as deadline, self.engine.connect() as pooled:
+            # From here each statement has its own limit, so that a long transaction can end.
+            deadline.reschedule(None)
+            connection = (await pooled.get_raw_connection()).driver_connection
+            assert connection is not None
+            tx = Transaction(connection, self.namespace, SILENCE_SECONDS)
+            try:
+                await tx.script(self._begin)
+                result = await work(tx, *args, **kwargs)
+                await tx.script("COMMIT")
+            except BaseException as error:
+                was_cut = connection.is_closed()
                 try:
-                    await connection.execute(self._begin)
-                    result = await work(Transaction(connection, self.namespace), *args, **kwargs)
-                    await connection.execute("COMMIT")
-                except BaseException as error:
-                    was_cut = connection.is_closed()
-                    # A polite rollback or cancel would hang on a silent server.
-                    connection.terminate()
-                    with suppress(*FAILURES):
-                        await pooled.invalidate()
-                    # The driver may trip over its own insides when its connection has gone.
-                    if was_cut and isinstance(error, Exception) and not isinstance(error, FAILURES):
-                        raise ConnectionError("the connection was lost") from None
+                    if not was_cut and _spares_connection(error):
+                        # If this fails too, the first error was part of an outage.
+                        await connection.execute("ROLLBACK", timeout=ROLLBACK_SECONDS)
+                    else:
+                        await _discard(pooled, tx)
+                except BaseException:
+                    await _discard(pooled, tx)
                     raise
-                return result
-        except asyncpg.DeadlockDetectedError:
-            raise
-        except FAILURES as failure:
-            if isinstance(failure, TimeoutError):
-                self.drop_connections()
-            raise self.explain(failure) from None
+                # A proxy that hangs up may give any SQLSTATE, and the driver may trip over itself.
+                if was_cut and isinstance(error, Exception) and not _is_outage(error):
+                    raise ConnectionError("the connection was lost") from None
+                if isinstance(error, asyncpg.InterfaceError) and not was_cut:
+                    raise Refused(f"A statement is wrong: {failures.words_of(error)}.") from None
+                raise
+            return result
 
     async def persist(
         self,
@@ -163,14 +205,13 @@ class Store:
     def explain(self, failure: BaseException) -> FanfoldError:
         if isinstance(failure, FanfoldError):
             return failure
-        cause = getattr(getattr(failure, "orig", None), "__cause__", None) or failure
-        # The detail lines of a server's error may quote a row.
-        words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0] or "no answer"
-        if str(getattr(cause, "sqlstate", "")).startswith(_REFUSALS):
-            return Refused(f"PostgreSQL refused a value: {words}.")
-        if self._address.names_files:
-            words = tls.trouble(cause) or words
-        return Unavailable(f"Cannot use PostgreSQL at {self._address.place}: {words.rstrip('.')}.")
+        words = failures.words_of(failure)
+        if _is_outage(failure):
+            return Unavailable(f"Cannot use PostgreSQL at {self._address.place}: {words}.")
+        if isinstance(failure, asyncpg.QueryCanceledError):
+            return TimedOut(f"PostgreSQL gave up a statement: {words}.")
+        of_a_value = failures.sqlstate_of(failure).startswith(("21", "22", "23", "54"))
+        return Refused(f"PostgreSQL refused a {'value' if of_a_value else 'statement'}: {words}.")
 
     def _adapted(self) -> Any:
         """SQLAlchemy keeps prepared statements too, and `async_creator` cannot turn that off."""
@@ -180,10 +221,43 @@ class Store:
         )
 
     async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
-        connection = await self._address.connect(PLAN_SECONDS)
+        try:
+            connection = await self._address.connect(PLAN_SECONDS)
+        except FAILURES as failure:
+            words = (self._address.names_files and tls.trouble(failure)) or failures.words_of(
+                failure
+            )
+            raise Unavailable(f"Cannot use PostgreSQL at {self._address.place}: {words}.") from None
         self._connections = {each for each in self._connections if not each.is_closed()}
         self._connections.add(connection)
         return connection
+
+
+async def _discard(pooled: AsyncConnection, tx: Transaction) -> None:
+    tx.terminate()
+    with suppress(*FAILURES):
+        await pooled.invalidate()
+
+
+def _is_outage(failure: BaseException) -> bool:
+    if not isinstance(failure, FAILURES):
+        return False
+    # After a change to a table, a statement that was prepared before it fails once.
+    outdated = isinstance(failure, asyncpg.InvalidCachedStatementError)
+    return outdated or failures.is_transient(failure) or failures.needs_administrator(failure)
+
+
+def _spares_connection(error: BaseException) -> bool:
+    """After an outage the server may be silent, or no longer the primary, so connect anew."""
+    if isinstance(error, asyncpg.DeadlockDetectedError | asyncpg.LockNotAvailableError):
+        return True
+    if isinstance(error, asyncpg.PostgresError):
+        return not _is_outage(error)
+    return isinstance(error, FanfoldError | asyncpg.InterfaceError)
+
+
+def _name_of(work: Callable[..., object]) -> str:
+    return f"{work.__module__.rpartition('.')[2]}.{getattr(work, '__name__', 'a write')}"
 
 
 def _replace_if_closed(adapter: Any, *_: object) -> None:

@@ -44,8 +44,12 @@ class Statement:
 
 
 class Transaction:
-    def __init__(self, connection: "Connection[Record]", namespace: str) -> None:
+    def __init__(
+        self, connection: "Connection[Record]", namespace: str, timeout: float | None = None
+    ) -> None:
+        """`timeout` bounds the wait for each statement's answer."""
         self._connection = connection
+        self._timeout = timeout
         self.namespace = namespace
         self._gathered: list[Bound] | None = None
 
@@ -59,7 +63,7 @@ class Transaction:
 
     async def run(self, statement: Statement, **values: Any) -> list[Record]:
         sql, arguments = statement.bind(self.namespace, values)
-        return await self._connection.fetch(sql, *arguments)
+        return await self._connection.fetch(sql, *arguments, timeout=self._timeout)
 
     async def write(self, statement: Statement, **values: Any) -> None:
         """For a statement that has no `WITH` and gives no rows, and so may be gathered."""
@@ -83,10 +87,11 @@ class Transaction:
         """All in one round trip."""
         parts = [*writes, statement.bind(self.namespace, values)]
         sql = _joined(tuple((sql, len(arguments)) for sql, arguments in parts))
-        return await self._connection.fetch(sql, *chain(*(arguments for _, arguments in parts)))
+        arguments = chain(*(arguments for _, arguments in parts))
+        return await self._connection.fetch(sql, *arguments, timeout=self._timeout)
 
     async def script(self, statements: str) -> None:
-        await self._connection.execute(statements)
+        await self._connection.execute(statements, timeout=self._timeout)
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ import asyncio
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, text
+from yarl import URL
 
 from fanfold_store import schema, tables
 from fanfold_store.store import Store
@@ -54,6 +55,21 @@ async def test_several_processes_can_migrate_at_once(deployment):
 
     assert [code for code, _, _ in results] == [0] * 4, results
     assert await deployment.runs.recent() == []
+
+
+async def test_two_can_migrate_at_once_where_transactions_are_serializable(deployment):
+    await deployment.sql(f"DROP SCHEMA {deployment.namespace} CASCADE")
+    url = URL(deployment.database_url).update_query(default_transaction_isolation="serializable")
+    deployment.configure(database_url=url)
+
+    async with deployment.connection() as connection, connection.transaction():
+        lock = "SELECT pg_advisory_xact_lock(hashtext($1))"
+        await connection.execute(lock, f"fanfold {deployment.namespace}")
+        both = asyncio.gather(deployment.command("migrate"), deployment.command("migrate"))
+        blocker = connection.get_server_pid()
+        await deployment.has(2, f"pg_stat_activity WHERE {blocker} = ANY(pg_blocking_pids(pid))")
+
+    assert [(code, errors) for code, _, errors in await both] == [(0, "")] * 2
 
 
 async def test_a_service_refuses_in_words_a_schema_that_it_cannot_use(deployment):

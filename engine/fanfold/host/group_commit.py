@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 from fanfold_contracts.limits import MIB
 from fanfold_contracts.reasons import describe
 from fanfold_store.committed import Committed
-from fanfold_store.store import Refused, Store
+from fanfold_store.store import Refused, Store, TimedOut
 from fanfold_store.transaction import Transaction
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ class GroupCommit(Generic[Request, Answer]):
                 weight += self._weigh(ticket.request)
             if not self._waiting:
                 self._wanted.clear()
-            began = self.busy_since = monotonic()
+            began = monotonic()
             await self._commit(batch)
             self.busy_since = None
             if self._rest:
@@ -113,10 +113,15 @@ class GroupCommit(Generic[Request, Answer]):
 
     async def _commit(self, batch: Sequence[Ticket[Request, Answer]]) -> None:
         """An outage is waited out. Any other failure is narrowed down to the request at fault."""
+        self.busy_since = monotonic()
         try:
             committed = await self._store.persist(self._write, [each.request for each in batch])
         except Exception as error:
-            if len(batch) > 1:
+            if len(batch) > 1 and isinstance(error, TimedOut):
+                # Halving would sit out the timeout again at every level.
+                for ticket in batch:
+                    await self._commit([ticket])
+            elif len(batch) > 1:
                 await self._commit(batch[: len(batch) // 2])
                 await self._commit(batch[len(batch) // 2 :])
             elif isinstance(error, Refused):

@@ -29,6 +29,7 @@ from fanfold_store import callers, locks
 from fanfold_store.committed import Committed
 from fanfold_store.fan_outs import Reply
 from fanfold_store.locks import Start
+from fanfold_store.store import Refused
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,12 @@ class Intake:
     async def _leave_to_others(self, start: Start, delivery: Delivery) -> None:
         """As rows, its instances go to a replica that has the workflow, or are parked."""
         service = self._app.name
-        if (await self._commits.store.persist(locks.claim, service, [start], None)).strangers:
+        try:
+            claimed = await self._commits.store.persist(locks.claim, service, [start], None)
+        except Refused as refusal:
+            self.refuse(delivery, str(refusal))
+            return
+        if claimed.strangers:
             self.refuse(delivery, f"The {service} service has no workflow {start.workflow!r}.")
         else:
             delivery.ack()
@@ -142,7 +148,7 @@ class Intake:
     async def _turn_away(self, delivery: Delivery, error: Exception) -> None:
         """Tell its sender why, if it can be told, and keep it as a dead letter."""
         reason = storable(str(error)) if isinstance(error, FanfoldError) else describe(error)
-        with suppress(UsageError):
+        with suppress(UsageError, Refused):
             caller = required(delivery, "reply_to"), optional(delivery, "correlation_id")
             self._relay.send(await self._commits.store.persist(callers.refuse, *caller, reason))
         await self._dead_letter(delivery, reason)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from secrets import token_hex
 from time import monotonic
 
-from fanfold_contracts.errors import Unavailable
+from fanfold_contracts.errors import FanfoldError
 from fanfold_store import locks, owners
 from fanfold_store.owners import Process
 from fanfold_store.store import Store
@@ -46,7 +46,9 @@ class Lease:
             await self._renewed.wait()
         return self.owner_id
 
-    async def renew(self, process: Process, broker: str, on_loss: Callable[[], None]) -> None:
+    async def renew(
+        self, process: Process, broker: str, trouble: str | None, on_loss: Callable[[], None]
+    ) -> None:
         asked = monotonic()
         if asked > self._good_until - self._seconds / 4:
             self._unbroken_since = None
@@ -55,8 +57,10 @@ class Lease:
         owner_id = self.owner_id or token_hex(8)
         try:
             async with asyncio.timeout(max(self._seconds / 2, 1)):
-                kept = await self._store.run(self._write, owner_id, process, broker, may_reap)
-        except (Unavailable, TimeoutError) as failure:
+                kept = await self._store.run(
+                    self._write, owner_id, process, broker, trouble, may_reap
+                )
+        except (FanfoldError, TimeoutError) as failure:
             if isinstance(failure, TimeoutError):
                 self._on_silence()
             self._unbroken_since = None
@@ -79,11 +83,17 @@ class Lease:
             await self._store.persist(leave, self.owner_id)
 
     async def _write(
-        self, tx: Transaction, owner_id: str, process: Process, broker: str, may_reap: bool
+        self,
+        tx: Transaction,
+        owner_id: str,
+        process: Process,
+        broker: str,
+        trouble: str | None,
+        may_reap: bool,
     ) -> bool:
         if self.owner_id is None:
             await owners.register(tx, owner_id, process, broker, self._length)
-        elif not await owners.renew(tx, owner_id, broker, self._length):
+        elif not await owners.renew(tx, owner_id, broker, trouble, self._length):
             return False
         if may_reap:
             await owners.remove_expired(tx)

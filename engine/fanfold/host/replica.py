@@ -63,6 +63,7 @@ class Replica:
         self._app = app
         self._settings = settings
         self._client = client
+        self._stores = store, lease_store
         self._commits = Commits(store, lender, self._follow)
         self.routes = callback_routes(self._commits)
         self._public_url = settings.public_url or ""
@@ -94,12 +95,13 @@ class Replica:
         self._taking_work = Tasks()
         self._upkeep = Tasks()
         self._draining = False
-        self._vitals = Vitals(self._lease)
+        self._vitals = Vitals(self._lease, store)
         self.metrics = Metrics(
             app.name,
             self._meter,
             ready=lambda: self.condition() == READY,
             loaded=lambda: len(self._loader.executions),
+            deadlocks=lambda: sum(each.deadlocks for each in self._stores),
             store=Reading(partial(store.run, gauges.read), self._upkeep),
             dead_letters=Reading(self._consumer.dead_letters, self._upkeep),
         )
@@ -108,10 +110,16 @@ class Replica:
         return [] if self._draining else self._vitals.faults()
 
     def condition(self) -> dict[str, str]:
+        trouble = self._trouble()
         return {
-            "store": "connected" if self._lease.renewing else "disconnected",
+            "store": "failing"
+            if trouble
+            else "connected"
+            if self._lease.renewing
+            else "disconnected",
             "broker": self._broker_state(),
             "work": "draining" if self._draining else "stuck" if self.faults() else "taking",
+            **({"trouble": trouble} if trouble else {}),
         }
 
     def start(self, http: str) -> None:
@@ -121,7 +129,9 @@ class Replica:
         self._public_url = self._public_url or f"http://{http}"
 
         async def renew() -> None:
-            await self._lease.renew(process, self._broker_state(), self._loader.drop_all)
+            await self._lease.renew(
+                process, self._broker_state(), self._trouble(), self._loader.drop_all
+            )
 
         upkeep, work, vitals = self._upkeep, self._taking_work, self._vitals
 
@@ -183,6 +193,9 @@ class Replica:
         if tasks := list(self._loader.executions.values()):
             await asyncio.wait(tasks, timeout=seconds)
         return all(task.done() for task in tasks)
+
+    def _trouble(self) -> str | None:
+        return next((each.trouble for each in self._stores if each.trouble), None)
 
     def _broker_state(self) -> str:
         if self._publisher.blocked:

@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Protocol
 
 from fanfold.host.lease import Lease
+from fanfold_store.store import Store
 
 # Many times the limit on a statement.
 WEDGED_SECONDS = 300
@@ -15,7 +16,8 @@ class Turning(Protocol):
 
 
 class Vitals:
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, store: Store) -> None:
+        self._store = store
         self._lease = lease
         self._tasks: list[tuple[str, asyncio.Task[None]]] = []
         self._timed: list[tuple[str, Turning, bool]] = []
@@ -29,8 +31,11 @@ class Vitals:
 
     def faults(self) -> list[str]:
         found = [f"{name} has died" for name, task in self._tasks if task.done()]
+        # A full disk is an outage too, though the lease may go on being renewed.
+        since_trouble = 0 if self._store.trouble else monotonic() - self._store.troubled_at
+        healthy = min(self._lease.unbroken_seconds, since_trouble)
         for name, loop, in_an_outage in self._timed:
             busy = 0 if loop.busy_since is None else monotonic() - loop.busy_since
-            if (busy if in_an_outage else min(busy, self._lease.unbroken_seconds)) > WEDGED_SECONDS:
+            if (busy if in_an_outage else min(busy, healthy)) > WEDGED_SECONDS:
                 found.append(f"{name} is wedged")
         return found

@@ -20,6 +20,7 @@ class Metrics(Collector):
     meter: Meter
     ready: Callable[[], bool]
     loaded: Callable[[], int]
+    deadlocks: Callable[[], int]
     store: Reading[Gauges]
     dead_letters: Reading[int]
 
@@ -38,6 +39,9 @@ class Metrics(Collector):
         yield GaugeMetricFamily("fanfold_loaded_instances", "Instances in memory.", self.loaded())
         yield CounterMetricFamily(
             "fanfold_recoveries", "Instances freed from a lost owner.", self.meter.recoveries
+        )
+        yield CounterMetricFamily(
+            "fanfold_deadlocks", "Transactions that met a deadlock.", self.deadlocks()
         )
         yield self._records()
         yield self._calls()

@@ -21,7 +21,7 @@ from fanfold_store import checkpoints, joining
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.speaking import Say
 from fanfold_store.steps import Entry
-from fanfold_store.store import FAILURES, STATEMENT_SECONDS
+from fanfold_store.store import FAILURES, STATEMENT_SECONDS, Refused
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
@@ -53,9 +53,13 @@ class Attempt:
                 return await self._transact()
         except Exception as error:
             if self._committing:
-                entry = await execution.around.commits.store.persist(
-                    joining.committed_entry, execution.fence.id, self._name
-                )
+                try:
+                    entry = await execution.around.commits.store.persist(
+                        joining.committed_entry, execution.fence.id, self._name
+                    )
+                except Refused:
+                    # The instance is loaded again, and its journal then shows what happened.
+                    execution.fenced_out()
                 if entry:
                     return Raw(entry.value)
             raise self._judged(error) from None
@@ -86,7 +90,9 @@ class Attempt:
         if isinstance(error, UsageError):
             return Failed(str(error))
         if isinstance(error, Unavailable) or joining.may_pass(error):
-            return TryAgain("The transaction was cut off, or met another.", after=SOON)
+            return TryAgain(
+                "The transaction was cut off, met another, or could not write.", after=SOON
+            )
         if isinstance(error, TimeoutError) and not isinstance(error, Failed):
             return TryAgain(f"The transaction took over {self._timeout.total_seconds():g} s.")
         if isinstance(error, StatementError) or (self._committing and isinstance(error, FAILURES)):
