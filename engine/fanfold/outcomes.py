@@ -13,8 +13,12 @@ class Unauthorized(Failed):
     """Access was refused, so the same would happen to every other call."""
 
 
-class MissingCode(Failed):
-    """This process cannot use a function that a job names, so the run is paused."""
+class MustPause(Failed):
+    """Only a person can mend the cause, so the root is paused and the call waits for a resume."""
+
+
+class MissingCode(MustPause):
+    """This process lacks the code for something that a job names."""
 
 
 class TimedOut(Failed, TimeoutError):
@@ -39,6 +43,10 @@ class Skipped(Exception):
 
 class OutcomeUnknown(Exception):
     """The attempt had no definite answer: its effect may or may not have happened."""
+
+
+class MustPauseInDoubt(OutcomeUnknown):
+    """The root is paused, and the attempt that showed the cause may have had its effect."""
 
 
 class TryAgain(Exception):

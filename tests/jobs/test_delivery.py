@@ -87,7 +87,7 @@ async def test_composing_fails_for_the_record_but_not_for_a_secret(plan_of, vari
     [
         *((status, "false", TryAgain) for status in (408, 429, 503)),
         *((status, "false", OutcomeUnknown) for status in (500, 502, 504, 507)),
-        *((status, "false", Failed) for status in (302, 307, 400, 401, 409, 422)),
+        *((status, "false", Failed) for status in (301, 307, 400, 401, 409, 422)),
         (409, "true", OutcomeUnknown),
     ],
 )
@@ -222,3 +222,21 @@ async def test_no_cookie_is_kept_and_no_pool_limits_the_calls(stand_in, plan_of,
     for _ in range(2):
         await asyncio.gather(*(delivery.send(Document("k"), variables) for _ in range(150)))
     assert [request.headers.get("Cookie") for request in receiver.received] == [None] * 300
+
+
+async def test_a_doubt_from_a_closed_connection_ends_reuse_for_that_run(
+    stand_in, plan_of, variables
+):
+    ports = []
+
+    def answer(request):
+        ports.append(request.transport.get_extra_info("peername")[1])
+        return request.transport.close() if len(ports) == 2 else {}
+
+    delivery = plan_of(receiver=(await stand_in(answer)).url).delivery
+    await delivery.send(Document("k"), variables)
+    with pytest.raises(OutcomeUnknown, match="reuse = false"):
+        await delivery.send(Document("k"), variables)
+    for run in "run-1", "run-1", "run-2", "run-2":
+        await delivery.send(Document("k"), variables | {"run": {"id": run}})
+    assert [ports.count(port) for port in ports] == [2, 2, 1, 1, 2, 2]

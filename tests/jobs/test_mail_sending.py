@@ -12,7 +12,7 @@ from yarl import URL
 from fanfold.connectors.mail import pool
 from fanfold.connectors.mail.mailer import Mailer
 from fanfold.connectors.mail.server import Server
-from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
+from fanfold.outcomes import Failed, MustPause, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
 from tests.harness.mail_server import MailServer
 from tests.harness.waiting import until
 
@@ -124,6 +124,81 @@ async def test_a_refusal_is_definite(mail_server, sender_to, stage, code, outcom
     await send()
     assert [mail.recipients for mail in server.accepted] == [["ada@example.com"]]
     assert len({mail.content for mail in server.offered}) == 1
+
+
+@pytest.mark.parametrize("stage", ["on_sender", "on_recipient", "on_message"])
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        ("454 Throttling failure: Maximum sending rate exceeded", SlowDown),
+        ("421 4.7.0 Try again later, closing connection", SlowDown),
+        ("432 4.3.2 Concurrent connections limit exceeded", SlowDown),
+        ("450 4.7.1 Error: too much mail from 192.0.2.1", SlowDown),
+        ("454 Throttling failure: Daily message quota exceeded", Unauthorized),
+        ("550 5.4.5 Daily user sending limit exceeded", Unauthorized),
+        ("554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException", Unauthorized),
+        ("504 5.5.2 <send-1>: Helo command rejected: need fully-qualified hostname", Unauthorized),
+        ("452 4.2.2 The recipient's inbox is over quota", TryAgain),
+        ("552 5.2.2 Mailbox quota exceeded", Failed),
+    ],
+)
+async def test_a_reply_is_about_the_pace_the_account_or_the_record(
+    mail_server, sender_to, stage, reply, kind
+):
+    server = await mail_server()
+    setattr(server, stage, replying(reply))
+    with pytest.raises((TryAgain, Failed)) as refusal:
+        await sender_to(server.url)()
+    kinds = SlowDown, Unauthorized, TryAgain, Failed
+    assert next(it for it in kinds if isinstance(refusal.value, it)) is kind
+
+
+async def test_a_relay_that_lost_the_next_server_leaves_a_doubt(mail_server, sender_to):
+    server = await mail_server()
+    server.on_message = replying("451 4.4.2 Lost connection while sending end of data")
+    with pytest.raises(OutcomeUnknown, match="Lost connection"):
+        await sender_to(server.url)()
+
+
+async def test_the_jobs_own_rules_judge_a_mail_servers_reply(mail_server, sender_to):
+    server = await mail_server()
+    rules = """
+        reply.pause_if = "reply.status == 550 and 'credit' in reply.text"
+        reply.unknown_if = "'filter' in reply.text"
+    """
+    server.on_recipient = replying("550 No credit", "550 No such filter")
+    server.on_message = replying("451 The filter timed out")
+    send = sender_to(server.url, rules)
+    for kind in MustPause, Failed, OutcomeUnknown:
+        with pytest.raises(kind) as refusal:
+            await send()
+        assert refusal.type is kind
+    await send()
+
+
+@pytest.mark.parametrize(
+    ("own_name", "deliver", "greeting"),
+    [
+        ("send-7f9c", "", "[127.0.0.1]"),
+        ("send.example.com", "", "send.example.com"),
+        ("send-7f9c", 'ehlo = "mail.example.com"', "mail.example.com"),
+    ],
+)
+async def test_the_greeting_is_one_that_a_strict_server_takes(
+    mail_server, sender_to, monkeypatch, own_name, deliver, greeting
+):
+    monkeypatch.setattr("socket.getfqdn", lambda: own_name)
+    server = await mail_server(tls="starttls")
+    await sender_to(server.url, deliver)()
+    assert server.connections[0].session.host_name == greeting
+
+
+async def test_without_reuse_each_message_has_its_own_connection(mail_server, sender_to):
+    server = await mail_server()
+    send = sender_to(server.url, "reuse = false")
+    await send()
+    await send()
+    assert (len(server.accepted), len(server.connections)) == (2, 2)
 
 
 @pytest.mark.parametrize("stalls", [True, False])

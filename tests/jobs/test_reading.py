@@ -121,7 +121,7 @@ WRONG = [
     ({"deliver": 'idempotent = "yes"'}, "deliver.idempotent must be true, false"),
     ({"deliver": "retry = { attemps = 2 }"}, "did you mean attempts?"),
     ({"deliver": 'headers = { "a b" = "c" }'}, "deliver.headers.a b is not a valid name"),
-    ({"deliver": 'headers = { idempotency-key = "c" }'}, "is set by Fanfold"),
+    ({"deliver": 'headers = { idempotency-key = "c" }'}, "same for every record"),
     ({"deliver": 'body = "x"'}, "deliver.body needs a content_type"),
     ({"deliver": "json = {}\nform = {}"}, "deliver.form cannot stand beside json"),
     ({"deliver": "form = { a = { b = 1 } }"}, "deliver.form.a must be text"),

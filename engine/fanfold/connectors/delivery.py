@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from fanfold.connectors.document import Document
 from fanfold.connectors.endpoint import Endpoint
+from fanfold.connectors.http import Disconnected, Request
 from fanfold.connectors.mail.delivery import MailDelivery
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.python.delivery import PythonDelivery
@@ -53,7 +54,14 @@ class HttpDelivery:
         self._endpoint = endpoint
         self._header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
         # The standard header is a structured field; vendors' own take the bare key.
-        self._quote = '"' if self._header.lower() == IDEMPOTENCY_HEADER.lower() else ""
+        quoted = self._header.lower() == IDEMPOTENCY_HEADER.lower()
+        if idempotent and idempotent.quoted is not None:
+            quoted = idempotent.quoted
+        self._quote = '"' if quoted else ""
+        own = (name for name in deliver.call.headers if name.lower() == self._header.lower())
+        self._own_header = next(own, None)
+        self._reuse = deliver.reuse
+        self._runs_without_reuse: set[str] = set()
         self._verdict = Verdict(deliver.reply, scope.at("reply"), idempotent=bool(idempotent))
 
     def compose(self, variables: Variables, key: str) -> Document:
@@ -66,9 +74,26 @@ class HttpDelivery:
     async def send(self, document: Document, variables: Variables) -> str | None:
         body = None if document.body is None else document.body.encode()
         request = self._endpoint.request(variables, body, document.content_type)
-        request.headers[self._header] = f"{self._quote}{document.key}{self._quote}"
-        reply = await self._endpoint.exchange(request, REPLY_BYTES)
+        self._add_key(request, document.key)
+        run_id = variables["run"]["id"]
+        request.reuse = self._reuse and run_id not in self._runs_without_reuse
+        try:
+            reply = await self._endpoint.exchange(request, REPLY_BYTES)
+        except Disconnected as doubt:
+            # A receiver that deduplicates is simply called again, which costs less.
+            if self.remembered or not request.reuse:
+                raise
+            self._runs_without_reuse.add(run_id)
+            raise Disconnected(
+                f"{doubt}; if it closes idle connections, set deliver.reuse = false"
+            ) from None
         return self._verdict.judge(reply, request, variables)
+
+    def _add_key(self, request: Request, key: str) -> None:
+        if self._own_header is None:
+            request.headers[self._header] = f"{self._quote}{key}{self._quote}"
+        elif not request.headers[self._own_header]:
+            del request.headers[self._own_header]
 
     def legible(self, document: Document) -> tuple[str | None, str | None]:
         return document.content_type, document.body
@@ -78,5 +103,5 @@ def delivery_of(job_name: str, deliver: Deliver, scope: Scope, pools: Pools) -> 
     if deliver.call.python:
         return PythonDelivery(job_name, deliver, scope, pools)
     if deliver.email:
-        return MailDelivery(job_name, deliver.call, deliver.email, scope, pools)
+        return MailDelivery(job_name, deliver, scope, pools)
     return HttpDelivery(deliver, Endpoint(job_name, deliver.call, scope, pools), scope)

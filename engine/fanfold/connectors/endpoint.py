@@ -1,14 +1,16 @@
 """One of a job's calls, compiled: it turns a record's variables into a request."""
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fanfold.connectors.http import Http, Reply, Request
 from fanfold.connectors.logins import LoginTemplate, basic_header
 from fanfold.connectors.oauth2 import AccessToken, Grant, GrantTemplate
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.redaction import redactor_of
+from fanfold.connectors.reply_rules import is_met, reply_condition
 from fanfold.connectors.secrets import read_secrets
+from fanfold.connectors.throttling import try_again
 from fanfold.outcomes import Failed
 from fanfold.templates.address import WEB, Address
 from fanfold.templates.bodies import Body
@@ -39,6 +41,9 @@ class Endpoint:
         self.body = Body.of(call, scope)
         self.timeout = call.timeout.total_seconds()
         self._pools, self._method = pools, call.method
+        # Records share a cached reply, so the rule sees nothing of any one of them.
+        of_reply = replace(scope, variables=()).at("reply.retry_if")
+        self._retry_if = reply_condition(call.retry_if, of_reply)
         scope = scope.knowing("secret")
         self._address = Address(call.url, scope.at("url"), schemes)
         self.shown = self._address.shown
@@ -107,7 +112,14 @@ class Endpoint:
         via: Http | AccessToken = self._pools.http
         if not host and isinstance(request, Granted):
             via = self._token(request.grant)
-        return via.exchange(request, host=host or self.shown, timeout=self.timeout, limit=limit)
+        reply = via.exchange(request, host=host or self.shown, timeout=self.timeout, limit=limit)
+        return self._unless_retried(reply, request) if self._retry_if else reply
+
+    async def _unless_retried(self, exchange: Awaitable[Reply], request: Request) -> Reply:
+        reply = await exchange
+        if is_met(self._retry_if, {"reply": reply.as_variable()}):
+            raise try_again(reply, described(reply, request, " meets retry_if"))
+        return reply
 
     async def authorize(self, request: Request) -> None:
         """Give it the access token that it needs, which is one of its secrets from then on."""

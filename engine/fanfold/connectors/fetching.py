@@ -6,8 +6,9 @@ from dataclasses import replace
 from yarl import URL
 
 from fanfold.connectors.endpoint import Endpoint, described
-from fanfold.connectors.http import NO_EFFECT_STATUSES, Reply, Request
-from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
+from fanfold.connectors.http import Reply, Request
+from fanfold.connectors.throttling import try_again, turned_away
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold.templates.address import quoted
 from fanfold_contracts.limits import MIB
 
@@ -66,11 +67,11 @@ async def whole_reply(
         reply = await _follow_redirects(exchange, request, limit, url or request.url)
     except OutcomeUnknown as trouble:
         raise TryAgain(str(trouble)) from None
-    if reply.status in NO_EFFECT_STATUSES or reply.status >= 500:
-        kind = {429: SlowDown, 500: ServerFault}.get(reply.status, TryAgain)
-        raise kind(described(reply, request), after=reply.retry_after)
+    if turned_away(reply) or reply.status >= 500:
+        kind = ServerFault if reply.status == 500 else TryAgain
+        raise try_again(reply, described(reply, request), kind)
     if not reply.ok:
-        refusal = Unauthorized if reply.status == 401 else Failed
+        refusal = Unauthorized if reply.status in (401, 407) else Failed
         elsewhere = reply.status in (401, 403) and _origin(reply.url) != _origin(request.url)
         raise refusal(described(reply, request, _WITHOUT_CREDENTIALS if elsewhere else ""))
     if reply.oversized:

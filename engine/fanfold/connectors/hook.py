@@ -5,8 +5,8 @@ from typing import Any
 from fanfold.connectors import exact_json
 from fanfold.connectors.document import Document
 from fanfold.connectors.endpoint import Endpoint, described
-from fanfold.connectors.http import NO_EFFECT_STATUSES
-from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain
+from fanfold.connectors.throttling import try_again, turned_away
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
 from fanfold_contracts.job import IDEMPOTENCY_HEADER, Notify
 from fanfold_contracts.limits import REPLY_BYTES
 from fanfold_contracts.oversight import Notice
@@ -37,8 +37,7 @@ class Hook:
             reply = await self._endpoint.exchange(request, REPLY_BYTES)
         except OutcomeUnknown as doubt:
             raise TryAgain(str(doubt)) from None
-        if reply.status in (*NO_EFFECT_STATUSES, 409) or reply.status >= 500:
-            kind = SlowDown if reply.status == 429 else TryAgain
-            raise kind(described(reply, request), after=reply.retry_after)
-        if not reply.ok:
+        if turned_away(reply) or reply.status == 409 or reply.status >= 500:
+            raise try_again(reply, described(reply, request))
+        if not (reply.ok or reply.status == 303):
             raise Failed(described(reply, request))

@@ -5,25 +5,25 @@ import math
 import os
 import zlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import aiohttp
 from multidict import CIMultiDictProxy
 from yarl import URL
 
+from fanfold.connectors import lenient_json
+from fanfold.connectors.proxies import Proxies
 from fanfold.monitoring.ambient import traceparent
-from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
-
-NO_EFFECT_STATUSES = (408, 429, 503)
+from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 
 # Shorter than any server's, so that a request never meets a connection that is being closed.
 _KEEP_ALIVE_SECONDS = 1.0
 _REFUSAL_BYTES = 64 * 1024
-_SOONEST, _LATEST = 0.1, 3600.0
 
 
 @dataclass(slots=True, repr=False)
@@ -37,6 +37,8 @@ class Request:
     """The user and the password, for a protocol that has no headers."""
     sink: Callable[[aiohttp.ClientResponse], Awaitable[None]] | None = None
     """Reads a 2xx reply's body, however long. The timeout then bounds each silence instead."""
+    reuse: bool = True
+    """False gives it a connection of its own."""
 
 
 @dataclass(slots=True, repr=False)
@@ -56,16 +58,18 @@ class Reply:
     def text(self) -> str:
         return self.body.decode("utf-8-sig", "replace")
 
-    @property
-    def retry_after(self) -> timedelta | None:
-        given = self.headers.get("Retry-After", "").strip()
-        if given.replace(".", "", 1).isdecimal():
-            seconds = float(given)
-        elif moment := moment_of(given):
-            seconds = (moment - datetime.now(UTC)).total_seconds()
-        else:
-            return None
-        return timedelta(seconds=min(max(seconds, _SOONEST), _LATEST))
+    def as_variable(self) -> dict[str, Any]:
+        """Half a body could meet a condition that the whole does not, so it counts as missing."""
+        variable: dict[str, Any] = {"status": self.status, "headers": self.headers}
+        if not (self.cut or self.oversized):
+            variable["text"] = self.text
+            with suppress(ValueError):
+                variable["json"] = lenient_json.loads(self.body)
+        return variable
+
+
+class Disconnected(OutcomeUnknown):
+    """The connection ended with no answer, as when a server closes it just as it is reused."""
 
 
 def moment_of(header: str) -> datetime | None:
@@ -77,36 +81,33 @@ def moment_of(header: str) -> datetime | None:
 
 
 class Http:
-    _session: aiohttp.ClientSession
-
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            max_field_size=65_536,
-            # aiohttp drops a reply's status along with a body that it cannot decompress.
-            auto_decompress=False,
-            headers={"Accept-Encoding": "gzip"},
+        self._proxies = Proxies()
+        self._reusing = _session(
+            aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
         )
-        # Or it would silently repeat a GET, PUT or DELETE whose connection was closed.
-        self._session._retry_connection = False
+        self._closing = _session(aiohttp.TCPConnector(limit=0, force_close=True))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._reusing.close()
+        await self._closing.close()
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""
         headers = request.headers
         if (parent := traceparent.get()) and "traceparent" not in map(str.lower, headers):
             headers = headers | {"traceparent": parent}
+        if proxy := self._proxies.of(request.url):
+            host = f"{host} (through a proxy)"
         try:
-            response = await self._session.request(
+            response = await (self._reusing if request.reuse else self._closing).request(
                 request.method,
                 request.url,
                 headers=headers,
                 data=request.body,
                 allow_redirects=False,
+                proxy=proxy,
                 timeout=_limits(timeout, streamed=request.sink is not None),
             )
         except aiohttp.ClientConnectorCertificateError:
@@ -122,12 +123,17 @@ class Http:
             raise TryAgain(f"cannot connect to {host}: timed out") from None
         except TimeoutError:
             raise OutcomeUnknown(f"no answer from {host} within {timeout:g}s") from None
+        except aiohttp.ClientHttpProxyError as refusal:
+            kind = Unauthorized if refusal.status in (401, 403, 407) else TryAgain
+            raise kind(
+                f"cannot connect to {host}: the proxy answered HTTP {refusal.status}"
+            ) from None
         except aiohttp.ClientResponseError:
             raise OutcomeUnknown(f"the answer from {host} is not valid HTTP") from None
         except ValueError:
             raise Failed(f"the URL or a header for {host} is not valid") from None
         except (aiohttp.ClientError, OSError):
-            raise OutcomeUnknown(f"{host} closed the connection without an answer") from None
+            raise Disconnected(f"{host} closed the connection without an answer") from None
         try:
             reply = Reply(request.url, response.status, response.headers)
             if reply.ok and request.sink:
@@ -137,6 +143,20 @@ class Http:
             return reply
         finally:
             response.release()
+
+
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    session = aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_field_size=65_536,
+        # aiohttp drops a reply's status along with a body that it cannot decompress.
+        auto_decompress=False,
+        headers={"Accept-Encoding": "gzip"},
+    )
+    # Or it would silently repeat a GET, PUT or DELETE whose connection was closed.
+    session._retry_connection = False
+    return session
 
 
 @lru_cache(maxsize=256)

@@ -10,9 +10,10 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 from yarl import URL
 
-from fanfold.connectors.http import NO_EFFECT_STATUSES, Http, Reply, Request
+from fanfold.connectors.http import Http, Reply, Request
 from fanfold.connectors.logins import basic_header
 from fanfold.connectors.redaction import redactor_of
+from fanfold.connectors.throttling import try_again, turned_away
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold.templates.address import Address
 from fanfold.templates.program import Variables
@@ -141,8 +142,8 @@ class AccessToken:
         answer = f"no access token: {self._grant.shown} answered HTTP {reply.status}"
         if not reply.ok:
             answer += f": {redactor_of(request.secrets).excerpt(reply.text)}"
-        if reply.status in NO_EFFECT_STATUSES or reply.status >= 500 or reply.cut:
-            raise TryAgain(answer, after=reply.retry_after)
+        if turned_away(reply) or reply.status >= 500 or reply.cut:
+            raise try_again(reply, answer)
         if not reply.ok:
             raise Unauthorized(answer)
         try:

@@ -10,7 +10,7 @@ from fanfold.jobs.email_table import read_email_delivery, sends_email
 from fanfold.jobs.python_table import read_python
 from fanfold.jobs.table import Table, stated
 from fanfold.jobs.template_files import TemplateFiles
-from fanfold_contracts.job import IDEMPOTENCY_HEADER, Deliver, Idempotent, ReplyRules
+from fanfold_contracts.job import Deliver, Idempotent, ReplyRules
 
 
 def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
@@ -22,10 +22,12 @@ def read_deliver(table: Table, files: TemplateFiles) -> Deliver:
     table.allow((*CALL_KEYS, "idempotent", "reply", "reuse", "email", "python"))
     call = read_call(table, files, delivers=True)
     idempotent = _idempotent(table, ("header", "remembered", "quoted"))
-    key_header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
-    for name in call.headers:
-        if name.lower() == key_header.lower():
-            raise table.table("headers").wrong(name, "is set by Fanfold, to each record's key.")
+    key_header = (idempotent or Idempotent()).header.lower()
+    for name, value in call.headers.items():
+        if name.lower() == key_header and value.strip() and "{" not in value:
+            raise table.table("headers").wrong(
+                name, "is the same for every record, so the receiver would drop all but one."
+            )
     reply, rules = table.table("reply"), ReplyRules.__struct_fields__
     reply.allow(rules)
     return Deliver(

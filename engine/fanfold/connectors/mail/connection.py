@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 import socket
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
@@ -13,14 +15,25 @@ from aiosmtplib.protocol import SMTPProtocol
 from fanfold import transports
 from fanfold.connectors.mail.parcel import Parcel
 from fanfold.connectors.mail.server import Server
-from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
+from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
 
 _CHUNK_BYTES = 256 * 1024
 _GOODBYE_SECONDS = 1
+_QUALIFIED_NAME = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+", re.I)
+# The enhanced code for a connection that broke while a relay was passing the message on.
+_RELAY_BROKE_OFF = re.compile(r"[45]\.4\.2\b")
+
+Review = Callable[[SMTPResponse, Exception | None, bool], Exception | None]
+"""Takes a reply, what it would raise, and whether the server has had the whole message. Gives what
+to raise in its place."""
 
 
 class Lost(TryAgain):
     """The connection ended before the message did, so a new one might work at once."""
+
+
+class Dismissed(Lost, SlowDown):
+    """The server ended it with 421: after enough messages, or because there are too many."""
 
 
 class Connection:
@@ -29,6 +42,8 @@ class Connection:
     def __init__(self, server: Server, timeout: float) -> None:
         self.server, self.timeout = server, timeout
         self.reusable = False
+        self.review: Review | None = None
+        """For the message that it carries just now."""
         self._transport: asyncio.WriteTransport | None = None
         self._smtp = SMTP(
             hostname=server.host,
@@ -46,13 +61,12 @@ class Connection:
             async with asyncio.timeout(self.timeout):
                 await self._smtp.connect()
                 self._hold_transport()
+                self._smtp.local_hostname = self.server.ehlo or self._own_name()
                 await self._secure()
                 if self.server.login:
                     await self._log_in(*self.server.login)
         except SMTPResponseException as reply:
-            raise self.server.refusal(
-                reply.code, reply.message, "the connection", of_all=True
-            ) from None
+            raise self._refusal(reply, "the connection") from None
         except (SMTPException, OSError) as error:
             raise self._unreachable(error) from None
 
@@ -60,6 +74,13 @@ class Connection:
         """aiosmtplib lets go of both when it closes, with what is unsent still to be flushed."""
         self._protocol = cast(SMTPProtocol, self._smtp.protocol)
         self._transport = cast(asyncio.WriteTransport, self._smtp.transport)
+
+    def _own_name(self) -> str:
+        """Strict servers refuse a name with no dot, as a container has, but take an address."""
+        if _QUALIFIED_NAME.fullmatch(name := self._smtp.local_hostname or ""):
+            return name
+        address = self._smtp.get_transport_info("sockname")[0].partition("%")[0]
+        return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
 
     async def _greet(self) -> None:
         try:
@@ -89,7 +110,7 @@ class Connection:
         try:
             await ways[offered[0]](user, password)
         except SMTPResponseException as reply:
-            raise self.server.refusal(reply.code, reply.message, "the login", of_all=True) from None
+            raise self._refusal(reply, "the login") from None
 
     def _unreachable(self, error: BaseException) -> Exception:
         """aiosmtplib's own messages hold the host, which may be a secret."""
@@ -122,13 +143,21 @@ class Connection:
                 reply = await self._protocol.read_response()
         except (SMTPException, OSError) as error:
             raise OutcomeUnknown(f"{self._silence(error)} after it was sent the message") from None
-        if 400 <= reply.code < 600:
-            self.reusable = reply.code != SMTPStatus.domain_unavailable
-            raise self.server.refusal(reply.code, reply.message, "the message")
-        if not 200 <= reply.code < 300:
-            raise OutcomeUnknown(f"SMTP {reply.code} neither takes nor refuses the message")
-        self.reusable = True
+        outcome = self._last_word(reply)
+        self.reusable = (
+            not isinstance(outcome, OutcomeUnknown) and reply.code != SMTPStatus.domain_unavailable
+        )
+        if outcome := (self.review and self.review(reply, outcome, True)) or outcome:
+            raise outcome
         return self.server.queue_id(reply) or parcel.message_id
+
+    def _last_word(self, reply: SMTPResponse) -> Exception | None:
+        if 200 <= reply.code < 300:
+            return None
+        if not 400 <= reply.code < 600:
+            return OutcomeUnknown(f"SMTP {reply.code} neither takes nor refuses the message")
+        refusal = self.server.refusal(reply.code, reply.message, "the message")
+        return OutcomeUnknown(str(refusal)) if _RELAY_BROKE_OFF.match(reply.message) else refusal
 
     async def _announce(self, parcel: Parcel) -> None:
         smtp = self._smtp
@@ -155,8 +184,16 @@ class Connection:
 
     def _expect(self, first_digit: int, reply: SMTPResponse, what: str) -> None:
         if reply.code // 100 != first_digit:
-            refusal = self.server.refusal(reply.code, reply.message, what)
-            raise Lost(str(refusal)) if reply.code == SMTPStatus.domain_unavailable else refusal
+            raise self._refusal(reply, what)
+
+    def _refusal(self, reply: SMTPResponse | SMTPResponseException, what: str) -> Exception:
+        """Before the message. aiosmtplib raises a reply only while the connection is opened."""
+        opening = isinstance(reply, SMTPResponseException)
+        refusal = self.server.refusal(reply.code, reply.message, what, of_all=opening)
+        if reply.code == SMTPStatus.domain_unavailable and isinstance(refusal, TryAgain):
+            refusal = Dismissed(str(refusal))
+        said = SMTPResponse(reply.code, reply.message)
+        return (self.review and self.review(said, refusal, False)) or refusal
 
     async def _reset(self) -> None:
         with suppress(SMTPException, OSError):

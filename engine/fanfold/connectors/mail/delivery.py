@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
+from aiosmtplib import SMTPResponse
 from yarl import URL
 
 from fanfold.connectors.endpoint import Endpoint
@@ -12,15 +14,17 @@ from fanfold.connectors.mail.mime import parcel_of
 from fanfold.connectors.mail.pool import Pool
 from fanfold.connectors.mail.server import SCHEMES, Server
 from fanfold.connectors.pools import Pools
-from fanfold.outcomes import Failed, Unauthorized
+from fanfold.connectors.reply_rules import Overrides
+from fanfold.outcomes import Failed, MustPause, MustPauseInDoubt, OutcomeUnknown, Unauthorized
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
-from fanfold_contracts.job import Call
-from fanfold_contracts.mail import Email
+from fanfold_contracts.job import Deliver
 
 
 class MailDelivery:
-    def __init__(self, job: str, call: Call, email: Email, scope: Scope, pools: Pools) -> None:
+    def __init__(self, job: str, deliver: Deliver, scope: Scope, pools: Pools) -> None:
+        call, email = deliver.call, deliver.email
+        assert email
         # Connections are shared, so a record has no say in the server or the login.
         endpoint = Endpoint(job, call, replace(scope, variables=("params",)), pools, SCHEMES)
         self.retry = call.retry
@@ -32,8 +36,12 @@ class MailDelivery:
         self._endpoint = endpoint
         self._composer = Composer(email, scope.at("email"))
         self._pool = pools.shared(
-            ("mail", job, call.concurrency), lambda: Pool(call.concurrency), Pool.close
+            ("mail", job, call.concurrency, deliver.reuse),
+            lambda: Pool(call.concurrency, reuse=deliver.reuse),
+            Pool.close,
         )
+        self._ehlo = deliver.ehlo
+        self._overrides = Overrides(deliver.reply, scope.at("reply"))
         if "{" not in call.url:
             try:
                 Server.at(URL(call.url.strip()), None, endpoint.shown, {})
@@ -48,7 +56,26 @@ class MailDelivery:
 
     async def send(self, document: Letter, variables: Variables) -> str | None:
         server, parcel = self._server(variables), parcel_of(document, variables)
-        return await self._pool.send(server, parcel, self._endpoint.timeout)
+        review = partial(self._review, server, variables) if self._overrides else None
+        return await self._pool.send(server, parcel, self._endpoint.timeout, review)
+
+    def _review(
+        self,
+        server: Server,
+        variables: Variables,
+        reply: SMTPResponse,
+        usual: Exception | None,
+        has_message: bool,
+    ) -> Exception | None:
+        outcome = self._overrides.outcome(
+            {**variables, "reply": {"status": reply.code, "text": reply.message}},
+            f"SMTP {reply.code}: {server.excerpt(reply.message)}",
+            # A mail server that accepts a message sends it, whatever the job makes of its words.
+            in_doubt=usual is None or isinstance(usual, OutcomeUnknown),
+        )
+        if has_message or not isinstance(outcome, OutcomeUnknown):
+            return outcome
+        return MustPause(str(outcome)) if isinstance(outcome, MustPauseInDoubt) else None
 
     def legible(self, document: Letter) -> tuple[str | None, str | None]:
         return "text/plain", document.legible()
@@ -57,8 +84,9 @@ class MailDelivery:
         """A fault here is the same for every record, so it pauses the run."""
         try:
             request = self._endpoint.request(variables, None, None)
-            return Server.at(request.url, request.login, self._endpoint.shown, request.secrets)
+            server = Server.at(request.url, request.login, self._endpoint.shown, request.secrets)
         except Failed as failure:
             raise Unauthorized(str(failure)) from None
         except ValueError as problem:
             raise Unauthorized(f"{self._endpoint.key}.url {problem}") from None
+        return replace(server, ehlo=self._ehlo) if self._ehlo else server

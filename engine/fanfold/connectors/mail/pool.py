@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from fanfold.connectors.mail.connection import Connection, Lost
+from fanfold.connectors.mail.connection import Connection, Lost, Review
 from fanfold.connectors.mail.parcel import Parcel
 from fanfold.connectors.mail.server import Server
 
@@ -11,33 +11,38 @@ IDLE_SECONDS = 5.0
 
 
 class Pool:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, *, reuse: bool = True) -> None:
         self._slots = asyncio.Semaphore(size)
         self._idle: dict[Connection, asyncio.TimerHandle] = {}
         self._quitting: set[asyncio.Task[None]] = set()
-        self._closed = False
+        self._keeps_connections = reuse
 
-    async def send(self, server: Server, parcel: Parcel, timeout: float) -> str:
+    async def send(
+        self, server: Server, parcel: Parcel, timeout: float, review: Review | None = None
+    ) -> str:
         """One try. Returns the receiver's id, or raises one of the outcomes."""
         async with self._slots:
             if kept := self._take_idle():
                 if (kept.server, kept.timeout) == (server, timeout):
                     # Servers drop a connection that has been idle or has carried many messages.
                     with suppress(Lost):
-                        return await self._send_on(kept, parcel)
+                        return await self._send_on(kept, parcel, review)
                 else:
                     await kept.quit()
-            return await self._send_on(Connection(server, timeout), parcel)
+            return await self._send_on(Connection(server, timeout), parcel, review)
 
-    async def _send_on(self, connection: Connection, parcel: Parcel) -> str:
+    async def _send_on(self, connection: Connection, parcel: Parcel, review: Review | None) -> str:
+        connection.review = review
         try:
             if not connection.reusable:
                 await connection.open()
             return await connection.send(parcel)
         finally:
-            if connection.reusable and not self._closed:
+            if connection.reusable and self._keeps_connections:
                 loop = asyncio.get_running_loop()
                 self._idle[connection] = loop.call_later(IDLE_SECONDS, self._retire, connection)
+            elif connection.reusable:
+                self._quit(connection)
             else:
                 connection.abort()
 
@@ -51,11 +56,14 @@ class Pool:
 
     def _retire(self, connection: Connection) -> None:
         self._idle.pop(connection).cancel()
+        self._quit(connection)
+
+    def _quit(self, connection: Connection) -> None:
         self._quitting.add(task := asyncio.create_task(connection.quit()))
         task.add_done_callback(self._quitting.discard)
 
     async def close(self) -> None:
-        self._closed = True
+        self._keeps_connections = False
         for connection in list(self._idle):
             self._retire(connection)
         await asyncio.gather(*self._quitting)

@@ -9,12 +9,24 @@ from aiosmtplib import SMTPResponse
 from yarl import URL
 
 from fanfold.connectors.redaction import redactor_of
-from fanfold.outcomes import Failed, TryAgain, Unauthorized
+from fanfold.outcomes import Failed, SlowDown, TryAgain, Unauthorized
 
 SCHEMES = ("smtp", "smtps")
 IMPLICIT_TLS_PORT = 465
 
 _WANTS_LOGIN = (530, 534, 535, 538)
+_THROTTLING_CODES = (421, 432, 454)
+_THROTTLING_WORDS = re.compile(
+    r"throttl|rate.?limit|too (many|much) (messages|mail|connections)|too frequent", re.I
+)
+# A used-up quota, a blocked account or a refused client, which no other record would get past.
+_ABOUT_THE_ACCOUNT = re.compile(
+    r"^5\.(4\.5|1\.8|1\.90|7\.(30|57|139|233|705|708|750))\b"  # Gmail and Microsoft 365
+    r"|SubmissionQuotaExceeded|OutboundSpamException"  # Microsoft 365
+    r"|daily message quota exceeded|sending (paused|suspended) for this account"  # Amazon SES
+    r"|(helo command|client host) rejected",  # Postfix
+    re.I,
+)
 # As Postfix, Exim and Amazon SES name a message in their logs.
 _QUEUE_ID = re.compile(r"(?:\bqueued as |\bid=|^Ok (?=[0-9a-f-]{30}))([\w.@+/=-]{1,200})", re.A)
 
@@ -27,6 +39,7 @@ class Server:
     login: tuple[str, str] | None
     shown: str = field(compare=False)
     secrets: Mapping[str, str] = field(compare=False)
+    ehlo: str | None = None
 
     @classmethod
     def at(
@@ -50,9 +63,13 @@ class Server:
         """`of_all` says that every other message would meet it too."""
         said = f"SMTP {code}" if code > 0 else "A reply that is not SMTP"
         reason = f"{said} for {what}: {self.excerpt(text)}"
-        if not 500 <= code < 600:
-            return TryAgain(reason)
-        return Unauthorized(reason) if of_all or code in _WANTS_LOGIN else Failed(reason)
+        permanent = 500 <= code < 600
+        if _ABOUT_THE_ACCOUNT.search(text) and (permanent or "quota" in text):
+            return Unauthorized(reason)
+        if permanent:
+            return Unauthorized(reason) if of_all or code in _WANTS_LOGIN else Failed(reason)
+        throttled = code in _THROTTLING_CODES or _THROTTLING_WORDS.search(text)
+        return SlowDown(reason) if throttled else TryAgain(reason)
 
     def queue_id(self, acceptance: SMTPResponse) -> str | None:
         match = _QUEUE_ID.search(acceptance.message)
