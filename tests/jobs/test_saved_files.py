@@ -165,6 +165,40 @@ async def test_a_row_in_doubt_fails_alone(read, row, reason):
     assert re.match(reason, problem)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["07700 900001", "07700 900002", "07700 900003"],
+        ["07700900001", "+44 (0)7700 900002"],
+        ["07700 900002"],
+        ["Ada", "Mary Ann", "Bob"],
+    ],
+)
+@pytest.mark.parametrize("first_name", ["", "Ada"])
+async def test_a_row_with_only_its_key_is_a_record(read, keys, first_name):
+    first, *others = keys
+    content = f"id,name\n{first},{first_name}\n" + "".join(f"{key},\n" for key in others)
+    records, problems = await read(content + ("Eve,Eve\n" if "Ada" in keys else ""))
+    assert (list(records)[: len(keys)], problems) == (keys, [])
+
+
+async def test_a_last_row_like_the_one_above_is_a_record(read):
+    records, problems = await read("id,name\nSW1A 1AA,Ada\nEC1A 1BB,\nPage 1 of 1,\n")
+    assert (list(records), len(problems)) == (["SW1A 1AA", "EC1A 1BB"], 1)
+
+
+@pytest.mark.parametrize("note", ["Subtotal,,2", "Northern region,,", "As of 31.01.2026"])
+async def test_the_advice_for_a_note_drops_no_record(read, note):
+    records, [problem] = await read(CLEAN.replace("00124", f"{note}\n00124"))
+    assert records == RECORDS
+    assert problem.startswith("row 4 looks like a total or a note; remove it if")
+
+    content = f"{CLEAN}{note}\nEnd of report,,\n"
+    records, problems = await read(content)
+    assert (records, ["csv.footer = 2 leaves" in it for it in problems]) == (RECORDS, [True, True])
+    assert await read(content, "csv.footer = 2") == (RECORDS, [])
+
+
 async def test_a_setting_settles_rows_in_doubt(read):
     assert await read(f"{CLEAN}Total,,2\n", "csv.footer = 1") == (RECORDS, [])
     assert await read(CLEAN.removesuffix(",\n"), "csv.ragged = true") == (RECORDS, [])

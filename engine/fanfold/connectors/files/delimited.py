@@ -3,30 +3,27 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import repeat
 
 from fanfold.connectors.files.cells import Cells
 from fanfold.connectors.files.header import Layout, table_of
 from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.notes import with_notes
 from fanfold.connectors.rows import refused, row_of
 from fanfold.templates.columns import plain_name
 from fanfold_contracts.files import Csv
 from fanfold_contracts.pages import Row
 
-_TOTAL = re.compile(
-    r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt(summe|ergebnis)?|ergebnis)"
-    r"( général| general)?\s*(:.*|\(.*)?",
-    re.I,
-)
-_LETTERS = re.compile(r"[^\W\d]{4}")
 _DIGIT = re.compile(r"\d")
 
 
 def delimited_rows(lines: Iterator[str], key: Key, csv: Csv, usual: str) -> Iterator[Row]:
     layout, rows = table_of(lines, key, csv, usual)
-    for each in _without_last(csv.footer or 0, rows):
-        if _repeats_header(each.cells, layout.header):
-            continue
-        if doubt := _doubt(each, layout, csv):
+    rows = _without_last(csv.footer or 0, rows)
+    rows = (each for each in rows if not _repeats_header(each.cells, layout.header))
+    judged = with_notes(rows, len(layout.names)) if csv.footer is None else zip(rows, repeat(None))
+    for each, note in judged:
+        if doubt := note or _doubt(each, layout, csv):
             yield refused(each.text, f"row {each.row} {doubt}")
             continue
         cells = each.cells + [""] * (len(layout.names) - len(each.cells))
@@ -52,11 +49,6 @@ def _repeats_header(cells: list[str], header: list[str]) -> bool:
 
 def _doubt(row: Cells, layout: Layout, csv: Csv) -> str | None:
     cells, wanted = row.cells, len(layout.names)
-    if csv.footer is None and _is_footer(row, wanted):
-        return (
-            "looks like a total or a note; csv.footer = 1 leaves out the last row,"
-            " and csv.footer = 0 takes such rows as records"
-        )
     if len(cells) not in layout.widths:
         if any(cells[wanted:]):
             return (
@@ -74,14 +66,6 @@ def _doubt(row: Cells, layout: Layout, csv: Csv) -> str | None:
             " if they are one cell, or false if quotes are ordinary text"
         )
     return None
-
-
-def _is_footer(row: Cells, columns: int) -> bool:
-    first = next(filter(None, row.cells))
-    if _TOTAL.fullmatch(first):
-        rest = row.cells[row.cells.index(first) + 1 :]
-        return row.filled < columns or not any(map(_LETTERS.search, rest))
-    return columns > 1 and " " in first and row.filled == 1
 
 
 def _swallows_rows(row: Cells, delimiter: str) -> bool:
