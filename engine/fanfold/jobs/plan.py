@@ -1,7 +1,8 @@
 """A job compiled for running: its templates, and its calls bound to the process's pools."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 from urllib.parse import unquote
@@ -22,7 +23,7 @@ from fanfold.outcomes import Failed, Skipped
 from fanfold.templates.escaping import CONTROL, Landing
 from fanfold.templates.expressions import Condition
 from fanfold.templates.program import Variables
-from fanfold.templates.scope import Scope
+from fanfold.templates.scope import FIXED_FIELDS, Scope, Usage
 from fanfold.templates.text import Text
 from fanfold_contracts.durations import LONGEST
 from fanfold_contracts.job import ApprovalRule, Call, Job
@@ -43,19 +44,27 @@ class Gate:
 
 
 class Plan:
-    """Raises UsageError if a template is wrong. Each part can name what comes before it."""
+    """Raises UsageError if a template is wrong. Each part can name what comes before it.
 
-    def __init__(self, job: Job, pools: Pools) -> None:
+    A `stored` job may be from a release that did not check filters' arguments. A wrong one then
+    fails the records that reach it, and the others are sent.
+    """
+
+    def __init__(self, job: Job, pools: Pools, *, stored: bool = False) -> None:
         self.job = job
         self.deadline = job.deadline or _default_deadline(job)
         self.secrets: list[str] = []
+        self.usage = Usage()
 
         def endpoint(call: Call, scope: Scope) -> Endpoint:
             compiled = Endpoint(job.name, call, scope, pools)
             self.secrets += compiled.secrets
             return compiled
 
-        known = of_run = Scope("", ("run", "params"), job.files)
+        fields = FIXED_FIELDS | ({} if job.params is None else {"params": tuple(job.params)})
+        known = of_run = Scope(
+            "", ("run", "params"), job.files, fields, job.timezone, not stored, self.usage
+        )
         self._once_per = Text(job.once_per, known.at("once_per"))
 
         self.orders: Source | None = None
@@ -92,9 +101,14 @@ class Plan:
 
         self.hook: Hook | None = None
         if job.notify:
-            scope = Scope("notify", ("notice",), job.files, {"notice": NOTICE_FIELDS})
+            scope = replace(
+                of_run, key="notify", variables=("notice",), fixed_fields={"notice": NOTICE_FIELDS}
+            )
             self.hook = Hook(job.notify, endpoint(job.notify.call, scope))
         self.secrets += self.delivery.secrets
+        # These are compiled in scopes of their own, which know nothing of the job's parameters.
+        for key, source in _login_templates(job):
+            Text(source, of_run.knowing("secret").at(key))
         self.functions = [
             part.function
             for part in (self.orders, self.customers, *lookups, self.delivery)
@@ -136,6 +150,23 @@ class Plan:
         # A value at the very start is a base address, which is not escaped.
         url = re.sub(r"^[^/?#]*", lambda base: unquote(base[0]), url)
         return re.sub(r"//[^/]*@", "//", url, count=1)
+
+
+def calls_of(job: Job) -> dict[str, Call]:
+    """By their keys, the calls that can use `params`."""
+    parts = {"orders": job.orders, "customers": job.customers, "deliver": job.deliver}
+    calls = {key: part.call for key, part in parts.items() if part}
+    return calls | {f"lookups.{lookup.name}": lookup.call for lookup in job.lookups}
+
+
+def _login_templates(job: Job) -> Iterator[tuple[str, str]]:
+    for key, source in ("orders", job.orders), ("customers", job.customers):
+        if source and source.query:
+            yield f"{key}.database", source.query.database
+    for key, call in calls_of(job).items():
+        if grant := call.oauth2:
+            texts = grant.token_url, grant.client_id, grant.client_secret, grant.scope or ""
+            yield from ((f"{key}.auth.oauth2", it) for it in (*texts, *grant.params.values()))
 
 
 def _default_deadline(job: Job) -> timedelta:

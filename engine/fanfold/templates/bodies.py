@@ -5,11 +5,12 @@ from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
+from jinja2 import nodes
 
 from fanfold.connectors import exact_json
 from fanfold.outcomes import Failed
 from fanfold.templates.escaping import Landing
-from fanfold.templates.expressions import Expression, sole_expression
+from fanfold.templates.expressions import Content, sole_expression
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
@@ -35,7 +36,7 @@ class Body:
         else:
             scope = scope.at("body")
             self.content_type = call.content_type or "text/plain"
-            landing = Landing.of_content_type(self.content_type)
+            landing = Landing.of_content_type(call.content_type) if call.content_type else None
             self._render = Text.of(call.body or "", scope, landing).render
             is_json = landing is Landing.JSON and "ndjson" not in self.content_type
             self._encode = _encode_json_text if is_json else str.encode
@@ -70,8 +71,10 @@ def is_file(given: object) -> bool:
 
 
 def _json(given: Any, scope: Scope) -> _Render:
-    if isinstance(given, str) and sole_expression(given, scope):
-        return Expression(given, scope).evaluate
+    sole = sole_expression(given, scope) if isinstance(given, str) else None
+    # What ~ joins is always text, and may be HTML.
+    if sole and not isinstance(sole, nodes.Concat):
+        return Content(given, scope).evaluate
     if isinstance(given, str) or is_file(given):
         return Text.of(given, scope).render
     if isinstance(given, dict):

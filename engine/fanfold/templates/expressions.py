@@ -5,6 +5,7 @@ from typing import Any
 from jinja2 import nodes
 
 from fanfold.outcomes import Failed
+from fanfold.templates.links import encode_links
 from fanfold.templates.program import Variables, compiled, compiling, follow, run_within_budget
 from fanfold.templates.rewriting import Rewriter, label_of, path_of, through
 from fanfold.templates.sandbox import SANDBOXES
@@ -36,7 +37,7 @@ class Expression:
             self._path, self._label = path_of(node), label_of(node)
             value = through(":json", self._rewritten(node), self._label)
             assignment = nodes.Assign(nodes.Name("result", "store"), value)
-            self._template = compiled(nodes.Template([assignment]))
+            self._template = compiled(nodes.Template([assignment]), scope)
 
     def _rewritten(self, node: nodes.Expr) -> nodes.Expr:
         rewritten: nodes.Expr = Rewriter().visit(node)
@@ -54,6 +55,14 @@ class Expression:
         context = self._template.new_context(dict(variables))
         list(self._template.root_render_func(context))
         return context.vars["result"]
+
+
+class Content(Expression):
+    """A value of a JSON body, which may join a link together."""
+
+    def _rewritten(self, node: nodes.Expr) -> nodes.Expr:
+        encode_links(node)
+        return super()._rewritten(node)
 
 
 class Condition(Expression):

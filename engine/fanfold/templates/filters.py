@@ -1,7 +1,6 @@
 """Fanfold's own filters, and strict versions of those that Jinja lets guess."""
 
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -12,10 +11,13 @@ from jinja2.nodes import EvalContext
 from markupsafe import Markup, escape
 
 from fanfold.connectors import exact_json
+from fanfold.templates.arithmetic import to_rounded, to_sum
 from fanfold.templates.budget import bounded_join
+from fanfold.templates.dates import to_date
+from fanfold.templates.escaping import Escaped
 from fanfold.templates.json_values import as_json
-from fanfold.templates.typed_cells import InDoubt, typed_date, typed_number
-from fanfold.templates.values import Unfit, Unrenderable, as_text, defined
+from fanfold.templates.typed_cells import InDoubt, typed_number
+from fanfold.templates.values import Unfit, Unrenderable, as_text, trimmed
 
 TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True),
@@ -24,8 +26,6 @@ TRUTHS = {
     **dict.fromkeys(["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], True),
     **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False),
 }
-# A smaller number is likelier to be a date such as 20260131 than a moment before 1974.
-_EARLIEST_TIMESTAMP = 100_000_000
 _HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&'"}
 
 
@@ -34,20 +34,6 @@ def to_bool(value: Any) -> bool:
     if truth is None:
         raise Unfit("is neither true nor false; compare it with the word that means true")
     return truth
-
-
-def to_date(value: Any, layout: str = "%Y-%m-%d", *, given: str | None = None) -> str:
-    try:
-        if isinstance(value, str) or (given and isinstance(value, int)):
-            value = typed_date(str(value), given)
-        elif isinstance(value, int | float) and value >= _EARLIEST_TIMESTAMP:
-            value = datetime.fromtimestamp(value, UTC)
-    except (ValueError, OverflowError, OSError):
-        value = None
-    if not isinstance(value, date):
-        defined(value)
-        raise Unfit("is not a date such as 2026-01-31")
-    return value.strftime(layout)
 
 
 def to_money(
@@ -94,6 +80,12 @@ def _converter(kind: Callable[[Any], object]) -> Callable[..., object]:
 
 
 def or_default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    """Blank text counts as missing, since a table has no other way to leave a value out."""
+    is_blank = isinstance(value, str) and not trimmed(value)
+    return default_value if is_blank else unless_null(value, default_value, boolean)
+
+
+def unless_null(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
     absent = value is None or isinstance(value, Undefined) or (boolean and not value)
     return default_value if absent else value
 
@@ -117,8 +109,8 @@ def to_json(context: EvalContext, value: Any) -> str:
 def to_query(value: Any) -> str:
     if isinstance(value, dict):
         pairs = [(name, as_text(item, name)) for name, item in value.items()]
-        return urlencode(pairs, quote_via=quote)
-    return quote(as_text(value, "the value"), safe="")
+        return Escaped(urlencode(pairs, quote_via=quote))
+    return Escaped(quote(as_text(value, "the value"), safe=""))
 
 
 OWN_FILTERS: dict[str, Callable[..., Any]] = {
@@ -130,6 +122,8 @@ OWN_FILTERS: dict[str, Callable[..., Any]] = {
     "int": _converter(int),
     "join": join,
     "money": to_money,
+    "round": to_rounded,
+    "sum": to_sum,
     "tojson": to_json,
     "urlencode": to_query,
 }

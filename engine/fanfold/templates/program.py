@@ -9,6 +9,7 @@ from jinja2 import Template, TemplateSyntaxError, nodes
 from fanfold.outcomes import Failed
 from fanfold.templates.budget import BUDGET, Budget
 from fanfold.templates.columns import Columns, spelling
+from fanfold.templates.dates import DEFAULT_ZONE
 from fanfold.templates.escaping import CONTROL
 from fanfold.templates.sandbox import SANDBOXES
 from fanfold.templates.scope import Scope
@@ -31,12 +32,12 @@ def compiling(scope: Scope, source: str) -> Iterator[None]:
         raise scope.wrong("is too deeply nested, or otherwise cannot be compiled.") from None
 
 
-def compiled(tree: nodes.Template, *, html: bool = False) -> Template:
+def compiled(tree: nodes.Template, scope: Scope, *, html: bool = False) -> Template:
     sandbox = SANDBOXES[html]
     tree.set_environment(sandbox)
     template = sandbox.from_string(tree.set_lineno(1))  # type: ignore[arg-type]
     # Jinja copies the globals for every rendering, and its own ChainMap is slow to copy.
-    template.globals = dict(sandbox.globals)
+    template.globals = {**sandbox.globals, DEFAULT_ZONE: scope.default_zone}
     return template
 
 

@@ -3,7 +3,10 @@
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from fanfold.templates.escaping import ESCAPING_FILTERS, Landing
+from fanfold.templates.escaping import ENCODERS, ESCAPING_FILTERS, Landing
+
+# These hold no cells. An empty parameter or reply field was meant to be empty, not left out.
+_NOT_ROWS = ("params", "reply")
 
 
 def label_of(node: nodes.Node | None) -> str:
@@ -15,6 +18,8 @@ def label_of(node: nodes.Node | None) -> str:
         case nodes.Getitem():
             index = repr(node.arg.value) if isinstance(node.arg, nodes.Const) else None
             return f"{label_of(node.node)}[{index or label_of(node.arg)}]"
+        case nodes.Filter() if node.name in ENCODERS:
+            return label_of(node.node)
         case nodes.Filter():
             return f"{label_of(node.node)} | {node.name}"
         case nodes.Call():
@@ -76,8 +81,12 @@ class Rewriter(NodeTransformer):
         return through(":field", self.visit(node.node), self.visit(node.arg), *labels)
 
     def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
-        label = label_of(node.node)
+        label, path = label_of(node.node), node.node and path_of(node.node)
         self.generic_visit(node)
+        if node.name in ENCODERS:
+            return node
+        if node.name in ("d", "default") and path and path[0] in _NOT_ROWS:
+            node.name = ":unless-null"
         node.args = [nodes.Const(node.name), nodes.Const(label), *node.args]
         node.name = ":filter"
         return node

@@ -8,11 +8,13 @@ from typing import Any
 from jinja2 import StrictUndefined, pass_context
 from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup, escape
 
 from fanfold.templates import growth
+from fanfold.templates.arithmetic import OPERATORS, calculate
 from fanfold.templates.budget import BUDGET, bounded_join, charged, counted
-from fanfold.templates.escaping import PRINTERS, Escaped
-from fanfold.templates.filters import OWN_FILTERS, TRUTHS
+from fanfold.templates.escaping import ENCODERS, PRINTERS, Escaped
+from fanfold.templates.filters import OWN_FILTERS, TRUTHS, unless_null
 from fanfold.templates.json_values import as_json
 from fanfold.templates.values import Unfit, Unrenderable, as_text, defined, field, present
 
@@ -31,13 +33,13 @@ _TEXT_FILTERS = (
 )
 _OTHER_FILTERS = (
     "abs batch count dictsort filesizeformat first groupby items last length list map max min"
-    " reject rejectattr reverse round select selectattr slice sort sum unique"
+    " reject rejectattr reverse select selectattr slice sort unique"
 )
 _TAKE_NULL = {"bool", "d", "default", "float", "int", "tojson"}
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset(["+", "*", "**", "%"])
+    intercepted_binops = frozenset(OPERATORS)
     concat = staticmethod(bounded_join)
 
     def __init__(self, *, html: bool) -> None:
@@ -57,7 +59,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         growth.check_operator(operator, left, right)
-        return charged(super().call_binop(context, operator, left, right))
+        return charged(calculate(operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         BUDGET.get().spend()
@@ -98,6 +100,9 @@ def _method(context: Context, holder: Any, name: str, label: str, /, *args: Any,
     present(holder, label)
     if not any(isinstance(holder, of) and name in names.split() for of, names in _METHODS.items()):
         raise Unrenderable(f"{label} has no method {name}")
+    if name == "replace" and context.eval_ctx.autoescape and Markup in map(type, args[1:2]):
+        # As the filter of this name does, so that the new markup is not escaped with the text.
+        holder = escape(holder)
     method = getattr(holder, name)
     if isinstance(holder, str):
         if name == "join":
@@ -124,6 +129,8 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
     ":method": _method,
     ":present": present,
     ":truth": _truth,
+    ":unless-null": unless_null,
+    **ENCODERS,
     **{f":{landing}-text": printer for landing, printer in PRINTERS.items()},
 }
 SANDBOXES = {html: Sandbox(html=html) for html in (False, True)}

@@ -4,16 +4,20 @@ import difflib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
+from itertools import chain
 from typing import Self
+from zoneinfo import ZoneInfo
 
 from jinja2 import nodes
 
+from fanfold.templates.calls import unknown_names, wrong_calls
 from fanfold.templates.rewriting import path_of
 from fanfold.templates.sandbox import SANDBOXES
 from fanfold_contracts.errors import UsageError
 
 JINJA_NAMES = frozenset(["caller", "kwargs", "loop", "varargs", *SANDBOXES[False].globals])
-_FIXED_FIELDS: dict[str, tuple[str, ...]] = {
+FIXED_FIELDS: dict[str, tuple[str, ...]] = {
     "run": ("id", "date"),
     "reply": ("status", "headers", "json", "text"),
 }
@@ -29,12 +33,26 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f"; did you mean {close}?" if (close := nearest(word, known)) else "."
 
 
+@dataclass
+class Usage:
+    """What a job's templates were seen to use, from which a preview draws its warnings."""
+
+    params: set[str] = field(default_factory=set)
+    all_params: bool = False
+    """A template takes `params` as a whole."""
+    shown_in_utc: set[str] = field(default_factory=set)
+    """The keys of those that have shown a moment in UTC, as the job has no zone."""
+
+
 @dataclass(frozen=True)
 class Scope:
     key: str
     variables: tuple[str, ...]
     files: Mapping[str, str] = field(default_factory=dict)
-    fixed_fields: Mapping[str, tuple[str, ...]] = field(default_factory=_FIXED_FIELDS.copy)
+    fixed_fields: Mapping[str, tuple[str, ...]] = field(default_factory=FIXED_FIELDS.copy)
+    timezone: str | None = None
+    checks_calls: bool = True
+    usage: Usage = field(default_factory=Usage)
 
     def at(self, key: str) -> Self:
         return replace(self, key=f"{self.key}.{key}" if self.key else key)
@@ -44,6 +62,13 @@ class Scope:
 
     def wrong(self, problem: str) -> UsageError:
         return UsageError(f"{self.key} {problem}")
+
+    def default_zone(self) -> tzinfo:
+        """The zone in which `date` is about to show a UTC moment."""
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        self.usage.shown_in_utc.add(self.key)
+        return UTC
 
     def check(self, tree: nodes.Template) -> tuple[frozenset[str], frozenset[str]]:
         """Return the variables and the secrets that it uses."""
@@ -62,11 +87,14 @@ class Scope:
                     f"uses {name}, but the variables here are {', '.join(self.variables)}"
                     + suggestion(name, self.variables)
                 )
-        paths = map(path_of, tree.find_all((nodes.Getattr, nodes.Getitem)))
-        fields = [path for path in paths if path and len(path) == 2]
+        fields = _fields(tree)
         for holder, name in fields:
             if holder not in own and name not in (known := self.fixed_fields.get(holder, (name,))):
-                raise self.wrong(f"uses {holder}.{name}, but {holder} has only {', '.join(known)}.")
+                has = f"only {', '.join(known)}" if known else "nothing"
+                raise self.wrong(f"uses {holder}.{name}, but {holder} has {has}.")
+        params = [name for holder, name in fields if holder == "params"]
+        self.usage.params.update(params)
+        self.usage.all_params |= len(params) < loaded.count("params")
         secrets = [name for holder, name in fields if holder == "secret"]
         if len(secrets) != loaded.count("secret") or not all(
             re.fullmatch(r"[A-Za-z0-9_]+", name) for name in secrets
@@ -75,14 +103,26 @@ class Scope:
         return frozenset(loaded) & frozenset(self.variables), frozenset(secrets)
 
     def _check_vocabulary(self, tree: nodes.Template) -> None:
-        sandbox = SANDBOXES[False]
         if tree.find(_OTHER_FILES):  # type: ignore[arg-type]
             raise self.wrong("cannot include, import or extend another template.")
-        for used in tree.find_all((nodes.Filter, nodes.Test)):
-            is_filter = isinstance(used, nodes.Filter)
-            known = sandbox.public_filters if is_filter else sandbox.tests
-            if used.name not in known:
-                raise self.wrong(
-                    f"uses the unknown {'filter' if is_filter else 'test'} {used.name}"
-                    + suggestion(used.name, known)
-                )
+        mistakes = chain(unknown_names(tree), wrong_calls(tree) if self.checks_calls else ())
+        if mistake := next(mistakes, None):
+            raise self.wrong(mistake.problem + suggestion(mistake.word, mistake.known))
+
+
+def _fields(node: nodes.Node) -> list[tuple[str, str]]:
+    """Each `variable.name`, `variable['name']` and `variable.get('name')`, as those two names."""
+    children = list(node.iter_child_nodes())
+    found = []
+    if isinstance(node, nodes.Call) and isinstance(method := node.node, nodes.Getattr):
+        # In `params.items()`, items is no field.
+        children[0] = method.node
+        match method, node.args:
+            case nodes.Getattr(node=nodes.Name(name=holder), attr="get"), [
+                nodes.Const(value=str(name)),
+                *_,
+            ]:
+                found.append((holder, name))
+    elif (path := path_of(node)) and len(path) == 2:
+        found.append((path[0], path[1]))
+    return found + [each for child in children for each in _fields(child)]

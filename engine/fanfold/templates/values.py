@@ -10,6 +10,11 @@ from jinja2.utils import Namespace
 
 from fanfold.connectors.exact_json import Written
 
+# White space, and what copying leaves unseen: zero-width characters and marks of direction.
+_INVISIBLE = " \t\n\v\f\r\x85\xa0\xad\u1680\u205f\u2060\u3000\ufeff" + "".join(
+    map(chr, [*range(0x2000, 0x2010), *range(0x2028, 0x2030), *range(0x2066, 0x206A)])
+)
+
 
 class Unrenderable(Exception):
     """The data does not fit the template."""
@@ -61,6 +66,11 @@ def as_text(value: Any, label: str) -> str:
     if isinstance(value, date | time):
         return value.isoformat()
     raise Unrenderable(f"{label} is {kind_of(present(value, label))}, which cannot be printed")
+
+
+def trimmed(text: str) -> str:
+    """Without anything invisible at its ends."""
+    return text.strip(_INVISIBLE)
 
 
 def kind_of(value: object) -> str:

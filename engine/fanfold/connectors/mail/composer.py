@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from email.utils import formatdate
+from urllib.parse import quote
 
 from fanfold.connectors.mail.addressees import Addressees
 from fanfold.connectors.mail.letter import Enclosure, Letter
@@ -39,7 +40,7 @@ class Composer:
         }
         self._text = self._html = None
         if email.text is not None:
-            self._text = Text.of(email.text, scope.at("text"))
+            self._text = Text.of(email.text, scope.at("text"), Landing.PROSE)
         if email.html is not None:
             self._html = Text.of(email.html, scope.at("html"), Landing.HTML)
         self._attachments = [
@@ -63,7 +64,7 @@ class Composer:
             bcc=self._bcc.render(variables),
             reply_to=self._reply_to.render(variables),
             subject=self._subject.render(variables),
-            headers={name: value for name, value in headers.items() if value},
+            headers={name: _with_ascii_links(name, it) for name, it in headers.items() if it},
             text=self._text.render(variables) if self._text else None,
             html=self._html.render(variables) if self._html else None,
             enclosures=[each.render(variables) for each in self._attachments],
@@ -74,6 +75,13 @@ class Composer:
             raise Failed(f"{self._key}: a value is not valid Unicode") from None
         check_limits(letter.recipients, size + sum(each.size for each in letter.enclosures))
         return letter
+
+
+def _with_ascii_links(header: str, value: str) -> str:
+    """A header that is not ASCII is sent as encoded words, in which no reader finds a link."""
+    if value.isascii() or not header.lower().startswith("list-"):
+        return value
+    return re.sub(r"[^\0-\x7f]+(?=[^<>]*>)", lambda text: quote(text[0]), value)
 
 
 class _Line:
