@@ -119,6 +119,51 @@ async def test_addresses_as_cells_hold_them(send, cell, recipient, utf8):
     assert mail.message["To"].addresses[0].addr_spec == recipient
 
 
+@pytest.mark.parametrize("to", ["{{ customer.email }}", NAMED])
+@pytest.mark.parametrize(
+    ("cell", "address"),
+    [
+        ('"mio.sato."@example.com', '"mio.sato."@example.com'),
+        ('"mio, sato"@Example.com', '"mio, sato"@example.com'),
+        ("\u200bada@example.com\u200b", "ada@example.com"),
+        ("\ufeff \u202aada@example.com\u202c\u2060\xa0", "ada@example.com"),
+    ],
+)
+async def test_a_quoted_or_invisibly_padded_address_is_sent(send, caplog, to, cell, address):
+    # Only the server's log has the command as it came: its envelope drops needless quotes.
+    caplog.set_level("INFO", "mail.log")
+    mail = await send(email_table(to=to, cc="{{ customer.cc }}"), email=cell, cc="\u200b")
+    assert (len(mail.recipients), f"RCPT TO:<{address}>" in caplog.text) == (1, True)
+    assert address.encode() in mail.content
+
+
+async def test_a_quoted_address_may_have_a_name_or_be_the_job_s_own(send):
+    table = email_table(to="{{ customer.email }}", cc='"a..b"@example.com, B <"b."@example.com>')
+    mail = await send(table, email='\u200bMio <"mio."@example.com>\u200b')
+    assert len(mail.recipients) == 3
+    for shown in 'Mio <"mio."@example.com>', '"a..b"@example.com', 'B <"b."@example.com>':
+        assert shown.encode() in mail.content
+
+
+async def test_links_in_an_e_mail_read_back_whole(send):
+    link = "https://example.com/{{ customer.name }}?e={{ customer.email }}"
+    table = email_table(
+        f'headers.List-Unsubscribe = "<{link}>, <mailto:a@b.com?subject={{{{ customer.email }}}}>"',
+        subject=link,
+        text=f"<b>{{{{ customer.name }}}}</b> {link}",
+        html=f'<a href="{link}">{{{{ customer.name }}}}</a>',
+    )
+    mail = await send(table, name="Zoë & Co", email="ivy+club@example.com")
+    message, email = mail.message, "ivy%2Bclub%40example.com"
+    link = f"https://example.com/Zoë%20&%20Co?e={email}"
+    assert (mail.recipients, message["Subject"]) == (["ivy+club@example.com"], link)
+    assert message.get_body(["plain"]).get_content() == f"<b>Zoë & Co</b> {link}"
+    html = f'<a href="{link}">Zoë & Co</a>'.replace("&", "&amp;")
+    assert message.get_body(["html"]).get_content() == html
+    header = f"<{link.replace('ë', '%C3%AB')}>, <mailto:a@b.com?subject={email}>"
+    assert f"List-Unsubscribe: {header}\r\n".encode() in mail.content
+
+
 async def test_a_loop_gives_several_recipients(send):
     table = email_table(to="{% for it in customer.email.split(';') %}{{ it }},{% endfor %}")
     mail = await send(table, email="a@example.com; b@example.com")
@@ -138,6 +183,9 @@ async def test_a_loop_gives_several_recipients(send):
         ({}, {"email": ""}, "'' is not an e-mail address"),
         ({}, {"email": "ada@gmail"}, "not an e-mail address"),
         ({}, {"email": "ada\u200b@example.com"}, r"u200b@example.com' is not an e-mail"),
+        ({}, {"email": '"a> b"@example.com'}, "not an e-mail address"),
+        ({}, {"email": '"a\r\nb"@example.com'}, "not an e-mail address"),
+        ({}, {"email": '"a\\"@example.com'}, "not an e-mail address"),
         ({}, {"email": None}, "customer.email is null"),
         ({}, {"name": "A\r\nBcc: b@example.com"}, "a name holds a line break"),
         ({}, {"name": "A" * 151}, "over 150 characters"),

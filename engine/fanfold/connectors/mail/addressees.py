@@ -14,6 +14,7 @@ from fanfold.templates.program import Variables, compiling
 from fanfold.templates.sandbox import SANDBOXES
 from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
+from fanfold.templates.values import trimmed
 from fanfold_contracts.mail import RECIPIENTS
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -69,8 +70,8 @@ def _mailbox(entry: str) -> Mailbox | None:
     if match := _NAMED.fullmatch(entry):
         name, address = unquote(_unquoted(match[1])), unquote(match[2])
     else:
-        name, address = _in_one_value(unquote(entry).strip())
-    return Mailbox.of(name, address) if name.strip() or address.strip() else None
+        name, address = _in_one_value(trimmed(unquote(entry)))
+    return Mailbox.of(name, address) if name.strip() or trimmed(address) else None
 
 
 def _in_one_value(value: str) -> tuple[str, str]:

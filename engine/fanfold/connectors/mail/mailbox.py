@@ -9,10 +9,13 @@ from msgspec import Struct
 from yarl import URL
 
 from fanfold.templates.escaping import CONTROL
+from fanfold.templates.values import trimmed
 from fanfold_contracts.mail import NAME_CHARACTERS
 
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~\x80-\U0010ffff-]+"
-_ADDRESS = re.compile(rf"({_ATOM}(?:\.{_ATOM})*)@([A-Za-z0-9.\x80-\U0010ffff-]+)")
+# Quotes may also hold < > @ and \, but servers disagree on where such an address ends or leads.
+_QUOTED = r'"[^"<>@\\]+"'
+_ADDRESS = re.compile(rf"({_ATOM}(?:\.{_ATOM})*|{_QUOTED})@([A-Za-z0-9.\x80-\U0010ffff-]+)")
 _LABEL = r"(?!-)[a-z0-9-]{1,63}(?<!-)"
 _DOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})+|localhost")
 _LONGEST_ADDRESS = 254
@@ -27,7 +30,7 @@ class Mailbox(Struct, frozen=True):
     @classmethod
     def of(cls, name: str, address: str) -> Self:
         """Raises ValueError."""
-        name, address = name.strip(), address.strip()
+        name, address = name.strip(), trimmed(address)
         if CONTROL.search(name):
             raise ValueError("a name holds a line break or a control character")
         if len(name) > NAME_CHARACTERS:
