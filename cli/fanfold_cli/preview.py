@@ -20,6 +20,7 @@ def in_words(found: Preview) -> Iterator[str]:
     yield from _by_cause(found.failures, "record", "would fail")
     yield from _by_cause(found.source_failures, "source", "would fail, with nothing sent")
     yield from (f"Before a run: {problem}." for problem in found.missing_secrets)
+    yield from (f"Warning: {warning}" for warning in found.warnings)
     counts = f"{found.ready:,} ready, {found.failed:,} would fail, {found.skipped:,} skipped"
     if found.cancelled:
         counts += f", {found.cancelled:,} held back by their source"

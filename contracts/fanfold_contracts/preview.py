@@ -37,6 +37,7 @@ class Preview(Struct, kw_only=True):
     source_failures: list[Failure] = []
     """Nothing of these orders would be sent."""
     missing_secrets: list[str] = []
+    warnings: list[str] = []
 
     def fail_record(self, order: str | None, customer: str | None, error: str) -> None:
         self.failed += 1

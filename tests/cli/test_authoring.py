@@ -65,6 +65,63 @@ async def test_nobody_is_ready_whose_source_fails(tmp_path):
     assert "0 ready, 0 would fail, 0 skipped, 200 held back by their source" in shown
 
 
+@pytest.fixture
+def letter(tmp_path):
+    def write(text, more=""):
+        (tmp_path / "a.csv").write_text("id,first_name,at\n2,,2027-01-13T01:00:00Z\n")
+        (tmp_path / "job.toml").write_text(f"""
+            name = "letters"
+            customers.file = "a.csv"
+            deliver.url = "http://127.0.0.1:1/"
+            deliver.json.text = "{text}"
+            {more}
+        """)
+        return tmp_path / "job.toml"
+
+    return write
+
+
+async def test_preview_warns_of_a_time_in_utc_until_the_job_has_a_zone(letter):
+    text = "Dear {{ customer.first_name | default('friend') }}, {{ customer.at | date('%a %R') }}"
+    shown = (await fanfold("preview", letter(text))).stdout
+    assert "Dear friend, Wed 01:00" in shown
+    assert "Warning: deliver.json.text shows a time in UTC; set timezone" in shown
+    for zone, time in ("America/Los_Angeles", "Tue 17:00"), ("UTC", "Wed 01:00"):
+        found = await fanfold.json("preview", letter(text, f'timezone = "{zone}"'))
+        assert (time in found["documents"][0]["body"], found["warnings"]) == (True, [])
+
+
+async def test_preview_warns_of_a_parameter_that_nothing_uses(letter, tmp_path):
+    path = letter("{{ params.region | default('north') }}")
+    shown = (await fanfold("preview", path, "--param", "regoin=south")).stdout
+    assert "Warning: no template uses the parameter regoin; did you mean region?" in shown
+
+    (tmp_path / "shop.py").write_text("def offer(params): return 1\ndef plain(): return 1")
+    oauth2 = "token_url = 'http://127.0.0.1:1/', client_id = '{{ params.a }}', client_secret = 'b'"
+    for text, more, warnings in [
+        ("{{ params.get('a') }}", "", 0),
+        ("{{ params | tojson }}", "", 0),
+        ("", f"deliver.auth.oauth2 = {{ {oauth2} }}", 0),
+        ("", "lookups.offer.python = 'shop:offer'", 0),
+        ("", "lookups.offer.python = 'shop:plain'", 1),
+        ("{{ params.a }}", "params = { a = {}, b.default = 1 }", 1),
+    ]:
+        found = await fanfold.json("preview", letter(text, more), "--param", "a=1")
+        assert len(found["warnings"]) == warnings, (text, more)
+
+
+async def test_preview_holds_to_the_declared_parameters(letter):
+    declared = "params = { fee = {}, region.default = 'north' }"
+    path = letter("{{ params.fee }} {{ params.region }}", declared)
+    assert '"5 north"' in (await fanfold("preview", path, "--param", "fee=5")).stdout
+    assert "fee" in (await fanfold("preview", path, code=2)).stderr
+    for text in "{{ params.fees }}", "{{ params.get('fees') }}":
+        refusal = (await fanfold("preview", letter(text, declared), code=2)).stderr
+        assert "uses params.fees, but params has only fee, region" in refusal
+    every = letter("{% for name, it in params.items() %}{{ it }};{% endfor %}", declared)
+    assert '"5;north;"' in (await fanfold("preview", every, "--param", "fee=5")).stdout
+
+
 async def test_preview_gives_up_on_a_refused_login(tmp_path):
     calls = []
 

@@ -12,7 +12,9 @@ from fanfold.connectors.pools import Pools
 from fanfold.connectors.secrets import read_secret
 from fanfold.jobs.catalog import Variables
 from fanfold.jobs.local_reader import LocalReader, Unanswered
+from fanfold.jobs.params import resolve_params
 from fanfold.jobs.plan import Plan
+from fanfold.jobs.preview_warnings import warnings_about
 from fanfold.jobs.reading import check_functions
 from fanfold.jobs.starting import encode_params
 from fanfold.outcomes import Failed, Skipped, Unauthorized
@@ -33,12 +35,14 @@ async def preview(
     check_functions(job)
     if job.schedule:
         params = {**job.schedule.params, **(params or {})}
+    params = resolve_params(job, params or {})
     today = datetime.now(ZoneInfo(job.run_date_zone)).date()
     run = Run("preview", job.name, 0, today, Raw(encode_params(params)))
     async with Pools() as pools:
-        return await _Rehearsal(
-            Plan(job, pools), LocalReader(pools.pace), run, show, everyone
-        ).run()
+        plan = Plan(job, pools)
+        found = await _Rehearsal(plan, LocalReader(pools.pace), run, show, everyone).run()
+    found.warnings += warnings_about(plan, params)
+    return found
 
 
 class _Rehearsal:
