@@ -4,6 +4,7 @@ import asyncio
 import re
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from fanfold.host.commits import Commits
 from fanfold.host.post import REFUSALS, content
@@ -12,6 +13,7 @@ from fanfold_contracts.errors import UsageError
 from fanfold_store.callbacks import Report, Verdict
 
 PATIENCE_SECONDS = 10
+BODY_SECONDS = 30
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{43}")
 _STATUS = {Verdict.UNKNOWN: 404, Verdict.GONE: 410}
 
@@ -20,7 +22,13 @@ def callback_routes(commits: Commits) -> list[web.RouteDef]:
     async def take(request: web.Request, failed: bool) -> web.Response:
         if not _TOKEN.fullmatch(token := request.match_info["token"]):
             return _refusal(404, REFUSALS[Verdict.UNKNOWN])
-        body = await request.read()
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                body = await request.read()
+        except (TimeoutError, ConnectionError):
+            return _refusal(408, "The body did not arrive whole; send the same report again.")
+        except (HttpProcessingError, web.RequestPayloadError):
+            return _refusal(400, "The body is not encoded as its headers say.")
         try:
             said = content(body or b"null", body.decode(errors="replace") if failed else None)
             async with asyncio.timeout(PATIENCE_SECONDS):

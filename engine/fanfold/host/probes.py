@@ -9,6 +9,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from fanfold.host.replica import READY, Replica
 from fanfold_contracts.errors import FanfoldError
 
+# For a request's whole header, from the connection's start or the last answer. Proxies commonly
+# keep an idle connection for 60 s, and one that we closed first could lose them a request.
+IDLE_SECONDS = 75
+# For the rest of a body, once its request has been answered.
+UNREAD_BODY_SECONDS = 10
+
 
 @asynccontextmanager
 async def probes(
@@ -35,7 +41,13 @@ async def probes(
     application.add_routes(
         [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
     )
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.25)
+    runner = web.AppRunner(
+        application,
+        access_log=None,
+        shutdown_timeout=0.25,
+        keepalive_timeout=IDLE_SECONDS,
+        lingering_time=UNREAD_BODY_SECONDS,
+    )
     await runner.setup()
     host, port = address
     try:
