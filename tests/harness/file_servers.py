@@ -106,14 +106,20 @@ async def sftp_server(
     host_keys=(),
     client_key=None,
     files=asyncssh.SFTPServer,
+    quirks=object,
 ):
-    """Served from the running loop. `files` may be a subclass of asyncssh's with quirks."""
+    """Served from the running loop. `files` may be a subclass of asyncssh's with quirks.
+
+    `quirks` is a class whose methods replace those of asyncssh's `SSHServer`. They are asked for
+    a session only if `files` is None.
+    """
     host_keys = list(host_keys) or [asyncssh.generate_private_key("ssh-ed25519")]
     served = FileServer("sftp", user, password, host_key=host_keys[0].get_fingerprint())
     connections = []
 
     class Gate(asyncssh.SSHServer):
         def connection_made(self, connection):
+            self.connection = connection
             connections.append(connection)
 
         def begin_auth(self, username):
@@ -135,9 +141,9 @@ async def sftp_server(
     async with asyncssh.listen(
         "127.0.0.1",
         0,
-        server_factory=Gate,
+        server_factory=Gate if quirks is object else type("Quirky", (quirks, Gate), {}),
         server_host_keys=host_keys,
-        sftp_factory=lambda channel: files(channel, chroot=bytes(Path(folder))),
+        sftp_factory=files and (lambda channel: files(channel, chroot=bytes(Path(folder)))),
         gss_host=None,
     ) as listener:
         served.port = listener.get_port()

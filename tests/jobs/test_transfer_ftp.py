@@ -1,5 +1,6 @@
 """The ways in which FTP servers differ."""
 
+import socket
 from datetime import timedelta
 
 import pytest
@@ -97,3 +98,97 @@ async def test_a_password_may_hold_anything_and_is_never_echoed(get, tmp_path):
         assert await get(server) == CONTENT
         with pytest.raises(Unauthorized, match=r"FTP 530: \[secret\] is wrong"):
             await get(server, password="sésame")
+
+
+def answering(**answers):
+    def handler(answer):
+        return lambda self, _: self.respond(answer)
+
+    return type("Quirks", (), {f"ftp_{name}": handler(it) for name, it in answers.items()})
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        (
+            "PASS",
+            "530 Sorry, the maximum number of clients (3) for this user are already connected.",
+        ),
+        ("PASS", "530 Sorry, the maximum number of allowed clients (9) are already connected."),
+        ("USER", "530 Too many users, please try again later."),
+        ("PASS", "530 Connection limit reached"),
+        (
+            "RETR",
+            "550 The process cannot access the file because it is being used by another process.",
+        ),
+        ("RETR", "550 list.csv: Resource temporarily unavailable"),
+    ],
+)
+async def test_a_5xx_that_says_the_server_is_busy_may_pass(get, tmp_path, command, answer):
+    with (
+        ftp_server(tmp_path, quirks=answering(**{command: answer})) as server,
+        pytest.raises(TryAgain, match=f"FTP {answer[:3]}: {answer[4:20]}"),
+    ):
+        await get(server)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "530 Maximum login attempts exceeded",
+        "530 Too many failed logins, try again later",
+        "530-At most 5 users; if the server is busy, try again later.\r\n530 Login incorrect.",
+    ],
+)
+async def test_a_wrong_login_is_not_repeated_until_the_account_is_locked(get, tmp_path, answer):
+    with ftp_server(tmp_path, quirks=answering(PASS=answer)) as server, pytest.raises(Unauthorized):
+        await get(server)
+
+
+async def test_a_file_s_name_is_not_taken_for_the_server_s_words(tmp_path):
+    with (
+        ftp_server(tmp_path, quirks=answering(RETR="550 busy.csv: No such file")) as server,
+        pytest.raises(Failed, match="No such file"),
+    ):
+        await get_file(f"{server.url_with_login}/busy.csv", tmp_path / "got")
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield unheard.getsockname()[1]
+
+
+@pytest.mark.parametrize("answer", ["229 Entering (|||{}|)", "425 No port is free", "229 Ready"])
+async def test_pasv_is_tried_when_epsv_leads_nowhere(get, tmp_path, closed_port, answer):
+    with ftp_server(tmp_path, quirks=answering(EPSV=answer.format(closed_port))) as server:
+        assert await get(server) == CONTENT
+
+
+async def test_pasv_is_tried_when_something_else_answers_at_epsv_s_port(get, tmp_path):
+    class Quirks:
+        def ftp_EPSV(self, _):
+            self.respond(f"229 Entering (|||{firewall.getsockname()[1]}|)")
+
+        def ftp_RETR(self, file):
+            if "PASV" in server.received:
+                return super().ftp_RETR(file)
+            return self.respond("425 Failed to establish connection.")
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as firewall,
+        ftp_server(tmp_path, quirks=Quirks) as server,
+    ):
+        assert await get(server) == CONTENT
+
+
+async def test_an_unreachable_port_may_pass_though_the_server_has_no_pasv(
+    get, tmp_path, closed_port
+):
+    quirks = answering(EPSV=f"229 Entering (|||{closed_port}|)", PASV="500 Not over IPv6")
+    with (
+        ftp_server(tmp_path, quirks=quirks) as server,
+        pytest.raises(TryAgain, match=f"data port {closed_port}"),
+    ):
+        await get(server)

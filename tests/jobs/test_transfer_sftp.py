@@ -6,7 +6,7 @@ from itertools import count
 import asyncssh
 import pytest
 
-from fanfold import Failed, Unauthorized
+from fanfold import Failed, TryAgain, Unauthorized
 from fanfold.connectors.transfer.getting import get_file
 from tests.harness.file_servers import USER, sftp_server
 
@@ -100,3 +100,50 @@ async def test_only_the_private_key_that_is_given_is_used(get, server, tmp_path)
 async def test_the_user_is_never_guessed(get, server):
     with pytest.raises(Failed, match="SFTP needs a user"):
         await get(server.url, host_key=server.host_key)
+
+
+async def get_from(folder, **quirks):
+    (folder / "list.csv").write_text("id")
+    async with sftp_server(folder, **quirks) as server:
+        url = f"{server.url_with_login}/list.csv"
+        await get_file(url, folder / "got", host_key=server.host_key)
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "outcome"),
+    [
+        (asyncssh.OPEN_RESOURCE_SHORTAGE, "No room", TryAgain),
+        (asyncssh.OPEN_CONNECT_FAILED, "open failed", TryAgain),
+        (asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED, "Too many sessions", TryAgain),
+        (asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED, "Not for you", Failed),
+    ],
+)
+async def test_a_session_that_is_refused_for_want_of_room_may_pass(tmp_path, code, words, outcome):
+    class Quirks:
+        def session_requested(self):
+            raise asyncssh.ChannelOpenError(code, words)
+
+    with pytest.raises(outcome, match=words):
+        await get_from(tmp_path, quirks=Quirks, files=None)
+
+
+@pytest.mark.parametrize(
+    "code", [asyncssh.DISC_TOO_MANY_CONNECTIONS, asyncssh.DISC_NO_MORE_AUTH_METHODS_AVAILABLE]
+)
+async def test_a_full_server_may_pass_and_is_quoted(tmp_path, code):
+    class Quirks:
+        def validate_password(self, *_):
+            self.connection.disconnect(code, "Too many connections for this user")
+
+    with pytest.raises(TryAgain, match="Too many connections"):
+        await get_from(tmp_path, quirks=Quirks)
+
+
+@pytest.mark.parametrize("refusal", [asyncssh.SFTPLockConflict, asyncssh.SFTPPermissionDenied])
+async def test_a_file_that_another_process_holds_may_pass(tmp_path, refusal):
+    class Files(asyncssh.SFTPServer):
+        def open(self, *_):
+            raise refusal("The file is being used by another process")
+
+    with pytest.raises(TryAgain, match="another process"):
+        await get_from(tmp_path, files=Files)

@@ -4,7 +4,7 @@ import asyncio
 import re
 import socket
 import ssl
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
 import aioftp
@@ -14,6 +14,7 @@ from fanfold import transports
 from fanfold.connectors.http import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.transfer.arrival import Arrival, Stat
+from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, connecting
 from fanfold.connectors.transfer.remote_path import RemotePath
 from fanfold.connectors.transfer.terms import Terms
@@ -23,8 +24,16 @@ from fanfold_contracts.limits import KIB
 IMPLICIT_TLS_PORT = 990
 
 _BLOCK = 256 * KIB
+# A firewall that drops packets makes EPSV's port time out, and the server must still be waiting.
+_EPSV_SECONDS = 10
 # One character a byte, so that names go out as they are and no server's language fails to decode.
 _WIRE = "latin-1"
+
+_DataConnection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class _NoDataConnection(TryAgain):
+    pass
 
 
 async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
@@ -114,17 +123,13 @@ class _Session:
 
     async def check_readable(self) -> None:
         """A file that is missing has no time either, and that is the better reason to give."""
-        _, writer = await self._open_data_connection()
-        try:
-            await self._begin_retrieval()
-        finally:
-            transports.abort(writer.transport)
+        _, writer = await self._begin_retrieval()
+        transports.abort(writer.transport)
 
     async def retrieve(self, arrival: Arrival) -> None:
         """Not aioftp's download, whose TLS handshake precedes RETR: most servers await RETR."""
-        reader, writer = await self._open_data_connection()
+        reader, writer = await self._begin_retrieval()
         try:
-            await self._begin_retrieval()
             if self._tls:
                 control = self._client.stream.writer.get_extra_info("ssl_object")
                 resuming = SSLSessionBoundContext(
@@ -155,32 +160,53 @@ class _Session:
             return Failed(f"the answer from {self._terms.host} is not valid FTP")
         words = " ".join(line.lstrip("- ") for line in refusal.info)
         said = f"FTP {code}: {self._redactor.excerpt(words.encode(_WIRE).decode(errors='replace'))}"
-        return TryAgain(said) if code.matches("4xx") else lasting(f"{what}: {said}")
+        if code.matches("4xx") or says_busy(words, self._name):
+            return TryAgain(said)
+        return lasting(f"{what}: {said}")
 
-    async def _begin_retrieval(self) -> None:
+    async def _begin_retrieval(self) -> _DataConnection:
+        """By EPSV, or else by PASV: some firewalls open only the port that they saw PASV name."""
+        trouble = None
         try:
-            await self._client.command(f"RETR {self._name}", "1xx")
-        except aioftp.StatusCodeError as refusal:
-            outcome = self.outcome(refusal, Failed, f"cannot read {self._path.shown}")
-            if isinstance(outcome, Failed) and await self._ask(f"CWD {self._name}") is not None:
-                outcome = self._path.is_a_folder()
-            raise outcome from None
-
-    async def _open_data_connection(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """To the server that we are talking to, whichever address it names."""
-        if extended := await self._ask("EPSV"):
-            _, port = self._client.parse_epsv_response(extended)
-        else:
+            code, lines = await self._client.command("EPSV", ("2xx", "425", "5xx"))
+            if code == "425":
+                raise _NoDataConnection(f"{self._terms.host} has no data port free")
+            if code.matches("2xx"):
+                _, port = self._client.parse_epsv_response(lines[-1])
+                return await self._ask_for_file(port, min(self._terms.timeout, _EPSV_SECONDS))
+        except _NoDataConnection as error:
+            trouble = error
+        except (ValueError, IndexError):
+            pass
+        try:
             _, lines = await self._client.command("PASV", "227")
-            _, port = self._client.parse_pasv_response(lines[-1])
+        except aioftp.StatusCodeError as refusal:
+            raise trouble or refusal from None
+        _, port = self._client.parse_pasv_response(lines[-1])
+        return await self._ask_for_file(port, self._terms.timeout)
+
+    async def _ask_for_file(self, port: int, timeout: float) -> _DataConnection:
+        """At the server that we are talking to, whichever address it names."""
         address = self._client.stream.writer.get_extra_info("peername")[0]
+        unreachable = f"cannot connect to the data port {port} of {self._terms.host}"
         try:
-            async with asyncio.timeout(self._terms.timeout):
-                return await asyncio.open_connection(address, port, limit=_BLOCK)
+            async with asyncio.timeout(timeout):
+                reader, writer = await asyncio.open_connection(address, port, limit=_BLOCK)
         except (OSError, OverflowError):
-            raise TryAgain(
-                f"cannot connect to the data port {port} of {self._terms.host}"
-            ) from None
+            raise _NoDataConnection(unreachable) from None
+        with ExitStack() as on_failure:
+            on_failure.callback(transports.abort, writer.transport)
+            try:
+                await self._client.command(f"RETR {self._name}", "1xx")
+            except aioftp.StatusCodeError as refusal:
+                outcome = self.outcome(refusal, Failed, f"cannot read {self._path.shown}")
+                if refusal.received_codes[-1] == "425":
+                    raise _NoDataConnection(f"{unreachable}: {outcome}") from None
+                if isinstance(outcome, Failed) and await self._ask(f"CWD {self._name}") is not None:
+                    outcome = self._path.is_a_folder()
+                raise outcome from None
+            on_failure.pop_all()
+        return reader, writer
 
     async def _start_tls(self, writer: asyncio.StreamWriter, context: ssl.SSLContext) -> None:
         async with asyncio.timeout(self._terms.timeout):

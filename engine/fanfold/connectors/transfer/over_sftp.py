@@ -10,6 +10,7 @@ from asyncssh.constants import FILEXFER_TYPE_DIRECTORY
 from fanfold.connectors.http import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.transfer.arrival import UNKNOWN, Arrival, Stat
+from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, cut_off
 from fanfold.connectors.transfer.remote_path import RemotePath
 from fanfold.connectors.transfer.ssh import log_in
@@ -19,10 +20,15 @@ from fanfold_contracts.limits import KIB
 
 # The largest read that every server must serve, and as many as fill a distant link.
 _BLOCK, _READS_IN_FLIGHT = 32 * KIB, 64
+_MAY_PASS = (asyncssh.SFTPFailure, asyncssh.SFTPLockConflict, asyncssh.SFTPByteRangeLockConflict)
+# OpenSSH gives the second when the sessions have run out, and asyncssh when the connection drops.
+_NO_SESSION_NOW = (asyncssh.OPEN_RESOURCE_SHORTAGE, asyncssh.OPEN_CONNECT_FAILED)
 
 
 async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
     path = RemotePath(request)
+    password = request.login and request.login[1]
+    excerpt = redactor_of(request.secrets | ({"": password} if password else {})).excerpt
     try:
         connection = await log_in(request, terms)
         try:
@@ -32,13 +38,21 @@ async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
             connection.abort()
     except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
         raise Failed(f"there is no file {path.shown} on {terms.host}") from None
-    except asyncssh.SFTPPermissionDenied:
+    except asyncssh.SFTPPermissionDenied as refusal:
+        if says_busy(refusal.reason, request.url.name):
+            raise TryAgain(f"cannot read {path.shown}: {excerpt(refusal.reason)}") from None
         raise Failed(f"cannot read {path.shown}: permission denied") from None
-    except asyncssh.SFTPFailure as failure:
-        said = redactor_of(request.secrets).excerpt(failure.reason)
-        raise TryAgain(f"cannot read {path.shown}: {said}") from None
-    except asyncssh.ChannelOpenError:
-        raise Failed(f"{terms.host} allows this user no SFTP") from None
+    except _MAY_PASS as failure:
+        raise TryAgain(f"cannot read {path.shown}: {excerpt(failure.reason)}") from None
+    except asyncssh.ChannelOpenError as refusal:
+        said = excerpt(refusal.reason)
+        if refusal.code in _NO_SESSION_NOW or says_busy(refusal.reason):
+            raise TryAgain(f"{terms.host} opened no session: {said}") from None
+        raise Failed(f"{terms.host} allows this user no SFTP: {said}") from None
+    except asyncssh.ConnectionLost:
+        raise cut_off(terms) from None
+    except asyncssh.DisconnectError as farewell:
+        raise TryAgain(f"{cut_off(terms)}: {excerpt(farewell.reason)}") from None
     except (asyncssh.Error, EOFError):
         raise cut_off(terms) from None
 

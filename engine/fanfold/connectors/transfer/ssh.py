@@ -6,6 +6,7 @@ from pathlib import Path
 import asyncssh
 
 from fanfold.connectors.http import Request
+from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.connectors.transfer.network import connecting
 from fanfold.connectors.transfer.terms import Terms
@@ -66,7 +67,10 @@ async def log_in(request: Request, terms: Terms) -> asyncssh.SSHClientConnection
                         agent_path=None,
                         gss_host=None,
                     )
-        except asyncssh.PermissionDenied:
+        except asyncssh.PermissionDenied as refusal:
+            # asyncssh's own wording names the user and the host, which may hold any words.
+            if not refusal.reason.startswith("Permission denied for") and says_busy(refusal.reason):
+                raise
             raise Unauthorized(f"{terms.host} refused the login") from None
         except ValueError as problem:
             raise Failed(f"cannot log in to {terms.host}: {problem}") from None
