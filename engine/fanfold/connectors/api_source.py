@@ -3,18 +3,21 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Iterable
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from fanfold.connectors import lenient_json
-from fanfold.connectors.cursor import Cursor
+from fanfold.connectors.cursor import Cursor, Trail
 from fanfold.connectors.endpoint import Endpoint, described
 from fanfold.connectors.fetching import ServerFault, fetch, named
 from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.json_path import JsonPath
-from fanfold.connectors.paging import Paging, Position
+from fanfold.connectors.listing import Listing
+from fanfold.connectors.paging import Onward, Paging, Position, Progress
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import check_count, in_batches, row_of
-from fanfold.outcomes import Failed
+from fanfold.outcomes import Failed, Unauthorized
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.templates.values import kind_of
@@ -24,6 +27,13 @@ from fanfold_contracts.pages import Page, Row
 
 MOST_EMPTY_PAGES = 1000
 _PARSED_ON_THE_LOOP = 256 * KIB
+
+
+class _Read(NamedTuple):
+    items: list[Any]
+    listed: int
+    """How many rows the reply held, before any filter in `items`."""
+    onward: Onward
 
 
 class ApiSource:
@@ -51,15 +61,19 @@ class ApiSource:
         while here is not None:
             visited.add(_fingerprint(here))
             request = await self._request(variables, here)
-            items, following = await self._read(request, here)
+            items, listed, (following, total_met, shortfall) = await self._read_unless_past_end(
+                request, here, before, trail
+            )
             # Only now, since the read may have replaced the access token.
             redactor = redactor_of(request.secrets)
             if here.assumed and await self._has_page_zero(variables, items):
                 here, visited = Position(value=0), set()
                 continue
+            if shortfall:
+                raise Failed(redactor.redact(shortfall)[:ERROR_CHARACTERS])
             if following and _fingerprint(following) in visited:
                 raise Failed(f"{self._name}.next repeats, leading back to a page already read")
-            onward_trail = trail.past(_fingerprint(here), empty=not items)
+            onward_trail = trail.past(_fingerprint(here), kept=len(items), listed=listed)
             if onward_trail.empty_in_a_row > MOST_EMPTY_PAGES:
                 raise Failed(f"{self._name}.next leads on after {MOST_EMPTY_PAGES:,} empty pages")
             check_count(before + len(items), self._expect, self._name, complete=following is None)
@@ -76,6 +90,8 @@ class ApiSource:
                     raise Failed(f"{self._name}.next brings the same page again")
                 contents.add(digest)
                 before += taken
+                if total_met:
+                    onward_trail = replace(onward_trail, last_by_total=digest)
                 onward = Cursor.at(following, redactor, onward_trail, before) if following else None
                 yield Page(rows, onward.encode() if onward else None)
             here, start, trail = following, Cursor(), onward_trail
@@ -84,7 +100,7 @@ class ApiSource:
         """An API that counts from 1 answers page 0 with an error, with nothing, or with page 1."""
         zero = Position(value=0)
         try:
-            items, _ = await self._read(await self._request(variables, zero), zero)
+            items, *_ = await self._read(await self._request(variables, zero), zero, Progress())
         except (Failed, ServerFault):
             return False
         keys = {row_of(item, self._key).key for item in page_one}
@@ -107,21 +123,35 @@ class ApiSource:
             return self._endpoint.body.field(variables, self._paging.param)
         return request.url.query.get(self._paging.param)
 
-    async def _read(self, request: Request, here: Position) -> tuple[list[Any], Position | None]:
+    async def _read_unless_past_end(
+        self, request: Request, here: Position, before: int, trail: Trail
+    ) -> _Read:
+        """Asked for a page past its stated total, an API may refuse, or repeat the last page."""
+        progress = Progress(trail.replies, before + trail.left_out, trail.page_size)
+        if not trail.last_by_total:
+            return await self._read(request, here, progress)
+        try:
+            read = await self._read(request, here, progress)
+        except Unauthorized:
+            raise
+        except (Failed, ServerFault):
+            return _Read([], 0, Onward())
+        is_repeat = await self._digest(read.items) == trail.last_by_total
+        return _Read([], 0, Onward()) if is_repeat else read
+
+    async def _read(self, request: Request, here: Position, progress: Progress) -> _Read:
         url = self._paging.url_of(here, request.url)
         async with self._endpoint.slot:
             reply = await fetch(self._endpoint, request, PAGE_BYTES, url)
         try:
             if len(reply.body) <= _PARSED_ON_THE_LOOP:
-                return self._parse(reply, request, here)
-            return await asyncio.to_thread(self._parse, reply, request, here)
+                return self._parse(reply, request, here, progress)
+            return await asyncio.to_thread(self._parse, reply, request, here, progress)
         except Failed as failure:
             reason = redactor_of(request.secrets).redact(str(failure))
             raise Failed(reason[:ERROR_CHARACTERS]) from None
 
-    def _parse(
-        self, reply: Reply, request: Request, here: Position
-    ) -> tuple[list[Any], Position | None]:
+    def _parse(self, reply: Reply, request: Request, here: Position, progress: Progress) -> _Read:
         try:
             data = lenient_json.loads(reply.body)
         except ValueError:
@@ -133,15 +163,21 @@ class ApiSource:
             path = self._items.source if self._items else "the whole reply, as it is not set"
             hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
             raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
-        return items, self._paging.after(here, reply, data, items)
+        listed = self._items.unfiltered(data, items) if self._items else items
+        page = Listing(request, reply, data, items, listed)
+        return _Read(items, len(page.listed), self._paging.after(here, page, progress))
 
     async def _resume(self, items: list[Any], start: Cursor) -> tuple[int, str]:
         """Skip the rows already handed over, unless they have moved: that would lose others."""
+        digest = await self._digest(items[: start.taken])
+        return (start.taken, digest) if digest == start.digest else (0, "")
+
+    async def _digest(self, items: list[Any]) -> str:
         digest = ""
-        for rows in in_batches(row_of(item, self._key) for item in items[: start.taken]):
+        for rows in in_batches(row_of(item, self._key) for item in items):
             digest = _chained(digest, rows)
             await asyncio.sleep(0)
-        return (start.taken, digest) if digest == start.digest else (0, "")
+        return digest
 
 
 def _fingerprint(position: Position) -> str:

@@ -9,16 +9,28 @@ from fanfold.connectors.redaction import Concealed, Redactor
 
 
 class Trail(msgspec.Struct, frozen=True, array_like=True):
-    """Enough of the way so far to notice a circle across retries, by Brent's method."""
+    """Enough of the way so far to notice a circle across retries, by Brent's method,
+    and to compare the rows read with a stated total."""
 
     replies: int = 0
     landmark: str = ""
     empty_in_a_row: int = 0
+    left_out: int = 0
+    """Rows that the replies held and a filter in `items` dropped."""
+    page_size: int = 0
+    """The rows of the first reply. The first release did not store it."""
+    last_by_total: str = ""
+    """The digest of the previous page, if a stated total made that page the last."""
 
-    def past(self, fingerprint: str, *, empty: bool) -> "Trail":
+    def past(self, fingerprint: str, *, kept: int, listed: int) -> "Trail":
         replies = self.replies + 1
-        landmark = fingerprint if replies.bit_count() == 1 else self.landmark
-        return Trail(replies, landmark, self.empty_in_a_row + 1 if empty else 0)
+        return Trail(
+            replies=replies,
+            landmark=fingerprint if replies.bit_count() == 1 else self.landmark,
+            empty_in_a_row=0 if kept else self.empty_in_a_row + 1,
+            left_out=self.left_out + listed - kept,
+            page_size=self.page_size if self.replies else listed,
+        )
 
 
 class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -11,6 +11,12 @@ from jmespath.functions import Functions
 from fanfold.outcomes import Failed
 from fanfold.templates.scope import Scope, suggestion
 
+# A path to a list and one projection of it, as in `data[?active].customer`.
+_PROJECTION = re.compile(
+    r'((?:(?:\w++|"[^"]*")(?:\[\d+\])?\.?)*?)(?:\s*\|\s*)?\[[?*\]](?:(?!\[\])[^|]|\|\|)*'
+)
+_FILTER_OR_SLICE = re.compile(r"\[\s*(\?|-?\d*\s*:)")
+
 
 class JsonPath:
     def __init__(self, source: str, scope: Scope) -> None:
@@ -36,6 +42,14 @@ class JsonPath:
         except (ValueError, TypeError, ArithmeticError, RecursionError):
             # JMESPath's own message quotes the data.
             raise Failed(f"{self.key} ({self.source}) does not fit the data") from None
+
+    def unfiltered(self, data: Any, found: list[Any]) -> list[Any] | None:
+        """The list in the data from which this path made `found`, or None if that is unclear."""
+        if projection := _PROJECTION.fullmatch(self.source):
+            whole = jmespath.search(projection[1].rstrip(".") or "@", data)
+            if isinstance(whole, list) and not any(isinstance(it, list) for it in whole):
+                return whole
+        return None if _FILTER_OR_SLICE.search(self.source) else found
 
 
 def _functions_in(node: Any) -> Iterator[str]:

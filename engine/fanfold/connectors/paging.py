@@ -2,22 +2,25 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_plus
 
 from yarl import URL
 
 from fanfold.connectors.fetching import resolved
-from fanfold.connectors.further_pages import says_no_more, sign_of_more
-from fanfold.connectors.http import Reply
+from fanfold.connectors.further_pages import (
+    advice_for,
+    next_link,
+    says_no_more,
+    sign_of_more,
+    unfollowed,
+)
 from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.listing import Listing
 from fanfold.outcomes import Failed
 from fanfold.templates.scope import Scope
 from fanfold.templates.values import kind_of
 from fanfold_contracts.job import Next
-
-_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^,<"])*)')
-_RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;]+))', re.I)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,24 @@ class Position:
     value: str | int | None = None
     assumed: bool = False
     """It is page 1, and the job does not say whether there is a page 0."""
+
+
+class Progress(NamedTuple):
+    """What the replies before this one held."""
+
+    replies: int = 0
+    rows: int = 0
+    page_size: int = 0
+    """Zero if it is not known."""
+
+
+class Onward(NamedTuple):
+    following: Position | None = None
+    total_met: bool = False
+    """A stated total makes this the last page. As that may be an estimate, `following` is still
+    asked for, but the API may refuse it."""
+    shortfall: str | None = None
+    """Why the source must fail, if the list ends here and a stated total says that it doesn't."""
 
 
 class Paging:
@@ -59,28 +80,60 @@ class Paging:
             f"{str(url).partition('#')[0].partition('?')[0]}?{'&'.join(pairs)}", encoded=True
         )
 
-    def after(self, here: Position, reply: Reply, data: Any, items: list[Any]) -> Position | None:
-        wanted = self._while.search(data) if self._while else None
+    def after(self, here: Position, page: Listing, before: Progress) -> Onward:
+        wanted = self._while.search(page.data) if self._while else None
         if wanted is False:
-            return None
-        following = None
+            return Onward()
+        sign = sign_of_more(page.places, empty=not page.listed)
+        total_met = not (wanted or sign) and self._meets_total(here, page, before)
+        if total_met and len(page.listed) < before.page_size:
+            return Onward()
         if wanted or not self._while:
-            following = self._following(here, reply, data, items, insist=bool(wanted))
-        if following is None and wanted:
+            # A page may hold rows of which `items` keeps none.
+            unread = page.listed and (page.totals.rows or page.totals.pages) and not total_met
+            more = bool(sign or unread)
+            if following := self._following(here, page, insist=bool(wanted), more=more):
+                return Onward(following, total_met)
+        if wanted:
             raise Failed(f"{self._key}: while holds, but the reply leads to no further page")
-        if following is None and (sign := sign_of_more(data, items)):
-            raise Failed(f"{self._key} does not lead to the further page that {sign} announces")
-        return following
+        if sign:
+            raise Failed(f"{self._key} {unfollowed(sign, advice_for(sign))}")
+        shortfall = self._shortfall(here, page, before)
+        return Onward(shortfall=shortfall and f"{self._key} {shortfall}")
+
+    def _rows_passed(self, here: Position, page: Listing, before: Progress) -> int:
+        """Up to this page's end. An offset may count from 1, or the job may begin further on."""
+        offset = here.value if self._style == "offset" and isinstance(here.value, int) else 0
+        return (offset if offset > before.rows + 1 else before.rows) + len(page.listed)
+
+    def _meets_total(self, here: Position, page: Listing, before: Progress) -> bool:
+        if not page.listed or self._style not in ("page", "offset"):
+            return False
+        rows, pages, _ = page.totals
+        if pages and self._style == "page" and pages.number == here.value:
+            return True
+        return rows is not None and rows.number == self._rows_passed(here, page, before)
+
+    def _shortfall(self, here: Position, page: Listing, before: Progress) -> str | None:
+        # A job that begins at a later page has not seen the rows before it.
+        begins_later = self._style == "page" and int(here.value or 0) - before.replies > 1
+        if begins_later or says_no_more(page.places):
+            return None
+        read = self._rows_passed(here, page, before)
+        if before.replies:
+            return page.shortfall_as_last_page(read, before.page_size)
+        return page.shortfall_as_only_page(read)
 
     def _following(
-        self, here: Position, reply: Reply, data: Any, items: list[Any], *, insist: bool
+        self, here: Position, page: Listing, *, insist: bool, more: bool
     ) -> Position | None:
-        link = _next_link(reply)
-        if not (insist or link) and says_no_more(data, items):
+        reply, data = page.reply, page.data
+        link = next_link(reply.headers)
+        if not (insist or link) and says_no_more(page.places):
             return None
         if isinstance(here.value, int) and self._style in ("page", "offset"):
-            step = 1 if self._style == "page" else len(items)
-            go_on = items or (step and (insist or sign_of_more(data, items)))
+            step = 1 if self._style == "page" else len(page.listed)
+            go_on = page.items or (step and (insist or more))
             return Position(value=here.value + step) if go_on else None
         if self._path and (found := self._found(self._path, data)) is not None:
             if self._style == "cursor":
@@ -100,11 +153,3 @@ class Paging:
         if re.search(r"[\ud800-\udfff]", str(found)):
             raise Failed(f"{path.key} ({path.source}) is not valid Unicode")
         return found if isinstance(found, int) else str(found)
-
-
-def _next_link(reply: Reply) -> str | None:
-    for target, options in _LINK.findall(", ".join(reply.headers.getall("Link", []))):
-        relation = _RELATION.search(options)
-        if relation and "next" in (relation[1] or relation[2] or "").lower().split():
-            return str(target)
-    return None

@@ -38,6 +38,7 @@ class Download:
             max_age=self._max_age,
             host_key=self._host_key,
             private_key=self._private_key() if self._private_key else None,
+            whole_list=True,
         )
         async with endpoint.slot:
             with named(endpoint.key):

@@ -8,7 +8,10 @@ from functools import partial
 import aiohttp
 
 from fanfold.connectors.fetching import Exchange, whole_reply
+from fanfold.connectors.further_pages import next_link, sign_of_more
 from fanfold.connectors.http import Request, moment_of
+from fanfold.connectors.page_fields import places_in
+from fanfold.connectors.totals import Stated, totals_in
 from fanfold.connectors.transfer.arrival import Arrival, Stat
 from fanfold.connectors.transfer.network import connected, cut_off
 from fanfold.connectors.transfer.terms import Terms
@@ -16,6 +19,7 @@ from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.limits import MIB
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_GZIP_START = b"\x1f\x8b"
 
 
 async def receive(request: Request, arrival: Arrival, terms: Terms, exchange: Exchange) -> None:
@@ -26,17 +30,46 @@ async def receive(request: Request, arrival: Arrival, terms: Terms, exchange: Ex
 async def _read(arrival: Arrival, terms: Terms, response: aiohttp.ClientResponse) -> None:
     packed = _is_packed(response)
     _check_whole(response, packed)
+    rows = _check_only_page(response) if terms.whole_list else None
     modified = moment_of(response.headers.get("Last-Modified", ""))
     arrival.expect(Stat(None if packed else response.content_length, modified))
     chunks = response.content.iter_any()
+    start, line_feeds, returns = b"", 0, 0
     try:
         with connected(terms):
             async for chunk in _unpacked(chunks) if packed else chunks:
                 await arrival.write(chunk)
+                if rows:
+                    start += chunk[: 2 - len(start)]
+                    line_feeds += chunk.count(b"\n")
+                    returns += chunk.count(b"\r")
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, EOFError):
         raise cut_off(terms) from None
     except zlib.error:
         raise TryAgain("the reply's compression is damaged") from None
+    # In every format a row takes at least a line. The lines of a .gz file can't be counted here.
+    if rows and start != _GZIP_START and max(line_feeds, returns) + 1 < rows.number:
+        raise _one_page(rows.field)
+
+
+def _check_only_page(response: aiohttp.ClientResponse) -> Stated | None:
+    """Refuse a file that has further pages, and return how many rows it is said to have."""
+    if next_link(response.headers):
+        raise _one_page("the header Link")
+    places = places_in(response.headers, None, [])
+    if sign := sign_of_more(places, empty=False):
+        raise _one_page(sign)
+    totals = totals_in(places, 0)
+    if totals.pages and totals.pages.number > 1:
+        raise _one_page(totals.pages.field)
+    return totals.rows
+
+
+def _one_page(sign: object) -> Failed:
+    return Failed(
+        f"{sign} shows that the file is only a part of the list, and a file cannot be paged;"
+        " ask for all rows at once or for JSON, or read the list with a python source"
+    )
 
 
 def _is_packed(response: aiohttp.ClientResponse) -> bool:

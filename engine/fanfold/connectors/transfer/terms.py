@@ -21,6 +21,8 @@ class Terms:
     private_key: str | None
     deadline: timedelta = DEADLINE
     max_bytes: int = FILE_BYTES
+    whole_list: bool = False
+    """The file is a source's list of rows, so one page of several will not do."""
 
 
 def check_age(modified: datetime | None, max_age: timedelta | None) -> None:
