@@ -7,10 +7,13 @@ import asyncio
 import random
 import signal
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from time import monotonic
 
 import asyncpg
+from aio_pika.exceptions import AMQPError, ChannelInvalidStateError
 from aiohttp import web
+from aiormq import spec
 
 from tests.harness.outside import Outside, customers
 from tests.harness.replicas import SERVICES
@@ -21,97 +24,166 @@ CONCURRENCY = 50
 LEASE_SECONDS = 3
 NEVER_PAUSING = "[pause_on]\nunknown = false\noutage = false"
 QUEUES = ["processing", "send", "send", "management.replies", "processing.replies", "dead-letters"]
+# Those that carry every record. The others may stay empty for the rest of a run.
+BUSY_QUEUES = ["send", "processing.replies"]
+PATIENCE_SECONDS = 300
 
 
 class Faults:
-    """Each public method is a kind of fault. It returns once the fault has been lifted."""
+    """Each method in `KINDS` tries to bring about one kind of fault.
 
-    def __init__(self, stage, replicas, runs):
+    It returns once the fault has been lifted, and says whether the fault was seen to happen.
+    """
+
+    def __init__(self, stage, replicas, runs, receivers=()):
         self._runs = runs
         """Each run's id, and whether its receiver deduplicates."""
         self._stage = stage
         self._deployment = stage.deployment
         self._replicas = replicas
+        self._receivers = receivers
         self._busy = defaultdict(asyncio.Lock)
+        self.happened = Counter()
+        self.misses = Counter()
         self.crippled_brokers = 0
 
+    async def inject(self, kind, dice):
+        give_up_at = monotonic() + PATIENCE_SECONDS
+        while not await getattr(self, kind)(dice):
+            assert monotonic() < give_up_at, f"{kind} never happened"
+            self.misses[kind] += 1
+            await asyncio.sleep(0.3)
+        self.happened[kind] += 1
+
     async def kill_service(self, dice):
-        async with self._busy[slot := self._slot(dice)]:
+        async with self._replica(dice) as slot:
             await self._replicas[slot].kill()
+            assert await self._replicas[slot].ended() == -signal.SIGKILL
             await self._replace(slot)
+        return True
 
     async def term_service(self, dice):
-        async with self._busy[slot := self._slot(dice)]:
+        async with self._replica(dice) as slot:
             assert await self._replicas[slot].term() == 0
             await self._replace(slot)
+        return True
 
     async def freeze_service(self, dice):
-        async with self._busy[slot := self._slot(dice)]:
-            self._replicas[slot].signal(signal.SIGSTOP)
-            await asyncio.sleep(LEASE_SECONDS * dice.uniform(1.2, 2))
-            self._replicas[slot].signal(signal.SIGCONT)
+        async with self._replica(dice) as slot:
+            replica = self._replicas[slot]
+            replica.signal(signal.SIGSTOP)
+            try:
+                await asyncio.wait_for(replica.readiness(), LEASE_SECONDS * dice.uniform(1.2, 2))
+            except TimeoutError:
+                return True
+            finally:
+                replica.signal(signal.SIGCONT)
+        return False
 
     async def kill_broker(self, _dice):
-        await self._bounce("broker", self._stage.servers.rabbitmq, self._stage.kill_broker)
+        return await self._bounce("broker", self._stage.servers.rabbitmq, self._stage.kill_broker)
 
     async def restart_broker(self, _dice):
-        await self._bounce(
-            "broker", self._stage.servers.rabbitmq, self._stage.servers.rabbitmq.stop
-        )
+        rabbitmq = self._stage.servers.rabbitmq
+        return await self._bounce("broker", rabbitmq, rabbitmq.stop)
 
     async def kill_store(self, _dice):
-        await self._bounce("store", self._stage.servers.postgres, self._stage.servers.postgres.kill)
+        postgres = self._stage.servers.postgres
+        return await self._bounce("store", postgres, postgres.kill)
 
     async def restart_store(self, _dice):
-        await self._bounce("store", self._stage.servers.postgres, self._stage.servers.postgres.stop)
+        postgres = self._stage.servers.postgres
+        return await self._bounce("store", postgres, postgres.stop)
 
     async def silence_broker(self, dice):
-        await self._silence(self._stage.broker, dice)
+        return await self._silence(self._stage.broker, dice)
 
     async def silence_store(self, dice):
-        await self._silence(self._stage.store, dice)
+        return await self._silence(self._stage.store, dice)
 
     async def cut_broker(self, _dice):
-        self._stage.broker.cut()
+        return _cut(self._stage.broker)
 
     async def cut_store(self, _dice):
-        self._stage.store.cut()
+        return _cut(self._stage.store)
 
     async def block_broker(self, dice):
         async with self._busy["broker"], self._stage.memory_alarm():
             await asyncio.sleep(dice.uniform(1, 3))
+            states = await self._stage.servers.rabbitmq.ctl("list_connections", "state")
+        return bool({"blocking", "blocked"} & set(states.split()))
 
     async def block_store(self, dice):
         table = dice.choice(["owners", "instances", "outbox", "items", "steps"])
+        waiters = (
+            f"SELECT count(*) FROM pg_locks WHERE relation = '{table}'::regclass AND NOT granted"
+        )
+        held_up = 0
         async with self._busy["store"], self._deployment.connection() as connection:
             with suppress(asyncpg.DeadlockDetectedError):
                 async with connection.transaction():
                     await connection.execute(f"LOCK {table} IN EXCLUSIVE MODE")
-                    await asyncio.sleep(dice.uniform(1, 1.5 * LEASE_SECONDS))
+                    lift_at = monotonic() + dice.uniform(1, 1.5 * LEASE_SECONDS)
+                    while monotonic() < lift_at:
+                        await asyncio.sleep(0.1)
+                        held_up += await connection.fetchval(waiters)
+        return held_up > 0
 
     async def lose_commit_answers(self, dice):
-        self._stage.store.lose_commit_answers(dice.randint(5, 25), every=dice.randint(1, 4))
+        store = self._stage.store
+        async with self._busy["commits"]:
+            before = store.lost_answers
+            store.lose_commit_answers(dice.randint(5, 25), every=dice.randint(1, 4))
+            return await _soon(lambda: store.lost_answers > before)
 
     async def purge_queue(self, dice):
-        async with self._busy["broker"]:
-            await self._on_queue(dice, lambda channel, name: channel.queue_purge(name))
+        """A queue is empty while its consumers keep up, so they are stopped for the purge."""
+        queue = dice.choice(BUSY_QUEUES)
+        service = queue.removesuffix(".replies")
+        slots = [slot for slot, it in enumerate(self._replicas) if it.service == service]
+
+        async def purge(channel, name):
+            return (await channel.queue_purge(name)).message_count
+
+        async with self._busy["broker"], AsyncExitStack() as stopped:
+            for slot in slots:
+                await stopped.enter_async_context(self._busy[slot])
+            for slot in slots:
+                assert await self._replicas[slot].term() == 0
+                stopped.push_async_callback(self._replace, slot)
+            for receiver in self._receivers:
+                receiver.take_a_few_more()
+            return await _soon(lambda: self._on_broker(purge, self._deployment.queue(queue)))
 
     async def delete_queue(self, dice):
         """Just after the broker's start this can cripple it, which only a person can mend."""
+
+        async def delete(channel, name):
+            # The broker also confirms the deletion of what isn't there.
+            await channel.queue_declare(name, passive=True)
+            return isinstance(await channel.queue_delete(name), spec.Queue.DeleteOk)
+
         async with self._busy["broker"]:
-            await self._on_queue(dice, lambda channel, name: channel.queue_delete(name))
+            deleted = await self._on_broker(delete, self._deployment.queue(dice.choice(QUEUES)))
             self.crippled_brokers += await self._stage.restart_broker_if_crippled()
+        return deleted
 
     async def delete_exchange(self, _dice):
-        async with self._busy["broker"], self._deployment.channel() as channel:
-            await channel.exchange_delete(self._deployment.namespace)
+        async def delete(channel, name):
+            await channel.exchange_declare(name, passive=True)
+            return isinstance(await channel.exchange_delete(name), spec.Exchange.DeleteOk)
+
+        async with self._busy["broker"]:
+            return await self._on_broker(delete, self._deployment.namespace)
 
     async def pause_and_resume(self, dice):
         run_id, runs = dice.choice(list(self._runs)), self._deployment.runs
         async with self._busy[run_id]:
             await self._steer(runs.pause, run_id)
+            await self._deployment.reaches(run_id, lambda it: it.state == "paused", 300)
             await asyncio.sleep(dice.uniform(0, 3))
             await self._steer(runs.resume, run_id)
+        return True
 
     async def cancel_and_retry(self, dice):
         run_id, runs = dice.choice(list(self._runs)), self._deployment.runs
@@ -120,13 +192,17 @@ class Faults:
             await self._steer(runs.cancel, run_id)
             await self._deployment.reaches(run_id, lambda it: it.state == "cancelled", 300)
             assert await self._steer(runs.retry, run_id, cancelled=True, unknown=self._runs[run_id])
+        return True
 
     async def _steer(self, act, run_id, **options):
         async with self._busy["store"]:
             return await act(run_id, by="the soak", **options)
 
-    def _slot(self, dice):
-        return dice.randrange(len(self._replicas))
+    @asynccontextmanager
+    async def _replica(self, dice):
+        async with self._busy[slot := dice.randrange(len(self._replicas))]:
+            assert self._replicas[slot].alive, f"{self._replicas[slot].service} ended by itself"
+            yield slot
 
     async def _replace(self, slot):
         """As a container platform would: again, if it gives up on a server that is down."""
@@ -139,24 +215,47 @@ class Faults:
 
     async def _bounce(self, name, server, end):
         async with self._busy[name]:
+            assert server.running, f"{server.name} ended by itself"
             await end()
+            went_down = not server.running
             await server.start()
+        return went_down
 
     async def _silence(self, proxy, dice):
         async with self._busy[proxy]:
             with proxy.silence():
+                links = _open_links(proxy)
                 await asyncio.sleep(dice.uniform(1, 2 * LEASE_SECONDS))
+                return any(link.client.held or link.server.held for link in links)
 
-    async def _on_queue(self, dice, act):
-        name = self._deployment.queue(dice.choice(QUEUES))
+    async def _on_broker(self, act, name):
+        """False if the queue or exchange is gone, or is electing its leader after a restart."""
         async with self._deployment.channel() as channel:
             raw = await channel.get_underlay_channel()
-            # It may be gone already, or electing its leader after a restart.
-            with suppress(Exception):
-                await asyncio.wait_for(act(raw, name), 10)
+            with suppress(AMQPError, ChannelInvalidStateError, TimeoutError):
+                return bool(await asyncio.wait_for(act(raw, name), 10))
+        return False
 
 
-KINDS = [name for name in vars(Faults) if not name.startswith("_")]
+def _open_links(proxy):
+    return [
+        it for it in proxy.links if it.server.transport and not it.server.transport.is_closing()
+    ]
+
+
+def _cut(proxy):
+    links = _open_links(proxy)
+    proxy.cut()
+    return any(link.server.transport.is_closing() for link in links)
+
+
+async def _soon(condition):
+    with suppress(AssertionError):
+        return await until(condition, 5)
+    return False
+
+
+KINDS = [name for name in vars(Faults) if not name.startswith("_") and name != "inject"]
 SLOW = ("kill_broker", "restart_broker", "block_broker", "cancel_and_retry")
 
 
@@ -179,6 +278,10 @@ class Receiver(Outside):
         self._dice = dice
         self._greetings = 0
         self.on_lookup, self.on_delivery = self._greet, self._misbehave
+
+    def take_a_few_more(self):
+        """For a fault that needs traffic when the runs stand at the limit. Some room stays back."""
+        self.room = min(self.room + 10, 0.98 * sum(map(len, self.orders.values())))
 
     async def _greet(self):
         # Never the same twice, so a document that was composed again would show.
@@ -217,7 +320,9 @@ async def soak(stage, *, seed, records, faults):
             strict.job(name="b", deliver=common),
         )
         runs = [await deployment.start(job + NEVER_PAUSING) for job in jobs]
-        injector = Faults(stage, replicas, dict(zip(runs, (True, False), strict=True)))
+        injector = Faults(
+            stage, replicas, dict(zip(runs, (True, False), strict=True)), (forgiving, strict)
+        )
         async with asyncio.TaskGroup() as group:
             # The receivers keep room for the last records back until every fault has been lifted.
             forgiving.room = strict.room = records * 0.9
@@ -228,20 +333,21 @@ async def soak(stage, *, seed, records, faults):
                     300,
                     f"progress before fault {number}, {kind}",
                 )
-                group.create_task(getattr(injector, kind)(own_dice))
+                group.create_task(injector.inject(kind, own_dice))
                 await asyncio.sleep(dice.uniform(0.1, 0.5))
         forgiving.room = strict.room = float("inf")
         summaries = [await deployment.ended(run_id, 600) for run_id in runs]
         ledger = await deployment.ledger(runs[1])
 
     _judge_forgiving(forgiving, summaries[0])
-    _judge_strict(strict, summaries[1], ledger, planned)
+    _judge_strict(strict, summaries[1], ledger, injector.happened)
     await deployment.has(0, "instances WHERE ended_at IS NULL")
     assert await deployment.count("windows WHERE in_flight <> 0") == 0
     assert all(replica.alive for replica in replicas)
     return {
         "seed": seed,
-        "faults": dict(Counter(kind for kind, _ in planned)),
+        "faults": dict(injector.happened),
+        "tries that did nothing": dict(injector.misses),
         "commit answers lost": stage.store.lost_answers,
         "restarts of a crippled broker": injector.crippled_brokers,
         "deduplicating": {"sent": summaries[0].sent, "repeats": len(forgiving.accepted) - records},
@@ -263,7 +369,7 @@ def _judge_forgiving(receiver, summary):
     assert (summary.state, summary.sent) == ("completed", receiver.everyone_once.total())
 
 
-def _judge_strict(receiver, summary, ledger, planned):
+def _judge_strict(receiver, summary, ledger, happened):
     received = receiver.received
     assert [who for who, times in received.items() if times > 1] == [], "somebody got two"
     assert set(ledger) == set(receiver.everyone_once)
@@ -273,6 +379,6 @@ def _judge_strict(receiver, summary, ledger, planned):
     # A replica that dies or loses its lease leaves one unknown a slot at most. TERM leaves none.
     harmful = sum(
         1 if kind in ("kill_service", "freeze_service") else 2 if "store" in kind else 0
-        for kind, _ in planned
+        for kind in happened.elements()
     )
     assert summary.unknown - len(receiver.unanswered) <= harmful * CONCURRENCY
