@@ -11,6 +11,7 @@ from yarl import URL
 
 from fanfold_contracts.durations import parse_duration
 from fanfold_contracts.errors import UsageError
+from fanfold_contracts.hosts import urls_by_host
 
 # RabbitMQ's quorum queues allow no more.
 MOST_PREFETCH = 2000
@@ -59,7 +60,7 @@ def _url_of(*schemes: str) -> Callable[[str], str]:
             " with special characters in the password percent-encoded"
         )
         try:
-            url = URL(text)
+            url, *_ = [URL(each) for each in urls_by_host(text)]
         except ValueError:
             raise ValueError(wanted) from None
         if url.scheme not in schemes or "://" not in text or url.fragment or "@" in url.raw_path:

@@ -1,5 +1,16 @@
 """Which of PostgreSQL's errors pass with time, by their SQLSTATE."""
 
+import asyncpg
+from sqlalchemy.exc import SQLAlchemyError
+
+FAILURES = (
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    SQLAlchemyError,
+    OSError,
+)
+
 # No statement is at fault, but none that writes can pass until an administrator acts: the disk
 # or the memory is full, the disk fails, or the database is read-only.
 _CANNOT_WRITE = ("53000", "53100", "53200", "58", "25006")

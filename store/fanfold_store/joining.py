@@ -9,8 +9,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from fanfold_contracts.errors import UsageError
 from fanfold_store import failures, instances, steps
+from fanfold_store.failures import FAILURES
 from fanfold_store.steps import TRYING, Entry
-from fanfold_store.store import FAILURES, PLANNER, Store
+from fanfold_store.store import PLANNER, Store
 from fanfold_store.transaction import Statement, Transaction
 
 # Serialisation failure and deadlock: the same SQL will pass when it is run again.

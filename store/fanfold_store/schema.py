@@ -4,7 +4,8 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.schema import CreateSchema
 
 from fanfold_contracts.errors import FanfoldError
-from fanfold_store.store import FAILURES, Store
+from fanfold_store.failures import FAILURES
+from fanfold_store.store import Store
 from fanfold_store.transaction import Statement, Transaction
 
 REVISION = "0002"

@@ -11,8 +11,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import asyncpg
 from sqlalchemy import event
-from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from tenacity import (
     AsyncRetrying,
     RetryCallState,
@@ -21,11 +21,12 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from fanfold_contracts import tls
-from fanfold_contracts.errors import FanfoldError, Unavailable
+from fanfold_contracts.errors import FanfoldError, Unavailable, UsageError
 from fanfold_store import failures
-from fanfold_store.connecting import Address
+from fanfold_store.connecting import Address, Connection, engine_for, is_pooled
+from fanfold_store.failures import FAILURES
 from fanfold_store.transaction import Transaction
+from fanfold_store.url_options import WrongOption
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +51,6 @@ PLANNER = (
     " SET LOCAL plan_cache_mode = force_generic_plan"
 )
 
-FAILURES = (
-    asyncpg.PostgresError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    SQLAlchemyError,
-    OSError,
-)
-
 
 class Refused(FanfoldError):
     """The store will never accept this statement with these values."""
@@ -80,7 +73,11 @@ class Store:
         patience: timedelta = timedelta(seconds=15),
     ) -> None:
         self.namespace = namespace
-        self._address = Address(url)
+        try:
+            self._address = Address(url, writes=True)
+        except WrongOption as problem:
+            raise _wrong_url(problem) from None
+        self._prepares = self._address.options.prepared_statements != "false"
         self._begin = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; {PLANNER};"
             f" SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
@@ -89,15 +86,14 @@ class Store:
             " SET LOCAL idle_in_transaction_session_timeout ="
             f" {min(max(patience.total_seconds(), 2), 600) * 1000:.0f}"
         )
-        self.engine: AsyncEngine = create_async_engine(
-            "postgresql+asyncpg://",
-            creator=self._adapted,
+        self.engine: AsyncEngine = engine_for(
+            self._connect,
+            prepares=self._prepares,
             pool_size=connections,
             max_overflow=0,
             pool_use_lifo=True,
-            hide_parameters=True,
         )
-        self._connections: set[asyncpg.Connection[asyncpg.Record]] = set()
+        self._connections: set[Connection] = set()
         event.listen(self.engine.sync_engine, "checkout", _replace_if_closed)
         self.deadlocks = 0
         self.troubled_at = -math.inf
@@ -213,24 +209,30 @@ class Store:
         of_a_value = failures.sqlstate_of(failure).startswith(("21", "22", "23", "54"))
         return Refused(f"PostgreSQL refused a {'value' if of_a_value else 'statement'}: {words}.")
 
-    def _adapted(self) -> Any:
-        """SQLAlchemy keeps prepared statements too, and `async_creator` cannot turn that off."""
-        return self.engine.dialect.loaded_dbapi.connect(
-            async_creator_fn=self._connect,
-            prepared_statement_cache_size=100 if self._address.prepares else 0,
-        )
-
-    async def _connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+    async def _connect(self) -> Connection:
         try:
-            connection = await self._address.connect(PLAN_SECONDS)
-        except FAILURES as failure:
-            words = (self._address.names_files and tls.trouble(failure)) or failures.words_of(
-                failure
+            connection = await self._address.connect(
+                prepares=self._prepares, max_cached_statement_lifetime=PLAN_SECONDS
             )
-            raise Unavailable(f"Cannot use PostgreSQL at {self._address.place}: {words}.") from None
+        except WrongOption as problem:
+            raise _wrong_url(problem) from None
+        try:
+            if not self._address.options.prepared_statements and await is_pooled(connection):
+                raise UsageError(
+                    f"PostgreSQL at {self._address.place} is behind a pooler such as PgBouncer;"
+                    " add prepared_statements=false to the query of FANFOLD_DATABASE_URL,"
+                    " or prepared_statements=true if the pooler keeps track of them."
+                )
+        except BaseException:
+            connection.terminate()
+            raise
         self._connections = {each for each in self._connections if not each.is_closed()}
         self._connections.add(connection)
         return connection
+
+
+def _wrong_url(problem: WrongOption) -> UsageError:
+    return UsageError(f"FANFOLD_DATABASE_URL: {problem}.")
 
 
 async def _discard(pooled: AsyncConnection, tx: Transaction) -> None:

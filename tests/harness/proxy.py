@@ -6,6 +6,15 @@ from contextlib import asynccontextmanager, contextmanager
 from yarl import URL
 
 
+def with_hosts(url, *others):
+    """The URL, with the hosts of the others in place of its own."""
+
+    def place(each):
+        return URL(each).raw_authority.rpartition("@")[2]
+
+    return url.replace(place(url), ",".join(map(place, others)), 1)
+
+
 class Side(asyncio.Protocol):
     def __init__(self, link):
         self.link = link

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -120,6 +121,32 @@ async def test_a_workflows_own_sql_commits_once(pooled):
     rows = await pooled.sql("SELECT number, side::text FROM books ORDER BY 1, 2")
     assert [*map(tuple, rows)] == [(n, side) for n in numbers for side in ("credit", "debit")]
     assert sorted(attempts) == [*numbers]
+
+
+async def test_sources_in_several_processes_share_the_poolers_connections(pooler):
+    # Each process numbers its statements from one. A type that is not built in needs a look-up.
+    sql = (
+        "SELECT n AS id, ARRAY[1::information_schema.cardinal_number] FROM generate_series(1, :n) n"
+    )
+    program = f"""if True:
+        import asyncio, sys
+        from fanfold.activities import Database
+        async def main():
+            async with Database(sys.stdin.read()) as database:
+                for _ in range(3):
+                    pages = database.pages({sql!r}, {{"n": 2500}})
+                    print(sum([len(page.rows) async for page in pages]))
+        asyncio.run(main())
+    """
+    for query in ("", "", "?prepared_statements=false"):
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [sys.executable, "-c", program],
+            input=f"{pooler}{query}",
+            capture_output=True,
+            text=True,
+        )
+        assert done.stdout.split() == ["2500"] * 3, done.stderr.splitlines()[-1:]
 
 
 async def test_a_forgotten_or_misspelt_setting_is_named_at_once(pooled, pooler):

@@ -11,6 +11,7 @@ import fanfold
 from fanfold_cli.local.postgres import Postgres
 from tests.harness.deployment import Deployment
 from tests.harness.outside import customers
+from tests.servers.test_urls import REFUSALS, ask_as_source, ask_as_store
 
 # Reaches 127.0.0.1 under a name that the certificate does not have.
 OTHER_NAME = "127.1"
@@ -49,6 +50,40 @@ async def test_a_run_passes_over_tls(secured, outside):
     assert outside.received == outside.everyone_once
     assert await secured.count("pg_stat_ssl WHERE NOT ssl") == 0
     assert await secured.count("pg_stat_ssl") > 3
+
+
+async def test_a_providers_url_gets_the_protection_that_it_asks_for(
+    secured, tls_broker, monkeypatch
+):
+    _, certificates = tls_broker
+    monkeypatch.setenv("HOME", str(secured.folder))
+    url = URL(secured.database_url)
+    encrypted = "SELECT (SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid())"
+    verifying = (
+        "sslmode=verify-full",
+        "sslrootcert=system",
+        "sslmode=verify-full&sslrootcert=system",
+        "sslmode=require&channel_binding=require",
+    )
+    for ask in (ask_as_store, ask_as_source):
+        # OpenSSL takes the system's authorities from this variable.
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificates.authority))
+        for query in verifying:
+            assert await ask(str(url.with_query(query)), encrypted) == "true"
+            with pytest.raises(REFUSALS, match="certificate is not trusted"):
+                await ask(str(url.with_query(query).with_host(OTHER_NAME)))
+
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificates.stranger))
+        for query in verifying:
+            with pytest.raises(REFUSALS, match="certificate is not trusted"):
+                await ask(str(url.with_query(query)))
+        with pytest.raises(REFUSALS, match=r"channel_binding.*sslrootcert"):
+            await ask(str(url.with_query(channel_binding="require")))
+        with pytest.raises(REFUSALS, match="write sslmode=verify-full"):
+            await ask(str(url.with_query(sslmode="verify-ca")))
+        own = url.with_query(channel_binding="require", sslrootcert=str(certificates.authority))
+        for each in (own, url.with_query(ssl="require"), url.with_query(ssl="true")):
+            assert await ask(str(each), encrypted) == "true"
 
 
 async def test_a_wrong_authority_name_or_file_is_refused_in_a_sentence(secured, tls_broker):

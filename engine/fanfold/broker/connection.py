@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import lru_cache
 from typing import Any
 
 from aio_pika import Connection
@@ -15,6 +16,7 @@ from fanfold import transports
 from fanfold.broker import odd_properties
 from fanfold_contracts import tls
 from fanfold_contracts.errors import Unavailable, UsageError
+from fanfold_contracts.hosts import Hosts, urls_by_host
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 10
@@ -37,11 +39,40 @@ class _Abortable(TransportFactory):
         return reader, self.writer
 
 
+class _HostFailed(Exception):
+    """Its text is a host's address and what went wrong there."""
+
+
+@lru_cache(maxsize=16)
+def _hosts_of(url: str) -> Hosts:
+    """All of a process's connections share what one of them has learnt."""
+    return Hosts(urls_by_host(url))
+
+
 @asynccontextmanager
 async def connected(url: str, name: str) -> AsyncIterator[Connection]:
-    """Any failure of the connection, on the way in or inside the block, raises `Unavailable`."""
+    """Connect to the first host that answers.
+
+    Any failure of the connection, on the way in or inside the block, raises `Unavailable`.
+    """
     odd_properties.tolerate()
-    given = URL(url)
+    hosts, troubles, entered = _hosts_of(url), [], False
+    for each in hosts.urls:
+        try:
+            with hosts.trying(each):
+                async with _connected_to(URL(each), name) as connection:
+                    entered = True
+                    yield connection
+                    return
+        except _HostFailed as failure:
+            troubles.append(f"at {failure}")
+            if entered:
+                break
+    raise Unavailable(f"Cannot use RabbitMQ {'; '.join(troubles)}.")
+
+
+@asynccontextmanager
+async def _connected_to(given: URL, name: str) -> AsyncIterator[Connection]:
     if given.scheme == "amqp" and "cafile" in given.query:
         raise UsageError("FANFOLD_BROKER_URL names a cafile, but only amqps:// uses TLS.")
     connection = Connection(
@@ -58,7 +89,7 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
         if given.scheme == "amqps":
             words = tls.trouble(failure) or words
         place = f"{given.host}:{given.explicit_port or (5671 if given.scheme == 'amqps' else 5672)}"
-        raise Unavailable(f"Cannot use RabbitMQ at {place}: {words}.") from None
+        raise _HostFailed(f"{place}: {words}") from None
     finally:
         closing = asyncio.create_task(connection.close())
         closing.add_done_callback(lambda task: task.cancelled() or task.exception())

@@ -19,9 +19,10 @@ from fanfold_contracts.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.states import Outcome
 from fanfold_store import checkpoints, joining
 from fanfold_store.checkpoints import Checkpoint
+from fanfold_store.failures import FAILURES
 from fanfold_store.speaking import Say
 from fanfold_store.steps import Entry
-from fanfold_store.store import FAILURES, STATEMENT_SECONDS, Refused
+from fanfold_store.store import STATEMENT_SECONDS, Refused
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

@@ -29,9 +29,13 @@ from fanfold.connectors.sql import postgres
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
 from fanfold.templates.scope import Scope
 from fanfold.templates.values import Unrenderable
+from fanfold_contracts import tls
+from fanfold_contracts.errors import Unavailable
 from fanfold_contracts.job import Expect
 from fanfold_contracts.pages import Page, Row
-from fanfold_store.store import FAILURES
+from fanfold_store.connecting import Address
+from fanfold_store.failures import FAILURES, sqlstate_of, words_of
+from fanfold_store.url_options import WrongOption
 
 ROWS_A_FETCH = 1000
 # A lost connection, a deadlock, a lack of resources, or a server that is stopping or starting.
@@ -49,6 +53,8 @@ class Database:
         self._slot = asyncio.Semaphore(connections)
         try:
             self._engine = self._engine_for(url, connections)
+        except WrongOption as problem:
+            raise self._explained(problem, connected=False) from None
         except ImportError as missing:
             raise Failed(f"the database's driver, {missing.name}, is not installed") from None
         except (ArgumentError, InvalidRequestError, ValueError):
@@ -99,7 +105,7 @@ class Database:
                             await connection.close()
                             return
                     yield [dict(zip(names, map(_as_json, row), strict=True)) for row in batch]
-            except (*FAILURES, ValueError) as failure:
+            except (*FAILURES, ValueError, Unavailable) as failure:
                 raise self._explained(failure, connected=bool(connection.sync_connection)) from None
             finally:
                 if connection.sync_connection and not connection.closed:
@@ -109,17 +115,10 @@ class Database:
                         await connection.close()
 
     def _engine_for(self, url: str, connections: int) -> AsyncEngine:
-        options: dict[str, Any] = {"pool_pre_ping": True, "hide_parameters": True}
         if not self._is_postgres:
-            return create_async_engine(make_url(url), **options)
-        return create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=partial(postgres.connect, url, self._seconds),
-            pool_size=connections,
-            json_deserializer=Raw,
-            execution_options={"postgresql_readonly": True},
-            **options,
-        )
+            return create_async_engine(make_url(url), pool_pre_ping=True, hide_parameters=True)
+        self._address = Address(url, seconds=self._seconds)
+        return postgres.engine_of(self._address, connections)
 
     def _bound(self, parameters: Mapping[str, object]) -> dict[str, object]:
         if not self._is_postgres:
@@ -130,6 +129,10 @@ class Database:
             raise Failed(str(problem)) from None
 
     def _explained(self, failure: BaseException, *, connected: bool) -> Exception:
+        if isinstance(failure, WrongOption):
+            return Failed(f"the database's URL is not valid: {failure}")
+        if isinstance(failure, Unavailable) and failure.__cause__:
+            return _unreachable(failure.__cause__, self._address.explain(failure.__cause__))
         if isinstance(failure, TimeoutError):
             return TryAgain(f"no answer from the database within {self._seconds:g}s")
         wrapped = failure.orig if isinstance(failure, DBAPIError) else None
@@ -141,19 +144,29 @@ class Database:
         # asyncpg reads these only from their parts' binary forms, and the parts come as text.
         if isinstance(cause, UnsupportedClientFeatureError):
             return Failed("a column is a range or a whole row; select it ::text, or with to_jsonb")
-        # The lines after the first may quote a row.
-        words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
-        state = str(getattr(cause, "sqlstate", None) or "")
-        if state.startswith("28"):
-            return Unauthorized(f"the database refused the login: {words}")
-        if state:
-            passing = state.startswith(_PASSING_STATES)
-        else:
-            lost = isinstance(failure, DBAPIError) and failure.connection_invalidated
-            passing = lost or isinstance(failure, OSError | OperationalError) or not wrapped
-        if passing:
+        words = words_of(cause)
+        if state := sqlstate_of(cause):
+            return _refused(state, words, "the query failed" if connected else "cannot connect")
+        lost = isinstance(failure, DBAPIError) and failure.connection_invalidated
+        if lost or isinstance(failure, OSError | OperationalError) or not wrapped:
             return TryAgain(f"cannot use the database: {words}")
         return Failed(f"{'the query failed' if connected else 'cannot connect'}: {words}")
+
+
+def _unreachable(cause: BaseException, words: str) -> Exception:
+    if words.startswith(tls.LASTING):
+        return Failed(f"cannot connect to the database: {words}")
+    if state := sqlstate_of(cause):
+        return _refused(state, words, "cannot connect")
+    return TryAgain(f"cannot use the database: {words}")
+
+
+def _refused(sqlstate: str, words: str, what: str) -> Exception:
+    if sqlstate.startswith("28"):
+        return Unauthorized(f"the database refused the login: {words}")
+    if sqlstate.startswith(_PASSING_STATES):
+        return TryAgain(f"cannot use the database: {words}")
+    return Failed(f"{what}: {words}")
 
 
 def _usable(names: list[str], key: Key) -> list[str]:

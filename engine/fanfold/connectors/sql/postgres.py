@@ -4,17 +4,20 @@ asyncpg wants each parameter in its column's Python type. A job's values are JSO
 file or a command line, so the server is left to read them, as it would a quoted literal.
 """
 
-import ssl
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
-import asyncpg
+from msgspec import Raw
+from sqlalchemy import event
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import AsyncEngine
 
-from fanfold.outcomes import Failed
 from fanfold.templates.values import as_text
+from fanfold_store.connecting import Address, Connection, engine_for
+from fanfold_store.failures import FAILURES
 
 
 def _moment(text: str) -> str:
@@ -35,24 +38,30 @@ _DECODERS: dict[str, Callable[[str], object]] = {
 }
 
 
-async def connect(url: str, timeout: float) -> "asyncpg.Connection[asyncpg.Record]":
-    url = "postgresql://" + url.partition("://")[2]
-    try:
-        # asyncpg would look up what follows the first @ as a host, and that is half a password.
-        if urlsplit(url).netloc.count("@") > 1:
-            raise ValueError
-        connection = await asyncpg.connect(
-            url, timeout=timeout, server_settings={"DateStyle": "ISO"}
-        )
-    except asyncpg.ClientConfigurationError as problem:
-        raise Failed(f"the database's URL is not valid: {problem}") from None
-    except ssl.SSLCertVerificationError:
-        raise Failed("the database's certificate is not trusted") from None
-    except ValueError:
-        raise Failed(
-            "the database's URL is not valid; in a password, write @ as %40, / as %2F,"
-            " ? as %3F and # as %23"
-        ) from None
+def engine_of(address: Address, connections: int) -> AsyncEngine:
+    """No statement is prepared under a name, so that any pooler works. A query runs only once."""
+    engine = engine_for(
+        partial(_connect, address),
+        prepares=False,
+        pool_size=connections,
+        json_deserializer=Raw,
+        execution_options={"postgresql_readonly": True},
+    )
+
+    @event.listens_for(engine.sync_engine, "checkout")
+    def replace_if_dead(adapter: Any, *_: object) -> None:
+        """SQLAlchemy's own ping has no timeout, so a silent host would hide the others."""
+        try:
+            adapter.run_async(lambda it: it.execute("SELECT", timeout=address.seconds))
+        except FAILURES:
+            adapter.driver_connection.terminate()
+            raise DisconnectionError from None
+
+    return engine
+
+
+async def _connect(address: Address) -> Connection:
+    connection = await address.connect(prepares=False, server_settings={"DateStyle": "ISO"})
     try:
         for name, decoder in _DECODERS.items():
             await connection.set_type_codec(
