@@ -22,7 +22,7 @@ from tests.harness.waiting import until
 ORDERS = 10
 CONCURRENCY = 50
 LEASE_SECONDS = 3
-NEVER_PAUSING = "[pause_on]\nunknown = false\noutage = false"
+NEVER_PAUSING = "[pause_on]\nunknown = false\noutage = false\nstreak = false"
 QUEUES = ["processing", "send", "send", "management.replies", "processing.replies", "dead-letters"]
 # Those that carry every record. The others may stay empty for the rest of a run.
 BUSY_QUEUES = ["send", "processing.replies"]
