@@ -61,6 +61,13 @@ class SlowDown(TryAgain):
     """The receiver is getting too many calls, so a step's rate is lowered in every replica."""
 
 
+class Postponed(Exception):
+    """No attempt was made, and none is to be made for this many seconds."""
+
+    def __init__(self, seconds: float = 0) -> None:
+        self.seconds = seconds
+
+
 _RAISED: dict[Outcome, type[Exception]] = {
     Outcome.FAILED: Failed,
     Outcome.SKIPPED: Skipped,

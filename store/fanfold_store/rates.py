@@ -1,38 +1,72 @@
-"""One row for each rate, from which all replicas take their permits in small grants."""
+"""One row for each rate: replicas take permits from it, and report what the receiver refused."""
+
+import math
+
+from msgspec import Struct, json
 
 from fanfold_contracts.policies import Rate
+from fanfold_store.pacing import Pace
 from fanfold_store.transaction import Statement, Transaction
 
-# A 429 halves the share, at most once a second. It then grows back by a tenth a second.
-_SHARE = """least(1, r.share + 0.1 * coalesce(
-    extract(epoch FROM statement_timestamp() - r.slowed_at)::float8, 0))"""
-
+GRANT_SECONDS = 0.1
 # A grant may begin just before now, so that the time taken to ask for it is not lost.
-_GRANT = Statement(f"""
-    INSERT INTO fanfold.rates AS r (id, next_at)
-    VALUES (:id, statement_timestamp() + make_interval(secs => :seconds))
-    ON CONFLICT (id) DO UPDATE
-    SET next_at = greatest(r.next_at, statement_timestamp() - interval '50 ms')
-        + make_interval(secs => :seconds / {_SHARE})
-    RETURNING extract(epoch FROM r.next_at - statement_timestamp())::float8, {_SHARE}
+BACKDATED_SECONDS = 0.05
+
+
+class Report(Struct):
+    """What a replica has seen since it last asked."""
+
+    drops: int = 0
+    """How many drops of the pace it knew of when the refused calls began."""
+    taken: int = 0
+    refused: int = 0
+    hold_seconds: float = 0
+    """How long the receiver has asked all callers to stay away."""
+
+
+class Grant(Struct, frozen=True):
+    drops: int
+    hold_seconds: float
+    offsets: list[float] | None
+    """In how many seconds each permit is to be used. None if calls need no permit."""
+
+
+# Permits run on the real clock. A hold can be long, so it runs on the one that tests can move.
+_LOCK = Statement("""
+    INSERT INTO fanfold.rates AS r (id, next_at) VALUES (:id, statement_timestamp())
+    ON CONFLICT (id) DO UPDATE SET id = r.id
+    RETURNING pace, extract(epoch FROM clock_timestamp())::float8,
+              extract(epoch FROM next_at)::float8,
+              greatest(extract(epoch FROM held_until - fanfold.now())::float8, 0)
 """)
-_SLOW_DOWN = Statement(f"""
-    UPDATE fanfold.rates r
-    SET share = greatest(0.1, {_SHARE} / 2), slowed_at = statement_timestamp()
-    WHERE id = :id AND coalesce(slowed_at < statement_timestamp() - interval '1 s', true)
+_SAVE = Statement("""
+    UPDATE fanfold.rates
+    SET pace = :pace, next_at = to_timestamp(:next_at),
+        held_until = CASE WHEN CAST(:hold AS float8) > 0
+                          THEN fanfold.now() + make_interval(secs => :hold) END
+    WHERE id = :id
 """)
 
 
-async def grant(tx: Transaction, rate: Rate, count: int) -> list[float]:
-    """In how many seconds from now each of the permits is to be used."""
-    [(end, share)] = await tx.run(_GRANT, id=_id(rate), seconds=count / rate.per_second)
-    return [end - left / (rate.per_second * share) for left in range(count, 0, -1)]
-
-
-async def slow_down(tx: Transaction, rate: Rate) -> None:
-    await tx.run(_SLOW_DOWN, id=_id(rate))
-
-
-def _id(rate: Rate) -> str:
+async def grant(tx: Transaction, rate: Rate, wanted: int, report: Report) -> Grant:
+    """Up to `wanted` permits, for a tenth of a second at most, so that replicas take turns."""
     # A raised rate must not wait behind permits that were spaced for the old one.
-    return f"{rate.name} {rate.per_second:g}"
+    rate_id = f"{rate.name} {rate.per_second:g}"
+    [(stored, now, next_at, held)] = await tx.run(_LOCK, id=rate_id)
+    pace = json.decode(stored, type=Pace) if stored else Pace(since=now)
+    refused = report.refused if report.drops == pace.drops else 0
+    pace.observe(now, report.taken, refused, rate.per_second)
+    hold = max(held, report.hold_seconds)
+    # Time in which nobody may call says nothing about the pace.
+    pace.since += hold - held
+
+    offsets: list[float] | None = None
+    if hold:
+        offsets = []
+    elif (per_second := pace.per_second or rate.per_second) < math.inf:
+        first = max(next_at, now - BACKDATED_SECONDS)
+        count = min(wanted, math.ceil(per_second * GRANT_SECONDS))
+        offsets = [first - now + number / per_second for number in range(count)]
+        next_at = first + count / per_second
+    await tx.run(_SAVE, id=rate_id, pace=json.encode(pace), next_at=next_at, hold=hold)
+    return Grant(pace.drops, hold, offsets)

@@ -8,6 +8,8 @@ from msgspec import Struct
 from fanfold_store.transaction import Statement, Transaction, arrays
 
 TRYING = "trying"
+DOUBT_SUFFIX = "\ndoubt"
+"""A step that ends as unknown keeps its last progress under its name and this. No name has it."""
 
 
 class Entry(Struct, frozen=True):
@@ -35,6 +37,8 @@ class Progress(Struct, omit_defaults=True):
     """What happened to it."""
     permitted: bool = False
     """A person has said to try again in spite of that."""
+    throttled: int = 0
+    """Attempts that were refused for their pace, and do not count against the limit."""
 
 
 _RECORD = Statement("""

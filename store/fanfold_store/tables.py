@@ -340,9 +340,9 @@ rates = Table(
     metadata,
     Column("id", Id, primary_key=True),
     _required("next_at", Time),
-    # The share of the rate that was left by the last 429, and when that came.
-    Column("share", Double, nullable=False, server_default="1"),
-    Column("slowed_at", Time),
+    # `pacing.Pace` as JSON, and until when the receiver has asked all callers to stay away.
+    Column("pace", LargeBinary),
+    Column("held_until", Time),
 )
 
 fan_outs = Table(

@@ -13,10 +13,13 @@ QUICK = 'retry = { attempts = 3, first = "20ms" }\ntimeout = "2s"'
 SCRIPTS = {
     "ok": ([201], ("sent", 1), ("sent", 1)),
     "busy": ([503, 408, 200], ("sent", 3), ("sent", 3)),
-    "always busy": ([429, 503, 503], ("failed", 3), ("failed", 3)),
+    "always busy": ([408, 503, 503], ("failed", 3), ("failed", 3)),
+    "throttled": ([429] * 4 + [200], ("sent", 5), ("sent", 5)),
     "told to wait": (["wait"] * 5 + [200], ("sent", 6), ("sent", 6)),
     "refused": ([422], ("failed", 1), ("failed", 1)),
-    "redirected": ([302], ("failed", 1), ("failed", 1)),
+    "moved": ([301], ("failed", 1), ("failed", 1)),
+    "see other": ([303], ("sent", 1), ("sent", 1)),
+    "redirected": ([302, 200], ("unknown", 1), ("sent", 2)),
     "conflict": ([409, 200], ("failed", 1), ("sent", 2)),
     "broken": ([500, 200], ("unknown", 1), ("sent", 2)),
     "always broken": ([502, 504, 500], ("unknown", 1), ("unknown", 3)),
@@ -100,7 +103,7 @@ async def test_the_jobs_own_reading_of_a_reply_decides(deployment, outside):
 
 
 async def test_a_long_wait_is_a_timer_and_a_forgotten_key_is_not_used_again(deployment, outside):
-    in_ten_minutes = web.Response(status=503, headers={"Retry-After": "600"})
+    in_ten_minutes = web.Response(status=408, headers={"Retry-After": "600"})
     play(outside, {"told": [in_ten_minutes, 200], "busy": [503, 200], "doubtful": [500, 200]})
     *_, send = await deployment.serve()
     policy = 'idempotent = { remembered = "1h" }\nretry = { first = "30m", max = "30m" }'

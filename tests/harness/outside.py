@@ -78,6 +78,20 @@ class Outside:
             text = "{text or "{{ cms.greeting }}, {{ customer.name }}"}"
         """
 
+    def mail_job(self, mail_url, deliver=""):
+        """The same list, sent by e-mail with no lookup."""
+        return f"""
+            {self.job().partition("[lookups.cms]")[0]}
+            [deliver]
+            url = "{mail_url}"
+            {deliver}
+            [deliver.email]
+            from = "shop@example.com"
+            to = "{{{{ customer.ref }}}}@example.com"
+            subject = "Hello"
+            text = "Dear {{{{ customer.name }}}}"
+        """
+
     @asynccontextmanager
     async def serving(self):
         app = web.Application(client_max_size=2**25)

@@ -1,5 +1,6 @@
 """One rate over all replicas, and fairness between runs."""
 
+import json
 from bisect import bisect_left
 from time import monotonic
 
@@ -44,7 +45,8 @@ async def test_a_429_slows_the_rate_for_everyone(deployment, outside):
     await deployment.serve()
 
     assert (await deployment.run(outside.job(deliver='rate = "100/s"'))).sent == 60
-    assert await deployment.count("rates WHERE share <= 0.5") == 1
+    [(pace,)] = await deployment.sql("SELECT pace FROM rates WHERE id LIKE '%deliver%'")
+    assert json.loads(pace)["drops"] > 0
 
 
 async def test_a_small_run_overtakes_a_large_one_and_a_stuck_one(deployment, outside):

@@ -24,7 +24,7 @@ class Delivery(Protocol):
 
     retry: Retry
     slot: asyncio.Semaphore
-    rate: Rate | None
+    rate: Rate
     secrets: list[str]
     concurrency: int
     remembered: timedelta | None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from fanfold.connectors.http import Http, Reply, Request
 from fanfold.connectors.logins import LoginTemplate, basic_header
 from fanfold.connectors.oauth2 import AccessToken, Grant, GrantTemplate
+from fanfold.connectors.pace import rate_of
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.reply_rules import is_met, reply_condition
@@ -19,7 +20,6 @@ from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
 from fanfold_contracts.job import Call
-from fanfold_contracts.policies import Rate
 
 _LONGEST_HEADER = 65_536
 
@@ -37,7 +37,7 @@ class Endpoint:
     ) -> None:
         self.key = scope.key
         self.slot = pools.slot(job, scope.key, call.concurrency)
-        self.rate = Rate(f"{job}\n{scope.key}", call.rate) if call.rate else None
+        self.rate = rate_of(job, scope.key, call)
         self.body = Body.of(call, scope)
         self.timeout = call.timeout.total_seconds()
         self._pools, self._method = pools, call.method

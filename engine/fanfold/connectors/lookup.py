@@ -17,7 +17,7 @@ from fanfold.connectors.endpoint import Endpoint, Granted, described
 from fanfold.connectors.fetching import fetch
 from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.pace import Pace
-from fanfold.outcomes import Failed, SlowDown
+from fanfold.outcomes import Failed, Postponed, SlowDown
 from fanfold.templates.program import Variables
 from fanfold_contracts import job
 from fanfold_contracts.limits import REPLY_BYTES
@@ -26,11 +26,12 @@ from fanfold_contracts.reasons import storable
 
 Load = Callable[[], Awaitable[bytes]]
 
+# A pause or a cancel does not interrupt a call, so a longer wait goes back to the step first.
+PERMIT_WAIT_SECONDS = 1
+
 
 class Lookup(ABC):
-    def __init__(
-        self, lookup: job.Lookup, slot: asyncio.Semaphore, rate: Rate | None, pace: Pace
-    ) -> None:
+    def __init__(self, lookup: job.Lookup, slot: asyncio.Semaphore, rate: Rate, pace: Pace) -> None:
         self.name = lookup.name
         self.retry = lookup.call.retry
         self.slot = slot
@@ -52,14 +53,19 @@ class Lookup(ABC):
         """What tells this call from others in a cache, and the call."""
 
     async def _load_at_pace(self, load: Load) -> bytes:
-        if rate := self._rate:
-            await self._pace.wait(rate)
+        line = self._pace.line(self._rate)
         try:
-            return await load()
-        except SlowDown:
-            if rate:
-                await self._pace.slow_down(rate)
+            async with asyncio.timeout(PERMIT_WAIT_SECONDS):
+                revision = await line.wait()
+        except TimeoutError:
+            raise Postponed from None
+        try:
+            loaded = await load()
+        except SlowDown as throttle:
+            line.refused(revision, throttle.after)
             raise
+        line.taken()
+        return loaded
 
 
 class HttpLookup(Lookup):

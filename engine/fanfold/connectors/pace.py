@@ -1,28 +1,54 @@
-"""Keeping to a rate where no step does it."""
+"""The rate of each of a job's calls, and keeping to it where no step does."""
 
 import asyncio
+import math
+from datetime import timedelta
 from time import monotonic
 from typing import Protocol
 
+from fanfold_contracts.job import Call
 from fanfold_contracts.policies import Rate
 
 
-class Pace(Protocol):
-    async def wait(self, rate: Rate) -> None: ...
+def rate_of(job: str, key: str, call: Call) -> Rate:
+    """A call with no limit has a rate too, under which replicas share what throttling they meet."""
+    return Rate(f"{job}\n{key}", call.rate or math.inf)
 
-    async def slow_down(self, rate: Rate) -> None: ...
+
+class Line(Protocol):
+    async def wait(self) -> int: ...
+
+    def taken(self) -> None: ...
+
+    def refused(self, revision: int, after: timedelta | None) -> None: ...
+
+
+class Pace(Protocol):
+    def line(self, rate: Rate) -> Line: ...
 
 
 class LonePace:
     """For a process that has no store, and so no others to share the rate with."""
 
     def __init__(self) -> None:
-        self._next_call: dict[Rate, float] = {}
+        self._lines: dict[Rate, Line] = {}
 
-    async def wait(self, rate: Rate) -> None:
-        at = max(self._next_call.get(rate, 0), monotonic())
-        self._next_call[rate] = at + 1 / rate.per_second
+    def line(self, rate: Rate) -> Line:
+        return self._lines.setdefault(rate, _LoneLine(1 / rate.per_second))
+
+
+class _LoneLine:
+    def __init__(self, interval: float) -> None:
+        self._interval, self._next_call = interval, 0.0
+
+    async def wait(self) -> int:
+        at = max(self._next_call, monotonic())
+        self._next_call = at + self._interval
         await asyncio.sleep(at - monotonic())
+        return 0
 
-    async def slow_down(self, rate: Rate) -> None:
+    def taken(self) -> None:
+        pass
+
+    def refused(self, revision: int, after: timedelta | None) -> None:
         """The refused call's own wait is enough."""

@@ -20,8 +20,10 @@ from fanfold_contracts.retry import Retry
 
 class Source(Protocol):
     retry: Retry
-    rate: Rate | None
     secrets: list[str]
+
+    @property
+    def rate(self) -> Rate | None: ...
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         """One try, from the cursor on. Raises TryAgain or Failed."""

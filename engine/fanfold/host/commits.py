@@ -14,6 +14,7 @@ from fanfold_store import (
     fan_outs,
     hearing,
     inbox,
+    late_outcomes,
     leftovers,
     loading,
     pausing,
@@ -53,6 +54,7 @@ class Commits:
         self.post = GroupCommit(store, inbox.post, follow, _message_bytes)
         self.report = GroupCommit(store, callbacks.report, follow, _message_bytes)
         self.pause = GroupCommit(store, pausing.pause_themselves, follow)
+        self.late = GroupCommit(store, late_outcomes.hand_in, follow, lambda _: 100 * ROW_BYTES)
         self.leftovers = GroupCommit(store, leftovers.settle, follow)
 
     def every(self) -> dict[str, GroupCommit[Any, Any]]:

@@ -8,6 +8,7 @@ from time import monotonic
 
 from fanfold.broker.delivery import Delivery
 from fanfold.host.loops import Loop
+from fanfold.workflows.branches import watch_tasks
 from fanfold.workflows.execution import Execution, Surroundings
 from fanfold_store import instances, locks
 from fanfold_store.instances import End, Restart
@@ -62,6 +63,7 @@ class Loader:
         self._suspect: Execution | None = None
         self.executions: dict[Execution, asyncio.Task[None]] = {}
         self.loop = Loop(self._load, POLL_SECONDS)
+        watch_tasks()
 
     def offer(self, start: Start, delivery: Delivery) -> None:
         self._packs.append(Pack(start, delivery))
@@ -73,7 +75,7 @@ class Loader:
 
     def drop_all(self) -> None:
         for execution in self.executions:
-            execution.abort()
+            execution.lose_lock()
 
     @property
     def _room(self) -> int:
@@ -180,7 +182,7 @@ class Loader:
         running = {execution.fence for execution in self.executions}
         for execution in self.executions:
             if execution.fence not in held:
-                execution.abort()
+                execution.lose_lock()
         if held - running:
             await self._store.run(locks.free_idle, owner_id, [fence.id for fence in running])
             self._look_at = 0.0

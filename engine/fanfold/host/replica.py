@@ -71,6 +71,7 @@ class Replica:
         self._publisher = Publisher(url, namespace, app.name)
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)
+        self._upkeep = Tasks()
         self._board = Board()
         self._meter = Meter(app._workflows)
         around = Surroundings(
@@ -78,7 +79,7 @@ class Replica:
             self._commits,
             self._lease,
             self._board,
-            Permits(store),
+            Permits(store, self._upkeep),
             resources,
             lambda: self._public_url,
             self._meter,
@@ -93,7 +94,6 @@ class Replica:
             app.name, settings.heartbeat, self._commits, self._consumer, self._relay
         )
         self._taking_work = Tasks()
-        self._upkeep = Tasks()
         self._draining = False
         self._vitals = Vitals(self._lease, store)
         self.metrics = Metrics(

@@ -6,15 +6,18 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any, Self
 
-from msgspec import Raw, json
+from msgspec import Raw
 
 from fanfold.client import Client
 from fanfold.connectors import exact_json
 from fanfold.connectors.pools import Pools
+from fanfold.host.loops import Tasks
 from fanfold.host.permits import Permits
 from fanfold.jobs.plan import Plan
-from fanfold_contracts.job import Job
+from fanfold.outcomes import MissingCode
+from fanfold_contracts.errors import UsageError
 from fanfold_contracts.signatures import Run
+from fanfold_contracts.stored_job import stored_job
 from fanfold_store import jobs
 
 MOST_PLANS = 200
@@ -33,8 +36,12 @@ class Catalog:
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        async with Pools(Permits(client._store)) as pools:
-            yield cls(client, pools)
+        tasks = Tasks()
+        try:
+            async with Pools(Permits(client._store, tasks)) as pools:
+                yield cls(client, pools)
+        finally:
+            await tasks.cancel()
 
     async def plan(self, run: Run) -> Plan:
         """The version of the job that the run follows."""
@@ -53,7 +60,10 @@ class Catalog:
                 definition = await self._client._run(jobs.definition, *version)
                 if len(self._plans) >= MOST_PLANS:
                     del self._plans[next(iter(self._plans))]
-                self._plans[version] = Plan(json.decode(definition, type=Job), self._pools)
+                try:
+                    self._plans[version] = Plan(stored_job(definition), self._pools, stored=True)
+                except UsageError as problem:
+                    raise MissingCode(str(problem)) from None
             return self._plans[version]
 
 

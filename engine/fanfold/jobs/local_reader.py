@@ -90,7 +90,7 @@ class LocalReader:
 
     async def _keep_to(self, rate: Rate | None) -> None:
         if rate:
-            await self._pace.wait(rate)
+            await self._pace.line(rate).wait()
 
 
 async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import timedelta
 from functools import cached_property
@@ -210,7 +211,8 @@ class Context(WaitCalls):
             if not self._journal.has_ended(name):
                 window = derive_id(instance.window_id or instance.root_id, name, workflow.name)
                 await self._journal.recorded()
-                policy = Policy(concurrency, rate.per_second if rate else None, pause_on)
+                limit = rate.per_second if rate and rate.per_second < math.inf else None
+                policy = Policy(concurrency, limit, pause_on)
                 release = Release(workflow, window, in_flight, deadline, shared, policy)
                 self._journal.complete(
                     name, await parenting.fan_out(execution, collection, release)

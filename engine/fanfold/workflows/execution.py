@@ -17,6 +17,7 @@ from fanfold.monitoring.meter import Meter
 from fanfold.outcomes import Cancelled, Failed
 from fanfold.workflows import values
 from fanfold.workflows.app import App
+from fanfold.workflows.branches import Branches, current_branches
 from fanfold.workflows.journal import Journal
 from fanfold.workflows.playing import Restarting, end_as, play
 from fanfold.workflows.queue_time import QueueTime
@@ -42,6 +43,7 @@ SETTLE_SECONDS = 0.001
 # A busy loop passes that time in one turn, and each level of nested branches takes a few.
 SETTLE_TURNS = 20
 RECHECK_SECONDS = 1
+LATE_ANSWER_SECONDS = 30
 
 
 class Unloading(BaseException):
@@ -62,11 +64,13 @@ class Surroundings:
 
 
 class Execution:
+    _branches: Branches
+
     def __init__(self, instance: Loaded, around: Surroundings) -> None:
         self.instance = instance
         self.fence = instance.fence
         self.around = around
-        self.journal = Journal(instance, around.commits.checkpoint, self.abort, self.misfit)
+        self.journal = Journal(instance, around.commits, self.lose_lock, self.misfit)
         self.root = around.board.root(instance.control)
         self.span = around.tracer.span_of(instance) if around.tracer else None
         self._held = False
@@ -74,8 +78,9 @@ class Execution:
         self.is_parent = instance.is_parent
         self._clock_offset = instance.now - monotonic()
         self._names: set[str] = set()
-        self._open_calls = 0
         self._open_attempts = 0
+        self.awaited_answers = 0
+        """Open calls of steps that must happen once."""
         self._parked: dict[asyncio.Future[None], float | None] = {}
         self.queue_time = QueueTime()
         self._turns_to_settle = 0
@@ -129,10 +134,10 @@ class Execution:
         return self
 
     def __enter__(self) -> None:
-        self._open_calls += 1
+        self._branches.begin_call()
 
     def __exit__(self, *_: object) -> None:
-        self._open_calls -= 1
+        self._branches.end_call()
         self.stir()
 
     async def begin_attempt(self) -> None:
@@ -184,8 +189,15 @@ class Execution:
             self._closed = True
             self._task.cancel()
 
-    def fenced_out(self) -> NoReturn:
+    def lose_lock(self) -> None:
+        """An open call may still get its answer, which settles the doubt that it would leave."""
+        if self.awaited_answers and not self._closed and self._task:
+            self._closed = True
+            asyncio.get_running_loop().call_later(LATE_ANSWER_SECONDS, self._task.cancel)
         self.abort()
+
+    def fenced_out(self) -> NoReturn:
+        self.lose_lock()
         raise Unloading
 
     def misfit(self, reason: str) -> NoReturn:
@@ -224,7 +236,7 @@ class Execution:
         if self._leaving:
             if not self._open_attempts:
                 self.unload(self.now())
-        elif self._parked and len(self._parked) == self._open_calls:
+        elif len(self._parked) == self._branches.open_calls > 0 and self._branches.all_in_calls:
             if self._turns_to_settle:
                 self._turns_to_settle -= 1
                 self._settling = True
@@ -235,6 +247,8 @@ class Execution:
 
     async def _run(self) -> None:
         current_instance.set(self.instance)
+        self._branches = Branches(self.stir)
+        current_branches.set(self._branches)
         try:
             way = await play(self)
             self.check_open()
@@ -254,6 +268,7 @@ class Execution:
             # Branches that the workflow left behind would hold it in memory until their time.
             for woken in self._parked:
                 woken.cancel()
+            self._branches.detach()
         self._closed = True
         if isinstance(way, End):
             self.track(Event.COMPLETED, f"{way.state}: {error}" if error else way.state)

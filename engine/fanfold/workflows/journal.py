@@ -4,12 +4,14 @@ A write is queued without waiting, so that a step's result shares a commit with 
 Anything with an outside effect first waits until all before it is `recorded`.
 """
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from msgspec import json
 
-from fanfold.host.group_commit import GroupCommit, Ticket
+from fanfold.host.commits import Commits
+from fanfold.host.group_commit import Ticket
 from fanfold.outcomes import Failed, error_for
 from fanfold.workflows import values
 from fanfold_contracts.limits import RECORDED_VALUE_BYTES
@@ -19,10 +21,13 @@ from fanfold_store.callbacks import Bookmark
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.events import Happening
 from fanfold_store.instances import End, Restart, Unload
+from fanfold_store.late_outcomes import LateOutcome
 from fanfold_store.locks import Loaded
 from fanfold_store.speaking import Say
 from fanfold_store.steps import TRYING, Entry
 from fanfold_store.store import Refused
+
+HAND_IN_AGAIN_SECONDS = 0.5
 
 
 def _stray(reason: str) -> NoReturn:
@@ -37,16 +42,18 @@ class Journal:
     def __init__(
         self,
         instance: Loaded,
-        commit: GroupCommit[Checkpoint, bool],
+        commits: Commits,
         on_fenced_out: Callable[[], None],
         on_misfit: Callable[[str], NoReturn],
     ) -> None:
         self.entries = instance.journal
         self.entangled = bool(instance.journal) or instance.converses
         """It may have dialogs or approvals open."""
+        self.intents: list[tuple[float, int]] = []
+        """As in `LateOutcome`."""
         self._on_misfit = on_misfit
         self._instance = instance
-        self._commit = commit
+        self._commits = commits
         self._on_fenced_out = on_fenced_out
         self._last: Ticket[Checkpoint, bool] | None = None
         self._refusal: Refused | None = None
@@ -123,7 +130,7 @@ class Journal:
 
     def _checkpoint(self) -> Checkpoint:
         if self._last is None or self._last.taken:
-            self._last = self._commit.submit(Checkpoint(self._instance), self._written)
+            self._last = self._commits.checkpoint.submit(Checkpoint(self._instance), self._written)
         return self._last.request
 
     def _written(self, ticket: Ticket[Checkpoint, bool]) -> None:
@@ -131,3 +138,15 @@ class Journal:
             self._refusal = ticket.refusal
         elif not ticket.answer:
             self._on_fenced_out()
+            for entry in ticket.request.entries.values() if self.intents else ():
+                if entry.state == Outcome.COMPLETED or not entry.marked:
+                    self._hand_in(LateOutcome(self._instance, entry, self.intents))
+
+    def _hand_in(self, late: LateOutcome) -> None:
+        """Another process has the instance now, and takes the attempt for one with no answer."""
+
+        def again_if_asked(ticket: Ticket[LateOutcome, bool]) -> None:
+            if ticket.answer is False:
+                asyncio.get_running_loop().call_later(HAND_IN_AGAIN_SECONDS, self._hand_in, late)
+
+        self._commits.late.submit(late, again_if_asked)

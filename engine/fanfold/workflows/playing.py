@@ -6,7 +6,7 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING, Any
 
-from fanfold.outcomes import Failed, outcome_of
+from fanfold.outcomes import Failed, MissingCode, outcome_of
 from fanfold.workflows import values
 from fanfold.workflows.app import Workflow
 from fanfold.workflows.context import Context
@@ -49,6 +49,8 @@ async def play(execution: Execution) -> End | Restart:
         execution.check_open()
         if execution.next_life and not isinstance(error, Exception):
             return execution.next_life
+        if isinstance(error, MissingCode):
+            execution.misfit(str(error))
         if outcome := outcome_of(error):
             return end_as(execution, outcome, str(error))
         log.exception(

@@ -11,16 +11,20 @@ from typing import TYPE_CHECKING, TypedDict
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
+from fanfold.host.board import Losses
 from fanfold.monitoring.meter import call_outcome
 from fanfold.outcomes import (
     Failed,
-    MissingCode,
+    MustPause,
+    MustPauseInDoubt,
     OutcomeUnknown,
+    Postponed,
     SlowDown,
     TryAgain,
     Unauthorized,
     outcome_of,
 )
+from fanfold.workflows.gate import Gate
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
 from fanfold_contracts.policies import Event, PauseOn, Rate
 from fanfold_contracts.reasons import describe
@@ -34,6 +38,9 @@ if TYPE_CHECKING:
 
 # A longer wait between attempts unloads the instance.
 IN_MEMORY_SECONDS = 2
+NOTICES_A_STOP_SECONDS = 0.25
+# A call that is throttled time after time meets a limit of its own, such as one per recipient.
+THROTTLES_THAT_SLOW_ALL = 2
 DEFAULT_RETRY = Retry(attempts=3)
 DEFAULT_TIMEOUT = timedelta(minutes=5)
 
@@ -69,10 +76,6 @@ class StepOptions(TypedDict, total=False):
     stoppable: bool
 
 
-class _Again(Exception):
-    pass
-
-
 class Step:
     def __init__(
         self, execution: Execution, name: str, call: Callable[[], Awaitable[object]], terms: Terms
@@ -82,15 +85,16 @@ class Step:
         self._call = call
         self._terms = terms
         self._record = StepRecord(execution, name, terms.once, terms.remembered)
+        self._gate = Gate(execution, terms.rate, terms.stoppable)
 
     async def run(self) -> None:
         """Leave the step's final entry in the journal."""
         try:
             try:
                 if self._record.progress.due_at:
-                    raise _Again
+                    raise Postponed
                 await self._attempt()
-            except _Again:
+            except Postponed:
                 await self._keep_trying()
         except BaseException:
             self._record.withdraw_intent()
@@ -100,39 +104,33 @@ class Step:
         """A long call may be stopped here. With its place kept, its next failure is its first."""
         if place_kept:
             self._record.progress.spent = 0
-            await self._pass_gate()
-        elif self._stopped:
-            raise _Again
-
-    @property
-    def _stopped(self) -> bool:
-        control = self._execution.control
-        return self._terms.stoppable and (control.paused or control.cancelled)
+            self._gate.report(None)
+            await self._gate.wait()
+        elif self._gate.stopped:
+            raise Postponed
 
     async def _keep_trying(self) -> None:
-        def remaining(_: object) -> float:
-            return self._record.progress.due_at - self._execution.now()
-
-        await self._wait(remaining(None))
+        await self._wait_until_due()
         await AsyncRetrying(
-            retry=retry_if_exception_type(_Again),
-            wait=remaining,
-            sleep=self._wait,
+            retry=retry_if_exception_type(Postponed),
+            sleep=lambda _: self._wait_until_due(),
             stop=stop_never,
             reraise=True,
         )(self._attempt)
 
-    async def _wait(self, seconds: float) -> None:
-        if self._terms.stoppable and self._execution.control.cancelled:
-            return
-        if seconds <= IN_MEMORY_SECONDS:
-            await asyncio.sleep(seconds)
-        else:
-            await self._execution.park(self._record.progress.due_at)
+    async def _wait_until_due(self) -> None:
+        execution, due_at = self._execution, self._record.progress.due_at
+        while (seconds := due_at - execution.now()) > 0:
+            if self._gate.stopped and execution.control.cancelled:
+                return
+            if seconds > IN_MEMORY_SECONDS or self._gate.stopped:
+                await execution.park(due_at, watchful=True)
+            else:
+                await asyncio.sleep(min(seconds, NOTICES_A_STOP_SECONDS))
 
     async def _attempt(self) -> None:
         execution, slot = self._execution, self._terms.slot
-        while self._stopped:
+        while self._gate.stopped:
             if execution.control.cancelled:
                 self._record.conclude(Outcome.CANCELLED, execution.control.reason or "")
                 return
@@ -145,24 +143,18 @@ class Step:
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one record a slot in doubt at most.
         if slot:
-            with execution.queue_time:
-                await slot.acquire()
+            await self._gate.take(slot)
         try:
-            await self._pass_gate()
+            await self._gate.wait()
             await execution.begin_attempt()
             await self._call_and_judge()
+        except Postponed as postponed:
+            if postponed.seconds:
+                self._record.progress.due_at = execution.now() + postponed.seconds
+            raise
         finally:
             if slot:
                 slot.release()
-
-    async def _pass_gate(self) -> None:
-        execution = self._execution
-        if self._terms.rate and not self._stopped:
-            with execution.queue_time:
-                await execution.around.permits.wait(self._terms.rate)
-        await execution.around.lease.held()
-        if self._stopped:
-            raise _Again
 
     async def _call_and_judge(self) -> None:
         execution, terms, record = self._execution, self._terms, self._record
@@ -174,39 +166,56 @@ class Step:
                 await execution.journal.recorded()
                 await execution.around.lease.held()
             execution.check_open()
-            if self._stopped:
+            if not self._gate.may_call:
                 record.withdraw_intent()
-                raise _Again
+                raise Postponed
             began, revision = execution.now(), execution.control.revision
+            if (losses := self._losses) and losses.cause_to_pause:
+                await self._pause_root(revision, losses.cause_to_pause)
+                raise Postponed
             if not record.may_call(began):
                 record.conclude(Outcome.UNKNOWN, "")
                 return
-            record.count_attempt()
-            span = None
-            if execution.span:
-                label = execution.around.meter.label_of(self._name)
-                span = execution.span.begin_call(label, self._name)
-            try:
-                result = await (
-                    self._call() if terms.timeout is None else self._call_in(terms.timeout)
-                )
-            except _Again:
-                self._observe("interrupted", began, span)
-                raise
-            except Exception as error:
-                self._observe(call_outcome(error), began, span)
-                await self._judge(error, began, revision)
-            except BaseException:
-                self._observe("interrupted", began, span)
-                record.mark(began, INTERRUPTED)
-                raise
-            else:
-                self._observe("completed", began, span)
-                self._answered()
-                record.complete(result, began)
+            await self._make_call(began, revision)
         finally:
             if not terms.resumable:
                 execution.end_attempt()
+
+    async def _make_call(self, began: float, revision: int) -> None:
+        execution, terms, record = self._execution, self._terms, self._record
+        record.count_attempt()
+        span, reason = None, ""
+        if execution.span:
+            label = execution.around.meter.label_of(self._name)
+            span = execution.span.begin_call(label, self._name)
+        execution.awaited_answers += terms.once
+        try:
+            result = await (self._call() if terms.timeout is None else self._call_in(terms.timeout))
+        except Postponed:
+            self._observe("interrupted", began, span)
+            raise
+        except Exception as error:
+            self._observe(call_outcome(error), began, span)
+            planned = outcome_of(error) or isinstance(error, TryAgain)
+            reason = str(error) if planned else describe(error)
+            await self._judge(error, reason, began, revision)
+        except BaseException:
+            self._observe("interrupted", began, span)
+            record.mark(began, INTERRUPTED)
+            raise
+        else:
+            self._observe("completed", began, span)
+            self._answered()
+            record.complete(result, began)
+        finally:
+            execution.awaited_answers -= terms.once
+        if (losses := self._losses) and terms.pause_on:
+            losses.count(execution.journal.entries[self._name].state, reason, terms.pause_on)
+
+    @property
+    def _losses(self) -> Losses | None:
+        counted = self._terms.once and self._terms.pause_on
+        return self._execution.root.losses[self._name] if counted else None
 
     def _observe(self, outcome: str, began: float, span: CallSpan | None) -> None:
         execution = self._execution
@@ -224,35 +233,46 @@ class Step:
                 raise
             raise OutcomeUnknown(f"No answer within {timeout.total_seconds():g} s.") from None
 
-    async def _judge(self, error: Exception, began: float, revision: int) -> None:
+    async def _judge(self, error: Exception, reason: str, began: float, revision: int) -> None:
+        """Conclude the step, or raise `Postponed` for another attempt."""
         terms, outcome = self._terms, outcome_of(error)
-        reason = str(error) if outcome or isinstance(error, TryAgain) else describe(error)
-        if isinstance(error, MissingCode):
+        if isinstance(error, Unauthorized) and terms.pause_on and terms.pause_on.auth:
+            error, reason = MustPause(), f"Access was refused: {reason}"
+        if isinstance(error, MustPause):
             await self._pause_root(revision, reason)
-        elif isinstance(error, Unauthorized) and terms.pause_on and terms.pause_on.auth:
-            await self._pause_root(revision, f"Access was refused: {reason}")
-        elif outcome and outcome is not Outcome.UNKNOWN:
+            raise Postponed
+        if outcome and outcome is not Outcome.UNKNOWN:
             self._answered()
             self._record.conclude(outcome, reason)
         elif isinstance(error, TryAgain):
-            await self._try_again(reason, error.after, revision, isinstance(error, SlowDown))
+            await self._try_again(error, reason, revision)
         else:
             self._record.mark(began, reason)
-            await self._try_again(reason, None, revision, False)
+            if isinstance(error, MustPauseInDoubt):
+                await self._pause_root(revision, reason)
+            await self._try_again(None, reason, revision)
 
-    async def _try_again(
-        self, reason: str, after: timedelta | None, revision: int, too_fast: bool
-    ) -> None:
+    async def _try_again(self, refusal: TryAgain | None, reason: str, revision: int) -> None:
         execution, terms, progress = self._execution, self._terms, self._record.progress
+        after = refusal.after if refusal else None
         wait = after.total_seconds() if after else 0
+        throttled = isinstance(refusal, SlowDown)
+        if isinstance(refusal, SlowDown):
+            progress.throttled += 1
+            if progress.throttled <= THROTTLES_THAT_SLOW_ALL or terms.resumable:
+                self._gate.report(refusal)
         # A source has no deadline to end its waiting, so each of its failures spends an attempt.
         if after is None or terms.resumable:
-            progress.spent += 1
-            wait = max(wait, wait_after(terms.retry, progress.spent) * random.uniform(0.8, 1))
+            # Endless throttling is an outage, so with `pause_on` something else puts an end to it.
+            free = throttled and terms.pause_on is not None
+            progress.spent += not free
+            failures = progress.throttled if free else progress.spent
+            wait = max(wait, wait_after(terms.retry, failures) * random.uniform(0.8, 1))
         outage_left = self._outage_left()
         spent = progress.spent >= terms.retry.attempts
         if outage_left is not None and after is None:
-            # In an outage nobody fails, and somebody is there to see it reach its limit.
+            # During an outage, keep retrying past `attempts`. Cap the wait, so that an attempt
+            # runs when `pause_on.outage` is reached.
             wait = min(max(wait, 1) if spent else wait, max(outage_left, 0))
         progress.due_at = execution.now() + wait
         if (spent and outage_left is None) or not self._record.may_call(progress.due_at):
@@ -260,14 +280,13 @@ class Step:
             return
         execution.track(Event.RETRIED, f"{self._name}: {reason}")
         if outage_left is not None and outage_left <= 0:
-            progress.spent = 0
+            progress.spent = progress.throttled = 0
             await self._pause_root(revision, f"There have been only errors for too long: {reason}")
         self._record.save()
-        if too_fast and terms.rate:
-            await execution.around.permits.slow_down(terms.rate)
-        raise _Again
+        raise Postponed
 
     def _answered(self) -> None:
+        self._gate.report(None)
         if self._terms.pause_on:
             self._execution.root.streaks[self._name].answered()
 
@@ -282,4 +301,3 @@ class Step:
         execution = self._execution
         self._record.save()
         await execution.around.commits.pause(Pause(execution.instance.root_id, revision, reason))
-        raise _Again

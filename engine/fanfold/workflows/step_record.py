@@ -17,7 +17,7 @@ from fanfold.workflows import values
 from fanfold_contracts.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.reasons import storable
 from fanfold_contracts.states import Outcome
-from fanfold_store.steps import TRYING, Entry, Progress
+from fanfold_store.steps import DOUBT_SUFFIX, TRYING, Entry, Progress
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
@@ -57,6 +57,7 @@ class StepRecord:
         """Record what will be true if the process dies during the call."""
         if_interrupted = _marked(self.progress, self._execution.now(), INTERRUPTED)
         self._write(TRYING, json.encode(if_interrupted), self._attempts + 1, marked=True)
+        self._execution.journal.intents.append((if_interrupted.marked_at, self._attempts + 1))
         self._intended = True
 
     def withdraw_intent(self) -> None:
@@ -82,6 +83,8 @@ class StepRecord:
         if marked:
             outcome = Outcome.UNKNOWN
             reason = doubt if reason in ("", doubt) else f"{doubt} Later: {reason}"
+            # The process that made the attempt may yet return, and must be able to recognise it.
+            self._execution.journal.complete(self._name + DOUBT_SUFFIX, self.progress)
         self._write(outcome, json.encode(storable(reason)), self._attempts, marked=marked)
 
     def _write(self, state: str, value: bytes, attempts: int, *, marked: bool) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from fanfold.connectors import exact_json
+from fanfold.connectors.pace import rate_of
 from fanfold.connectors.pools import Pools
 from fanfold.connectors.python.importing import import_function
 from fanfold.connectors.python.parameters import wanted_by
@@ -25,7 +26,6 @@ from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.workflows.blocking import awaitable
 from fanfold_contracts.job import Call
-from fanfold_contracts.policies import Rate
 
 IMPORT_SECONDS = 60
 
@@ -47,7 +47,7 @@ class Function:
         assert call.python
         self.key, self.name = scope.key, call.python.function
         self.slot = pools.slot(job, scope.key, call.concurrency)
-        self.rate = Rate(f"{job}\n{scope.key}", call.rate) if call.rate else None
+        self.rate = rate_of(job, scope.key, call)
         self.timeout = call.timeout.total_seconds()
         self._python, self._may_yield = call.python, may_yield
         args = call.python.args

@@ -9,3 +9,8 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("owners", sa.Column("trouble", sa.Text()))
+    op.add_column("rates", sa.Column("pace", sa.LargeBinary()))
+    op.add_column("rates", sa.Column("held_until", sa.DateTime(timezone=True)))
+    # These held a slowdown that wore off within ten seconds, so nothing is carried over.
+    op.drop_column("rates", "share")
+    op.drop_column("rates", "slowed_at")

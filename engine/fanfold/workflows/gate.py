@@ -1,0 +1,68 @@
+"""What an attempt waits for before its call: a slot, a permit, the lease, and a root that runs."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from fanfold.outcomes import Postponed, SlowDown
+from fanfold_contracts.policies import Rate
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+T = TypeVar("T")
+
+
+class Gate:
+    """A pause or a cancel ends each of its waits with `Postponed`."""
+
+    __slots__ = ("_execution", "_line", "_revision", "_stoppable")
+
+    def __init__(self, execution: Execution, rate: Rate | None, stoppable: bool) -> None:
+        self._execution, self._stoppable = execution, stoppable
+        self._line = execution.around.permits.line(rate) if rate else None
+        self._revision = 0
+
+    @property
+    def stopped(self) -> bool:
+        control = self._execution.control
+        return self._stoppable and (control.paused or control.cancelled)
+
+    @property
+    def may_call(self) -> bool:
+        """Nothing has happened since `wait` that would have made it wait longer."""
+        return not self.stopped and (self._line is None or self._line.revision == self._revision)
+
+    def take(self, slot: asyncio.Semaphore) -> Awaitable[bool]:
+        return self._queue_for(slot.acquire) if slot.locked() else slot.acquire()
+
+    async def wait(self) -> None:
+        if line := self._line:
+            self._revision = line.revision if line.is_open else await self._queue_for(line.wait)
+        await self._execution.around.lease.held()
+        if self.stopped:
+            raise Postponed
+
+    def report(self, throttle: SlowDown | None) -> None:
+        """Tell the other calls under the rate how this one was received."""
+        if self._line and throttle:
+            self._line.refused(self._revision, throttle.after)
+        elif self._line:
+            self._line.taken()
+
+    async def _queue_for(self, turn: Callable[[], Awaitable[T]]) -> T:
+        if self.stopped:
+            raise Postponed
+        interruptible, limit = self._execution.root.interruptible, asyncio.timeout(None)
+        try:
+            async with limit:
+                if self._stoppable:
+                    interruptible.add(limit)
+                with self._execution.queue_time:
+                    return await turn()
+        except TimeoutError:
+            raise Postponed from None
+        finally:
+            interruptible.discard(limit)

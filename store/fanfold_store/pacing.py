@@ -1,0 +1,90 @@
+"""Finding the pace that a throttling receiver takes, from how many calls it refuses.
+
+The pace drops to just below what the receiver has lately taken, and then rises, slowly at first,
+until refusals come again. A small share of refusals that goes on after a drop is not about the
+pace, and causes no further drop.
+"""
+
+import math
+
+from msgspec import Struct
+
+SLOWEST = 0.25
+# Calls are judged in samples of at least a second. One with refusals also needs this many calls.
+SAMPLE_SECONDS = 1
+SAMPLE_CALLS = 20
+DROP = 0.9
+DEEPEST_DROP = 0.25
+# After a drop to what the receiver took for a whole sample, and after one that may be far too deep.
+CAREFUL_RISE = 0.02
+QUICK_RISE = 0.25
+# A pace this many times what is being sent limits nothing, and is given up.
+UNUSED = 4
+
+
+class Pace(Struct, omit_defaults=True):
+    per_second: float | None = None
+    """None until the receiver throttles, and again once the pace limits nothing."""
+    drops: int = 0
+    just_dropped: bool = False
+    rise: float = 0
+    """The share by which the pace grows next, which doubles each time."""
+    background: float = 0
+    """The share of calls that is refused even just after a drop."""
+    last_taken: float = 0
+    """Calls a second that the receiver took in the last sample."""
+    since: float = 0
+    taken: int = 0
+    refused: int = 0
+
+    def observe(self, now: float, taken: int, refused: int, most: float) -> None:
+        """`refused` counts only calls begun since the last drop. `most` is the user's rate."""
+        self.taken += taken
+        self.refused += refused
+        seconds = now - self.since
+        if self._is_too_fast(seconds):
+            self._drop(seconds, most)
+        elif self._has_sample(seconds):
+            self._rise(seconds, most)
+        else:
+            return
+        self.since, self.taken, self.refused = now, 0, 0
+
+    def _is_too_fast(self, seconds: float) -> bool:
+        mostly_refused = self.refused >= self.taken + 3
+        if self.just_dropped:
+            # A receiver that counts by the second goes on refusing until that second ends.
+            return mostly_refused and seconds >= SAMPLE_SECONDS
+        expected = self.background * (self.taken + self.refused)
+        return mostly_refused or self.refused >= expected + 3 * math.sqrt(expected) + 1
+
+    def _has_sample(self, seconds: float) -> bool:
+        if self.per_second is None or seconds * self.per_second > UNUSED * SAMPLE_CALLS:
+            return seconds >= SAMPLE_SECONDS
+        wanted = SAMPLE_CALLS if self.refused else min(SAMPLE_CALLS, 2 * self.per_second)
+        return seconds >= SAMPLE_SECONDS and self.taken + self.refused >= wanted
+
+    def _drop(self, seconds: float, most: float) -> None:
+        taken = self.taken / max(seconds, SAMPLE_SECONDS)
+        if self.per_second is None:
+            pace, self.rise = max(taken, self.last_taken, 1), QUICK_RISE
+        elif self.just_dropped:
+            pace, self.rise = max(taken, self.per_second * DEEPEST_DROP), QUICK_RISE
+        else:
+            pace, self.rise = max(taken, self.last_taken), CAREFUL_RISE
+        self.per_second = max(min(pace, self.per_second or most) * DROP, SLOWEST)
+        self.drops, self.just_dropped = self.drops + 1, True
+
+    def _rise(self, seconds: float, most: float) -> None:
+        calls = self.taken + self.refused
+        self.last_taken = self.taken / seconds
+        if self.just_dropped:
+            weight = calls / (calls + SAMPLE_CALLS)
+            self.background += weight * (self.refused / max(calls, 1) - self.background)
+            self.just_dropped = False
+        if self.per_second is not None:
+            # Refusals come back sooner than answers, so a drop may have missed most of those.
+            self.per_second = max(self.per_second * (1 + self.rise), self.last_taken * DROP)
+            self.rise = min(2 * self.rise, 1)
+            if self.per_second >= min(most, UNUSED * calls / seconds):
+                self.per_second = None
