@@ -35,7 +35,8 @@ _SETTLE = Statement("""
         UPDATE fanfold.items i
         SET error = :reason, ended_at = (SELECT fanfold.now()),
             state = CASE WHEN resumes AND EXISTS (
-                SELECT FROM fanfold.steps WHERE instance_id = i.instance_id AND marked
+                SELECT FROM fanfold.steps
+                WHERE instance_id = i.instance_id AND marked AND state <> 'completed'
             ) THEN 'unknown' ELSE :outcome END
         WHERE ctid = ANY(ARRAY(
             SELECT ctid FROM fanfold.items

@@ -24,7 +24,7 @@ class Item(Struct, frozen=True):
     instance_id: str
     generation: int
     resumes: bool
-    """It keeps its id and its journal, and so its idempotency key and its bytes."""
+    """It keeps its id and its journal, and so its idempotency key, its bytes and its effects."""
 
     @property
     def next_id(self) -> str:
@@ -38,10 +38,14 @@ class Item(Struct, frozen=True):
 _LOADED = """EXISTS (SELECT FROM fanfold.steps
     WHERE instance_id = {} AND name = {} AND state = 'completed')"""
 _HAS_ITS_ORDERS = Statement(f"SELECT {_LOADED.format(':root_id', ':orders')}")
+_HAD_AN_EFFECT = """EXISTS (SELECT FROM fanfold.steps
+    WHERE instance_id = i.instance_id AND marked AND state = 'completed')"""
 # What a failed order left unsent is cancelled, and belongs to its failure.
 _RECORDS = Statement(f"""
-    SELECT i.* FROM fanfold.fan_outs f, LATERAL (
-        SELECT fan_out_id, position, key, instance_id, generation, state = 'unknown'
+    SELECT i.fan_out_id, i.position, i.key, i.instance_id, i.generation,
+           i.in_doubt OR {_HAD_AN_EFFECT}, i.in_doubt
+    FROM fanfold.fan_outs f, LATERAL (
+        SELECT fan_out_id, position, key, instance_id, generation, state = 'unknown' AS in_doubt
         FROM fanfold.items
         WHERE fan_out_id = f.id AND state IN ('failed', 'skipped', 'unknown', 'cancelled')
           AND (state = ANY(:states) OR (state = 'cancelled' AND f.parent_id = ANY(:failed_orders)))
@@ -68,6 +72,12 @@ _WAITING = Statement("""
         WHERE item.fan_out_id = f.id AND item.state = 'pending' AND item.position <= f.released
         OFFSET 0) i
     WHERE f.root_id = :root_id AND f.name = :customers AND f.state IN ('releasing', 'settling')
+""")
+_RESUMING = Statement("""
+    SELECT i.instance_id FROM fanfold.fan_outs f, LATERAL (
+        SELECT instance_id FROM fanfold.items
+        WHERE fan_out_id = f.id AND state = 'pending' AND resumes OFFSET 0) i
+    WHERE f.root_id = :root_id AND f.name = :customers AND f.state <> 'finished'
 """)
 _RENEW = Statement("""
     WITH asked AS (
@@ -105,15 +115,23 @@ _EMPTY_WINDOWS = Statement(
     "UPDATE fanfold.windows SET in_flight = 0, asleep = 0 WHERE id = ANY(:ids)"
 )
 _DROP_INSTANCES = Statement("DELETE FROM fanfold.instances WHERE id = ANY(:ids)")
+_DROP_JOURNALS = Statement("DELETE FROM fanfold.steps WHERE instance_id = ANY(:ids)")
+# A parent starts again, but keeps what it has loaded and its steps that must happen once.
 _DROP_STEPS = Statement("""
     DELETE FROM fanfold.steps
-    WHERE instance_id = ANY(:ids) AND NOT (name = :keep AND state = 'completed')
+    WHERE instance_id = ANY(:ids) AND NOT marked AND NOT (name = :keep AND state = 'completed')
 """)
+# Of a failed record, a step can be marked and not completed only if a person resolved it as failed.
+_DROP_UNCOMPLETED = Statement(
+    "DELETE FROM fanfold.steps WHERE instance_id = ANY(:ids) AND state <> 'completed'"
+)
+# The ledger has counted these attempts, and will add the journal's when the record ends again.
+_CLEAR_ATTEMPTS = Statement("UPDATE fanfold.steps SET attempts = 0 WHERE instance_id = ANY(:ids)")
 _DROP_DECISIONS = Statement("""
     DELETE FROM fanfold.steps WHERE instance_id = ANY(:ids) AND starts_with(name, 'approval ')
 """)
 _SET_DOUBT = Statement("""
-    UPDATE fanfold.steps SET state = 'trying', value = :progress, attempts = attempts * :kept
+    UPDATE fanfold.steps SET state = 'trying', value = :progress
     WHERE instance_id = ANY(:ids) AND marked AND state <> 'completed'
 """)
 _DROP_ERRORS = Statement("""
@@ -165,15 +183,15 @@ async def retry_some(
     """Take up the next records in these states, with their orders, or else the orders in them that
     never loaded. Return how many."""
     asked = {"states": states, "only": only, "failed_orders": failed, "most": ITEMS_A_COMMIT}
-    records = [Item(*row) for row in await tx.run(_RECORDS, root_id=root_id, **asked, **_NAMES)]
+    rows = await tx.run(_RECORDS, root_id=root_id, **asked, **_NAMES)
+    records = [Item(*row[:6]) for row in rows]
     orders = await tx.run(_ORDERS, root_id=root_id, **_NAMES)
     if records:
-        await tx.run(
-            _SET_DOUBT,
-            ids=[it.instance_id for it in records if it.resumes],
-            progress=_PERMITTED,
-            kept=0,
-        )
+        in_doubt = {row["instance_id"] for row in rows if row["in_doubt"]}
+        resuming = {it.instance_id for it in records if it.resumes}
+        await tx.run(_SET_DOUBT, ids=list(in_doubt), progress=_PERMITTED)
+        await tx.run(_DROP_UNCOMPLETED, ids=list(resuming - in_doubt))
+        await tx.run(_CLEAR_ATTEMPTS, ids=list(resuming))
         await _renew(tx, records)
         wanted = await _rewind(tx, {item.fan_out_id for item in records})
     else:
@@ -182,7 +200,10 @@ async def retry_some(
         partial = await tx.run(_PARTIAL_LOADS, root_id=root_id, parent_ids=list(wanted), **_NAMES)
         await tx.run(_DROP_LOADS, ids=[row["id"] for row in partial])
     if reopened := [Item(*row[:6]) for row in orders if row["instance_id"] in wanted]:
-        await tx.run(_DROP_STEPS, ids=[order.instance_id for order in reopened], keep=CUSTOMERS)
+        ids = [order.instance_id for order in reopened]
+        await tx.run(_DROP_STEPS, ids=ids, keep=CUSTOMERS)
+        if "unknown" in states and only is None:
+            await tx.run(_SET_DOUBT, ids=ids, progress=_PERMITTED)
         await _renew(tx, reopened)
         await _rewind(tx, {reopened[0].fan_out_id})
     return len(records or reopened)
@@ -202,12 +223,11 @@ async def call_back(tx: Transaction, root_id: str, *, same_receiver: bool) -> bo
     rows = await tx.run(_WAITING, root_id=root_id, **_NAMES)
     await fan_outs.settle(tx, [Reply(row[0], [row[1]]) for row in rows if row["ended"]])
     waiting = [Item(*row[:6]) for row in rows if not row["ended"]]
+    await _renew(tx, waiting)
     if not same_receiver:
         # Another receiver cannot remember their keys, so those in doubt will end as unknown.
-        await tx.run(
-            _SET_DOUBT, ids=[it.instance_id for it in waiting], progress=_FORGOTTEN, kept=1
-        )
-    await _renew(tx, waiting)
+        resuming = await tx.run(_RESUMING, root_id=root_id, **_NAMES)
+        await tx.run(_SET_DOUBT, ids=[row[0] for row in resuming], progress=_FORGOTTEN)
     # A cursor of the old version's means nothing to the new one's source.
     half_loaded = await tx.run(_HALF_LOADED, root_id=root_id)
     await tx.run(_DROP_LOADS, ids=[row["id"] for row in half_loaded])
@@ -224,7 +244,7 @@ async def set_run(tx: Transaction, root_id: str, run: bytes) -> None:
 
 async def _renew(tx: Transaction, items: Sequence[Item]) -> None:
     await tx.run(_DROP_INSTANCES, ids=[item.instance_id for item in items])
-    await tx.run(_DROP_STEPS, ids=[it.instance_id for it in items if not it.resumes], keep="")
+    await tx.run(_DROP_JOURNALS, ids=[it.instance_id for it in items if not it.resumes])
     await tx.run(_DROP_ERRORS, ids=[it.instance_id for it in items if it.resumes])
     await tx.run(_RENEW, **arrays(items, "fan_out_id", "position", "next_id", "resumes"))
 
