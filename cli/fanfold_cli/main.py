@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from fanfold_cli import options
+from fanfold_cli.repeats import refuse_repeats
 from fanfold_cli.text import ERROR_PREFIX, one_line
 from fanfold_contracts.errors import FanfoldError, UsageError
 
@@ -39,13 +40,17 @@ COMMANDS = {
     "resume": ("control", "Let a paused run or instance go on."),
     "cancel": ("control", "End a run without sending the rest, or an instance."),
     "retry": ("control", "Take up an ended run's failures again."),
-    "resolve": ("control", "Settle an unknown record as sent or failed."),
+    "resolve": ("control", "Settle unknown records as sent or failed."),
     "token": ("tokens", "Create, revoke or list the API's tokens."),
     "dead-letters": ("dead_letters", "List, replay or discard messages that were not handled."),
 }
 
 
 class Subcommands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        refuse_repeats(ctx, args, {})
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -63,9 +63,8 @@ def params(function: F) -> F:
             name, equals, value = pair.partition("=")
             if not (name and equals):
                 raise click.BadParameter(f"{pair!r} is not NAME=VALUE.")
-            if name in parsed:
+            if parsed.setdefault(name, value) != value:
                 raise click.BadParameter(f"{name!r} is given twice.")
-            parsed[name] = value
         return parsed
 
     return click.option(

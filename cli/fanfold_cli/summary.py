@@ -1,6 +1,9 @@
 """A run's summary, in words."""
 
+import json
 from collections.abc import Iterator
+
+import msgspec
 
 from fanfold import Client
 from fanfold.jobs import Approvals, Runs
@@ -12,8 +15,9 @@ from fanfold_contracts.states import RecordState, RunState
 APPROVALS_NAMED = 5
 
 
-async def print_summary(client: Client, summary: Summary) -> None:
-    output.result(summary, await in_words(client, summary))
+async def print_summary(client: Client, summary: Summary, **fields: object) -> None:
+    """`fields` are added to the JSON."""
+    output.result({**msgspec.to_builtins(summary), **fields}, await in_words(client, summary))
 
 
 async def in_words(client: Client, summary: Summary) -> list[str]:
@@ -36,6 +40,12 @@ def _describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
     yield f"Run {summary.id} of {summary.job}: {state}."
     if summary.reason:
         yield f"Reason: {summary.reason}"
+    yield from (f"Warning: {warning}" for warning in summary.warnings)
+    if summary.params:
+        pairs = (
+            f"{name}={json.dumps(it, ensure_ascii=False)}" for name, it in summary.params.items()
+        )
+        yield f"Parameters: {', '.join(pairs)}"
     records = _counts(summary, list(RecordState))
     yield counted(summary.total, "record") + (f": {records}." if records else ".")
     if summary.orders:
@@ -44,6 +54,7 @@ def _describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
     if summary.already_taken:
         taken = counted(summary.already_taken, "order" if summary.orders else "customer")
         yield f"Left out {taken} that an earlier run took (the job's once_per decides this)."
+        yield from _unsent(summary)
     if summary.duplicates:
         yield f"Dropped {counted(summary.duplicates, 'exact repeat')} that a source listed."
     if summary.error:
@@ -57,6 +68,14 @@ def _describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
     if summary.failed or summary.unknown:
         yield f"Every record: fanfold report {summary.id}"
     yield from ways_on(summary)
+
+
+def _unsent(summary: Summary) -> Iterator[str]:
+    for earlier in summary.earlier_runs:
+        taken = counted(earlier.unsent, "order" if summary.orders else "customer")
+        yield f"Run {earlier.id} took {taken} that it has not sent. {earlier.advice}"
+    if others := summary.taken_unsent - sum(earlier.unsent for earlier in summary.earlier_runs):
+        yield f"Other runs took {others:,} more that they have not sent."
 
 
 def ways_on(summary: Summary) -> Iterator[str]:

@@ -20,7 +20,7 @@ APPROVAL_SECONDS = 1
 
 async def wait_for(client: Client, run: str, *, name_approvals: bool = True) -> Summary:
     """Show progress until the run has ended or paused, through any outage of the store."""
-    runs, roll_call, reachable = Runs(client), RollCall(client), True
+    runs, roll_call, reachable = Runs(client), RollCall(), True
     approvals = _OpenApprovals(client, run)
     with RunProgress() as progress:
         while True:
@@ -29,7 +29,7 @@ async def wait_for(client: Client, run: str, *, name_approvals: bool = True) -> 
                 summary = await runs.summary(run)
                 if summary.state.ended or summary.state is RunState.PAUSED:
                     return summary
-                await roll_call.take()
+                roll_call.take(summary.warnings)
                 if name_approvals:
                     await approvals.name_new()
             except Unavailable as outage:

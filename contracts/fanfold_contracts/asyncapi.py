@@ -6,7 +6,7 @@ from msgspec import Struct, json
 
 from fanfold_contracts import conversations, messages
 from fanfold_contracts.conversations import CallbackReport, DialogMessage, TopicMessage
-from fanfold_contracts.ledger import Summary
+from fanfold_contracts.ledger import Started
 from fanfold_contracts.limits import MESSAGE_BYTES, NESTING
 from fanfold_contracts.messages import ReplyPack, RunRequest, StartPack
 
@@ -27,7 +27,7 @@ class Refusal(Struct, forbid_unknown_fields=True):
 
 
 def asyncapi() -> Schema:
-    bodies = RunRequest, Summary, Refusal, DialogMessage, TopicMessage, CallbackReport
+    bodies = RunRequest, Started, Refusal, DialogMessage, TopicMessage, CallbackReport
     _, schemas = json.schema_components(
         [*bodies, StartPack, ReplyPack], ref_template="#/components/schemas/{name}"
     )
@@ -67,7 +67,7 @@ def _messages() -> Schema:
         "answer": _message(
             messages.ANSWER,
             "A run's summary when it has ended, or why any message with a `reply_to` was refused.",
-            {"oneOf": [_schema(Summary), _schema(Refusal)]},
+            {"oneOf": [_schema(Started), _schema(Refusal)]},
             optional={"correlation_id": _text("That of the message which it answers.")},
         ),
         "dialog": _message(

@@ -1,6 +1,7 @@
 """A run as people and other programs see it."""
 
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -22,6 +23,15 @@ class Problem(Struct, frozen=True, kw_only=True):
     count: int
     state: RecordState
     reason: str
+
+
+class EarlierRun(Struct, frozen=True, kw_only=True):
+    """A run that took some of this run's orders or customers, and has not sent them."""
+
+    id: str
+    unsent: int
+    advice: str
+    """A sentence with the command that sends them, if there is one."""
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -50,6 +60,28 @@ class Summary(Struct, frozen=True, kw_only=True):
     version: int
     started_at: datetime
     ended_at: datetime | None
+    # Journals and results keep summaries as JSON, so a new field needs a default.
+    params: dict[str, Any] = {}
+    taken_unsent: int = 0
+    """Of `already_taken`, those that the earlier run has not sent."""
+    earlier_runs: list[EarlierRun] = []
+    """The few runs that hold most of `taken_unsent`."""
+    warnings: list[str] = []
+    """What keeps the replicas from working on a live run."""
+
+
+class Started(Summary, frozen=True, kw_only=True):
+    """The answer to a start."""
+
+    existed: bool = False
+    """The key had been used, so nothing was started, and `params` are the earlier start's."""
+
+
+class RecordKey(NamedTuple):
+    """Names a customer's record in one order, or in whichever orders have one."""
+
+    customer: str
+    order: str | None = None
 
 
 class Record(Struct, frozen=True, kw_only=True):

@@ -71,6 +71,8 @@ def _text(notice: Notice, summary: Summary | None) -> str:
         state = summary.state.replace("_", " ")
         sentences[0] += f", {state}: {summary.sent:,} of {summary.total:,} sent{counts}"
         sentences.append(summary.error or "")
+        if unsent := summary.taken_unsent:
+            sentences.append(f"It left out {unsent:,} that an earlier run took and has not sent")
     elif notice.detail:
         sentences[0] += f": {notice.detail}"
     if notice.approval:

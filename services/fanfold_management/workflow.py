@@ -2,16 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from datetime import timedelta
 from functools import partial
+
+from msgspec.structs import asdict
 
 from fanfold import App, Cancelled, Client, Context, Failed, Page, Row
 from fanfold.jobs import Asker, Catalog, Runs, Variables
-from fanfold_contracts.ledger import Summary
+from fanfold_contracts.ledger import Started, Summary
 from fanfold_contracts.messages import RUN_START, RunRequest
 from fanfold_contracts.signatures import MANAGE_RUN, ORDERS, PROCESS_ORDER, Run
 
 # All at once: an order that waits for a person costs only its row, and must hold up no other.
 ORDERS_IN_FLIGHT = 1_000_000
+EXISTING_RUN_POLL = timedelta(seconds=5)
 
 app = App("management", prefetch=10)
 app.provide(Catalog, Catalog.open)
@@ -21,7 +25,20 @@ app.provide(Runs)
 
 @app.starter(RUN_START)
 async def start_run(client: Client, request: RunRequest, message_id: str) -> str:
-    return await Runs(client).start(request.job, message_id, request.params, by="a message")
+    runs = Runs(client)
+    start = await runs.start_or_find(request.job, message_id, request.params, by="a message")
+    # With the same params it may be the same message, delivered twice, and gets the same answer.
+    return await client.start(existing_run, start.run_id) if start.params_differ else start.run_id
+
+
+@app.workflow
+async def existing_run(ctx: Context, run_id: str) -> Started:
+    """The answer to a message whose key belongs to a run with other params, once that run ends."""
+    summary = await ctx.step("summary", ctx.resource(Runs).summary, run_id)
+    if not summary.state.ended:
+        await ctx.sleep("wait", EXISTING_RUN_POLL)
+        ctx.restart(run_id)
+    return Started(**asdict(summary), existed=True)
 
 
 @app.implements(MANAGE_RUN)

@@ -49,20 +49,38 @@ _TAKE_ITEMS = Statement("""
         ON CONFLICT DO NOTHING RETURNING 1)
     SELECT max(position), count(*) - (SELECT count(*) FROM taken) FROM batch
 """)
+# A loaded fan-out has no more use for its `cursor`. From here on it is a JSON object that counts,
+# for each fan-out that holds some of these keys, how many of them that one had not sent.
+# Summaries are polled, and looking up every skipped key for each would be too slow.
 _SKIP_TAKEN_ITEMS = Statement("""
-    WITH skipped AS (
+    WITH held AS MATERIALIZED (
+        SELECT i.ctid AS address, i.key, holder.root_id, holder.fan_out_id
+        FROM fanfold.items i, LATERAL (
+            SELECT root_id, fan_out_id FROM fanfold.claims
+            WHERE scope = :scope AND key = i.key OFFSET 0) holder
+        WHERE i.fan_out_id = :fan_out_id AND i.state = 'pending'
+          AND i.position > :after AND i.position <= :last AND holder.fan_out_id <> :fan_out_id
+    ), skipped AS (
         UPDATE fanfold.items i
         SET state = 'skipped', ended_at = (SELECT fanfold.now()),
-            error = :reason || (
-                SELECT root_id FROM fanfold.claims WHERE scope = :scope AND key = i.key) || '.'
-        WHERE fan_out_id = :fan_out_id AND state = 'pending'
-          AND position > :after AND position <= :last
-          AND fan_out_id <> (
-              SELECT fan_out_id FROM fanfold.claims WHERE scope = :scope AND key = i.key)
-        RETURNING 1)
-    UPDATE fanfold.fan_outs
-    SET skipped = skipped + n, already_taken = already_taken + n
-    FROM (SELECT count(*) AS n FROM skipped) counted WHERE id = :fan_out_id
+            error = :reason || held.root_id || '.'
+        FROM held WHERE i.ctid = held.address
+        RETURNING 1
+    ), unsent AS (
+        SELECT fan_out_id, count(*) AS n FROM held
+        WHERE (SELECT state IN ('pending', 'failed', 'cancelled') FROM fanfold.items
+               WHERE key = held.key AND fan_out_id = held.fan_out_id AND instance_id IS NOT NULL)
+        GROUP BY fan_out_id)
+    UPDATE fanfold.fan_outs f
+    SET skipped = skipped + counted.n, already_taken = already_taken + counted.n,
+        cursor = (
+            SELECT convert_to(CAST(json_object_agg(id, n) AS text), 'UTF8') FROM (
+                SELECT id, sum(n) AS n FROM (
+                    SELECT * FROM unsent UNION ALL
+                    SELECT key, CAST(value AS int)
+                    FROM json_each_text(CAST(convert_from(f.cursor, 'UTF8') AS json))
+                ) AS parts(id, n) GROUP BY id) sums)
+    FROM (SELECT count(*) AS n FROM skipped) counted WHERE f.id = :fan_out_id
 """)
 
 

@@ -43,6 +43,7 @@ class Balance(Struct, frozen=True):
     cancelled: bool
     reason: str | None
     waiting: bool
+    params: bytes
 
 
 _SUMS = """
@@ -59,7 +60,8 @@ _STANDINGS = Statement(f"""
            r.version, c.paused_at IS NOT NULL, c.cancelled_at IS NOT NULL, c.reason,
            EXISTS (SELECT FROM fanfold.approvals WHERE root_id = r.id AND state = 'waiting')
            AND NOT EXISTS (SELECT FROM fanfold.fan_outs WHERE root_id = r.id AND name = :customers
-                           AND state IN ('releasing', 'settling'))
+                           AND state IN ('releasing', 'settling')),
+           r.params
     FROM fanfold.runs r
     LEFT JOIN fanfold.controls c ON c.root_id = r.id
     LEFT JOIN fanfold.instances root ON root.id = r.id

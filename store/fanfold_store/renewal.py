@@ -35,25 +35,41 @@ class Item(Struct, frozen=True):
         )
 
 
+class Found(Struct, frozen=True):
+    customer: str
+    order: str
+    instance_id: str
+    fan_out_id: str
+    position: int
+
+
 _LOADED = """EXISTS (SELECT FROM fanfold.steps
     WHERE instance_id = {} AND name = {} AND state = 'completed')"""
 _HAS_ITS_ORDERS = Statement(f"SELECT {_LOADED.format(':root_id', ':orders')}")
 _HAD_AN_EFFECT = """EXISTS (SELECT FROM fanfold.steps
-    WHERE instance_id = i.instance_id AND marked AND state = 'completed')"""
+    WHERE instance_id = i.instance_id AND marked AND state = 'completed' OFFSET 0)"""
 # What a failed order left unsent is cancelled, and belongs to its failure.
-_RECORDS = Statement(f"""
-    SELECT i.fan_out_id, i.position, i.key, i.instance_id, i.generation,
-           i.in_doubt OR {_HAD_AN_EFFECT}, i.in_doubt
+_RETRIABLE = f"""
     FROM fanfold.fan_outs f, LATERAL (
         SELECT fan_out_id, position, key, instance_id, generation, state = 'unknown' AS in_doubt
         FROM fanfold.items
         WHERE fan_out_id = f.id AND state IN ('failed', 'skipped', 'unknown', 'cancelled')
           AND (state = ANY(:states) OR (state = 'cancelled' AND f.parent_id = ANY(:failed_orders)))
-          AND instance_id IS NOT NULL AND coalesce(key = CAST(:only AS text), true)
+          AND instance_id IS NOT NULL
         OFFSET 0) i
     WHERE f.root_id = :root_id AND f.name = :customers AND f.failed + f.unknown + f.cancelled > 0
-      AND {_LOADED.format("f.parent_id", ":customers")}
+      AND {_LOADED.format("f.parent_id", ":customers")}"""
+# Under OR, the subquery becomes a hash table. `= ANY` would walk the array for each row.
+_AMONG = "(CAST(:only AS text[]) IS NULL OR {} IN (SELECT unnest(CAST(:only AS text[]))))"
+_RECORDS = Statement(f"""
+    SELECT i.fan_out_id, i.position, i.key, i.instance_id, i.generation,
+           i.in_doubt OR {_HAD_AN_EFFECT}, i.in_doubt
+    {_RETRIABLE} AND {_AMONG.format("i.instance_id")}
     LIMIT :most
+""")
+_OF_CUSTOMERS = Statement(f"""
+    SELECT i.key, f.parent_key, i.instance_id, i.fan_out_id, i.position
+    {_RETRIABLE} AND {_AMONG.format("i.key")}
 """)
 _ORDERS = Statement(f"""
     SELECT i.fan_out_id, i.position, i.key, i.instance_id, i.generation, true,
@@ -177,11 +193,27 @@ async def failed_orders(tx: Transaction, root_id: str) -> list[str]:
     return [row["instance_id"] for row in rows if row["state"] == "failed"]
 
 
+async def find(
+    tx: Transaction,
+    root_id: str,
+    states: Sequence[str],
+    customers: Sequence[str],
+    failed: Sequence[str],
+) -> list[Found]:
+    """These customers' records that are in these states, or that a failed order left unsent."""
+    asked = {"states": states, "only": customers, "failed_orders": failed}
+    return [Found(*row) for row in await tx.run(_OF_CUSTOMERS, root_id=root_id, **asked, **_NAMES)]
+
+
 async def retry_some(
-    tx: Transaction, root_id: str, states: Sequence[str], only: str | None, failed: Sequence[str]
+    tx: Transaction,
+    root_id: str,
+    states: Sequence[str],
+    only: Sequence[str] | None,
+    failed: Sequence[str],
 ) -> int:
     """Take up the next records in these states, with their orders, or else the orders in them that
-    never loaded. Return how many."""
+    never loaded. Return how many. `only` narrows it to the records with these instance ids."""
     asked = {"states": states, "only": only, "failed_orders": failed, "most": ITEMS_A_COMMIT}
     rows = await tx.run(_RECORDS, root_id=root_id, **asked, **_NAMES)
     records = [Item(*row[:6]) for row in rows]
@@ -194,8 +226,10 @@ async def retry_some(
         await tx.run(_CLEAR_ATTEMPTS, ids=list(resuming))
         await _renew(tx, records)
         wanted = await _rewind(tx, {item.fan_out_id for item in records})
+    elif only is not None:
+        return 0
     else:
-        unloaded = [row for row in orders if row["state"] in states and not (row["loaded"] or only)]
+        unloaded = [row for row in orders if row["state"] in states and not row["loaded"]]
         wanted = {row["instance_id"] for row in unloaded[:100]}
         partial = await tx.run(_PARTIAL_LOADS, root_id=root_id, parent_ids=list(wanted), **_NAMES)
         await tx.run(_DROP_LOADS, ids=[row["id"] for row in partial])

@@ -50,7 +50,10 @@ _END = Statement(
     .returning(runs.c.id)
 )
 _REOPEN = Statement(update(runs).where(_this).values(ended_at=None, tidy_at=None, error=None))
-_SET_VERSION = Statement(update(runs).where(_this).values(version=bindparam("version")))
+_SET_VERSION = Statement(
+    update(runs).where(_this).values(version=bindparam("version"), params=bindparam("params"))
+)
+_VERSION_AND_PARAMS = Statement(select(runs.c.version, runs.c.params).where(_this))
 _NEWEST = Statement("""
     SELECT id FROM fanfold.runs
     WHERE started_at <= coalesce(
@@ -67,8 +70,8 @@ _UNFINISHED = Statement(
         runs.c.job == bindparam("job"),
         runs.c.ended_at.is_(None),
         instances.c.ended_at.is_(None),
-        runs.c.params == bindparam("params"),
         func.starts_with(runs.c.key, bindparam("key_prefix")),
+        (runs.c.params == bindparam("params")) | func.starts_with(runs.c.key, bindparam("same")),
     )
     .order_by(runs.c.started_at)
     .limit(1)
@@ -101,14 +104,22 @@ async def reopen(tx: Transaction, run_id: str) -> None:
     await tx.run(_REOPEN, run_id=run_id)
 
 
-async def set_version(tx: Transaction, run_id: str, version: int) -> None:
-    await tx.run(_SET_VERSION, run_id=run_id, version=version)
+async def set_version(tx: Transaction, run_id: str, version: int, params: bytes) -> None:
+    await tx.run(_SET_VERSION, run_id=run_id, version=version, params=params)
+
+
+async def version_and_params(tx: Transaction, run_id: str) -> tuple[int, bytes] | None:
+    rows = await tx.run(_VERSION_AND_PARAMS, run_id=run_id)
+    return (rows[0]["version"], rows[0]["params"]) if rows else None
 
 
 async def newest(tx: Transaction, most: int, before: str | None, job: str | None) -> list[str]:
     return [run_id for (run_id,) in await tx.run(_NEWEST, most=most, before=before, job=job)]
 
 
-async def unfinished(tx: Transaction, job: str, key_prefix: str, params: bytes) -> str | None:
-    rows = await tx.run(_UNFINISHED, job=job, key_prefix=key_prefix, params=params)
+async def unfinished(
+    tx: Transaction, job: str, key_prefix: str, params: bytes, same: str
+) -> str | None:
+    """The oldest live run under `key_prefix` with these params, or a key that begins `same`."""
+    rows = await tx.run(_UNFINISHED, job=job, key_prefix=key_prefix, params=params, same=same)
     return rows[0]["id"] if rows else None

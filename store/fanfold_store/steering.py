@@ -1,25 +1,30 @@
-"""What a person does to a whole root: resume it, cancel it, or settle one of its unknowns."""
+"""What a person does to a whole root: resume it, cancel it, or settle its unknowns."""
 
-from fanfold_contracts.signatures import CUSTOMERS
+from collections.abc import Sequence
+
 from fanfold_contracts.states import Outcome
 from fanfold_store import approvals, controls, instances, trees, windows
 from fanfold_store.controls import Control
-from fanfold_store.transaction import Statement, Transaction
+from fanfold_store.renewal import Found
+from fanfold_store.transaction import Statement, Transaction, arrays
 
-_UNKNOWNS = Statement("""
-    SELECT f.parent_key, i.fan_out_id, i.position
-    FROM fanfold.items i JOIN fanfold.fan_outs f ON f.id = i.fan_out_id
-    WHERE i.key = :key AND i.instance_id IS NOT NULL AND i.state = 'unknown'
-      AND f.root_id = :root_id AND f.name = :customers
-""")
 _RESOLVE = Statement("""
     WITH resolved AS (
         UPDATE fanfold.items SET state = :outcome, error = :reason, resumes = false
-        WHERE fan_out_id = :id AND position = :position AND state = 'unknown' RETURNING state)
+        WHERE ctid = ANY(ARRAY(
+            SELECT i.ctid
+            FROM unnest(CAST(:fan_out_id AS text[]), CAST(:position AS int[])) AS n(id, position),
+                 LATERAL (SELECT ctid, state FROM fanfold.items
+                          WHERE fan_out_id = n.id AND position = n.position OFFSET 0) i
+            WHERE i.state = 'unknown'))
+        RETURNING fan_out_id, state)
     UPDATE fanfold.fan_outs f
-    SET unknown = f.unknown - 1, completed = f.completed + (r.state = 'completed')::int,
-        failed = f.failed + (r.state = 'failed')::int
-    FROM resolved r WHERE f.id = :id
+    SET unknown = f.unknown - n.completed - n.failed, completed = f.completed + n.completed,
+        failed = f.failed + n.failed
+    FROM (SELECT fan_out_id, count(*) FILTER (WHERE state = 'completed') AS completed,
+                 count(*) FILTER (WHERE state = 'failed') AS failed
+          FROM resolved GROUP BY fan_out_id) n
+    WHERE f.id = n.fan_out_id
 """)
 
 
@@ -51,11 +56,6 @@ async def cancel(tx: Transaction, root_id: str, reason: str) -> None:
     await trees.wake(tx, root_id)
 
 
-async def unknowns(tx: Transaction, root_id: str, key: str) -> dict[str, tuple[str, int]]:
-    """Where a customer is unknown, by order."""
-    rows = await tx.run(_UNKNOWNS, root_id=root_id, key=key, customers=CUSTOMERS)
-    return {order: (fan_out_id, position) for order, fan_out_id, position in rows}
-
-
-async def resolve(tx: Transaction, item: tuple[str, int], outcome: Outcome, reason: str) -> None:
-    await tx.run(_RESOLVE, id=item[0], position=item[1], outcome=outcome, reason=reason)
+async def resolve(tx: Transaction, records: Sequence[Found], outcome: Outcome, reason: str) -> None:
+    places = arrays(records, "fan_out_id", "position")
+    await tx.run(_RESOLVE, outcome=outcome, reason=reason, **places)

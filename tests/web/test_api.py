@@ -13,6 +13,7 @@ from fanfold_contracts.errors import Unavailable
 from fanfold_contracts.states import RecordState
 from tests.harness.outside import customers
 from tests.harness.waiting import until
+from tests.runs.test_steering import answering
 
 APPROVAL = """
     [[approvals]]
@@ -154,3 +155,35 @@ async def test_a_report_that_breaks_off_does_not_pass_for_whole(
 
     with pytest.raises(ClientPayloadError):
         await api.call("GET", f"/api/runs/{run}/report")
+
+
+async def test_a_start_checks_its_params_and_says_if_the_run_existed(deployment, api, outside):
+    await deployment.apply(outside.job() + "[params]\nfee = {}")
+    start = {"job": "letters", "key": "march"}
+    assert "needs the parameter 'fee'" in (await api.post("/runs", start, 400))["error"]
+
+    body = b'{"job": "letters", "key": "march", "params": {"fee": [12.50, 1e999]}}'
+    as_json = {"Content-Type": "application/json"}
+    first = await (await api.call("POST", "/api/runs", headers=as_json, data=body)).json()
+    again = await api.post("/runs", start | {"params": {"fee": 7}})
+
+    assert (first["existed"], first["params"]) == (False, {"fee": [12.5, "1e999"]})
+    assert again == first | {"existed": True}
+    assert "No live replica" in again["warnings"][0]
+    assert "more than once" in (await api.get("/runs?job=a&job=b", 400))["error"]
+
+
+async def test_retry_and_resolve_take_many_keys(deployment, live_api, outside):
+    outside.orders = {"A": customers(4)}
+    answering(outside, lambda _: 500)
+    run = f"/runs/{(await deployment.run(outside.job())).id}"
+    outside.on_delivery = None
+
+    resolved = await live_api.post(f"{run}/resolve", {"only": ["A0", "A1", "x"], "as": "failed"})
+    assert (resolved["resolved"], resolved["unmatched"], resolved["failed"]) == (2, ["x"], 2)
+    await live_api.post(f"{run}/retry", {"only": []}, 400)
+    retried = await live_api.post(f"{run}/retry", {"only": ["A0", "A1", "A2"]})
+
+    assert (retried["retried"], retried["unmatched"]) == (2, ["A2"])
+    await deployment.ended(resolved["id"])
+    assert outside.received == {"A0": 1, "A1": 1}

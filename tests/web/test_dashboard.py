@@ -187,3 +187,27 @@ async def test_a_workflows_question_and_a_parked_instance(page, deployment, api)
 
     assert [each["id"] for each in await api.every("/instances", limit=1)] == ["crm:8", "crm:7"]
     assert "one of" in (await api.get("/instances", 400, state="asleep"))["error"]
+
+
+async def test_a_run_shows_its_params_what_is_unsent_and_what_holds_it_up(
+    page, deployment, live_api, outside
+):
+    outside.orders = {"A": customers(3)}
+    job = outside.job(orders=False, text="{{ params.fee }}")
+    lacking = await deployment.run(job)
+    await deployment.replicas[-1].term()
+    outside.orders = {"A": customers(5)}
+    run_id = await deployment.start(job, params={"fee": MARKUP})
+
+    await page.set_viewport_size(PHONE)
+    await page.goto(live_api.link("viewer"))
+    await page.get_by_role("link", name="letters").first.click()
+
+    main = page.locator("main")
+    await expect(main).to_contain_text(run_id)
+    await expect(main).to_contain_text("No live replica of: send")
+    await expect(main).to_contain_text("took 3 customers that it has not sent")
+    await expect(main).to_contain_text(
+        f"fanfold retry {lacking.id} --latest --param 'fee={MARKUP}'"
+    )
+    await shows_markup_as_text(page)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold.jobs import Approvals
+from fanfold.jobs import Approvals, Runs
 from fanfold_cli import approval, connection, instance, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
-from fanfold_cli.roll_call import RollCall
 from fanfold_contracts.oversight import Approval
 
 PAGE = 100
@@ -67,6 +66,7 @@ async def _decide(approval_id: str, approve: bool, note: str | None) -> None:
         )
         output.result(decided, [f"{decided.state.capitalize()}: {approval.subject(decided)}."])
         if decided.job:
-            await RollCall(client).take()
+            for warning in (await Runs(client).summary(decided.run)).warnings:
+                output.note(warning)
         else:
             await instance.note_if_unserved(client, (await client.inspect(decided.run)).service)

@@ -1,24 +1,38 @@
 """`pause`, `resume`, `cancel`, `retry` and `resolve`: steering a run, or a root instance."""
 
 import click
-import msgspec
 
 from fanfold import Client
 from fanfold.jobs import Runs
 from fanfold_cli import connection, instance, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
-from fanfold_cli.roll_call import RollCall
-from fanfold_cli.summary import in_words, print_summary
+from fanfold_cli.key_file import read_keys
+from fanfold_cli.summary import print_summary
+from fanfold_cli.text import counted
 from fanfold_cli.waiting import exit_code, wait_for
 from fanfold_contracts.errors import UsageError
+from fanfold_contracts.ledger import RecordKey
+
+KEYS_NAMED = 20
 
 _run = click.argument("run", type=options.text)
 _root = click.argument("run", metavar="RUN|INSTANCE", type=options.text)
 _latest = click.option(
     "--latest",
     is_flag=True,
-    help="Use the job as applied now for what is not yet sent, and ask for its approvals again.",
+    help="Use the job as applied now for what is not yet sent, and ask for its approvals again."
+    " With it, --param changes a parameter of the run.",
+)
+_only = click.option(
+    "--only", metavar="KEY", type=options.text, multiple=True, help="A customer. May be repeated."
+)
+_key_files = click.option(
+    "--keys",
+    "key_files",
+    metavar="FILE",
+    multiple=True,
+    help="Customers, one a line, or rows of the CSV of `report`. - is stdin.",
 )
 
 
@@ -38,15 +52,17 @@ async def pause(run: str) -> int:
 @command()
 @_root
 @_latest
+@options.params
 @options.wait
-async def resume(run: str, latest: bool, wait: bool) -> int:
+async def resume(run: str, latest: bool, params: dict[str, str], wait: bool) -> int:
     """Let a paused run, or root instance, go on."""
     async with connection.store() as client:
         if found := await instance.unless_a_run(client, run):
-            if latest:
-                raise UsageError(f"--latest is for a job's run, which {run} is not.")
+            if latest or params:
+                flag = "--latest" if latest else "--param"
+                raise UsageError(f"{flag} is for a job's run, which {run} is not.")
             return await instance.steer(client, found, client.resume, wait)
-        await Runs(client).resume(run, by=actor(), latest=latest)
+        await Runs(client).resume(run, by=actor(), latest=latest, params=params)
         return await _follow(client, run, wait)
 
 
@@ -69,49 +85,90 @@ async def cancel(run: str, wait: bool) -> int:
 @_run
 @click.option("--unknown", is_flag=True, help="Also the unknown records, which may arrive twice.")
 @click.option("--cancelled", is_flag=True, help="Also the cancelled records and orders.")
-@click.option("--only", metavar="KEY", type=options.text, help="Only this customer's record.")
+@_only
+@_key_files
 @_latest
+@options.params
 @options.wait
 async def retry(
-    run: str, unknown: bool, cancelled: bool, only: str | None, latest: bool, wait: bool
+    *,
+    run: str,
+    unknown: bool,
+    cancelled: bool,
+    only: tuple[str, ...],
+    key_files: tuple[str, ...],
+    latest: bool,
+    params: dict[str, str],
+    wait: bool,
 ) -> int:
-    """Take up again an ended run's failed records, and the orders that could not be loaded."""
+    """Take up again an ended run's failed records, and the orders that could not be loaded.
+
+    With --only or --keys, just those customers' records.
+    """
+    keys = _keys(only, key_files) or None
     async with connection.store() as client:
-        taken = await Runs(client).retry(
-            run, by=actor(), unknown=unknown, cancelled=cancelled, only=only, latest=latest
+        runs = Runs(client)
+        unmatched = await runs.unmatched(run, keys, unknown=unknown, cancelled=cancelled)
+        taken = await runs.retry(
+            run,
+            by=actor(),
+            unknown=unknown,
+            cancelled=cancelled,
+            only=keys,
+            latest=latest,
+            params=params,
         )
+        chosen = " or ".join(["failed", *["unknown"] * unknown, *["cancelled"] * cancelled])
         if taken:
             output.note(f"Records and orders taken up again: {taken:,}.")
         else:
-            chosen = ["failed", *["unknown"] * unknown, *["cancelled"] * cancelled]
-            whose = "no record" if only is None else f"no record of {only!r}"
-            output.note(f"Nothing to retry: {whose} is {' or '.join(chosen)}.")
-        return await _follow(client, run, wait, retried=taken)
+            output.note(
+                "Nothing to retry." if keys else f"Nothing to retry: no record is {chosen}."
+            )
+        _name_unmatched(unmatched, chosen)
+        return await _follow(client, run, wait, retried=taken, unmatched=unmatched)
 
 
 @command()
 @_run
-@click.option("--only", metavar="KEY", type=options.text, required=True, help="The customer.")
+@_only
+@_key_files
 @click.option(
     "--as", "state", type=click.Choice(["sent", "failed"]), required=True, help="What happened."
 )
 @click.option(
-    "--order", metavar="KEY", type=options.text, help="Its order, if the customer is in several."
+    "--order", metavar="KEY", type=options.text, help="The order, if a customer is in several."
 )
-async def resolve(run: str, only: str, state: str, order: str | None) -> None:
-    """Settle an unknown record, once the delivery system has told you what became of it."""
+async def resolve(
+    run: str, only: tuple[str, ...], key_files: tuple[str, ...], state: str, order: str | None
+) -> None:
+    """Settle unknown records, once the delivery system has told you what became of them."""
+    if not (keys := _keys(only, key_files)):
+        raise UsageError("Name the customers, with --only or --keys.")
     async with connection.store() as client:
         runs = Runs(client)
-        await runs.resolve(run, by=actor(), only=only, sent=state == "sent", order=order)
-        output.note(f"The record of {only!r} now counts as {state}.")
-        await print_summary(client, await runs.summary(run))
+        resolved, unmatched = await runs.resolve(
+            run, by=actor(), only=keys, sent=state == "sent", order=order
+        )
+        output.note(f"Resolved {counted(resolved, 'record')} as {state}.")
+        _name_unmatched(unmatched, "unknown")
+        await print_summary(client, await runs.summary(run), resolved=resolved, unmatched=unmatched)
 
 
-async def _follow(client: Client, run: str, wait: bool, **fields: int) -> int:
+def _keys(only: tuple[str, ...], key_files: tuple[str, ...]) -> list[RecordKey]:
+    from_files = (key for path in dict.fromkeys(key_files) for key in read_keys(path))
+    return [*map(RecordKey, only), *from_files]
+
+
+def _name_unmatched(keys: list[str], states: str) -> None:
+    if keys:
+        more = f" and {len(keys) - KEYS_NAMED:,} more, which --json lists" * (
+            len(keys) > KEYS_NAMED
+        )
+        output.note(f"No record is {states} for {', '.join(map(repr, keys[:KEYS_NAMED]))}{more}.")
+
+
+async def _follow(client: Client, run: str, wait: bool, **fields: object) -> int:
     summary = await (wait_for(client, run) if wait else Runs(client).summary(run))
-    output.result({**msgspec.to_builtins(summary), **fields}, await in_words(client, summary))
-    if wait:
-        return exit_code(summary)
-    if not summary.state.ended:
-        await RollCall(client).take()
-    return 0
+    await print_summary(client, summary, **fields)
+    return exit_code(summary) if wait else 0

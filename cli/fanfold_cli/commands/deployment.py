@@ -81,4 +81,10 @@ async def owners() -> None:
         ]
         for owner in found
     ]
-    output.result(found, output.table(headings, rows) if rows else ["No replica is running."])
+    troubles = [
+        f"{owner.service} on {owner.host}, process {owner.pid}: {owner.trouble}"
+        for owner in found
+        if owner.alive and owner.trouble
+    ]
+    lines = output.table(headings, rows) if rows else ["No replica is running."]
+    output.result(found, [*lines, *troubles])

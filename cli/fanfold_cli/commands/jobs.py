@@ -73,11 +73,14 @@ async def start(job: str, key: str | None, params: dict[str, str], wait: bool) -
     """Start a run of a job that `apply` has stored."""
     async with connection.store() as client:
         runs = Runs(client)
-        run = await runs.start(job, key=key, params=params, by=actor())
+        run, existed, params_differ = await runs.start_or_find(job, key, params, by=actor())
+        if existed:
+            differ = " Its parameters are not those given now." if params_differ else ""
+            output.note(f"Nothing was started: run {run} already exists under this key.{differ}")
         if wait:
             output.note(f"Waiting for run {run}. It goes on if this command is stopped.")
         summary = await (wait_for(client, run) if wait else runs.summary(run))
-        await print_summary(client, summary)
+        await print_summary(client, summary, existed=existed)
     return exit_code(summary) if wait else 0
 
 

@@ -1,14 +1,13 @@
 """`run` and `up`: everything on this machine."""
 
 import asyncio
-import secrets
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import click
 
-from fanfold.jobs import Runs, Tokens, check_functions, check_secrets, read_job
+from fanfold.jobs import Runs, Tokens, check_functions, check_secrets, read_job, resolve_params
 from fanfold_cli import connection, options, output, supervisor
 from fanfold_cli.actor import actor
 from fanfold_cli.dashboard import sign_in_link
@@ -42,7 +41,9 @@ async def run(path: Path, params: dict[str, str]) -> int:
         await runs.apply(job, arm=False)
         # Asked before the services start: if they finished it first, another run would begin.
         run = await runs.unfinished(job.name, key_prefix=KEY_PREFIX, params=params)
-        if run and (summary := await runs.summary(run)).state is RunState.PAUSED:
+        if run is None:
+            resolve_params(job, params)  # to refuse them before the services start
+        elif (summary := await runs.summary(run)).state is RunState.PAUSED:
             note(PAUSED.format(run=run))
             await print_summary(client, summary)
             return exit_code(summary)
@@ -50,7 +51,7 @@ async def run(path: Path, params: dict[str, str]) -> int:
             if run:
                 note(f"Going on with run {run}, which keeps its version of the job.")
             else:
-                key = KEY_PREFIX + secrets.token_hex(8)
+                key = runs.new_key(KEY_PREFIX, params)
                 run = await runs.start(job.name, key=key, params=params, by=actor())
                 note(f"Started run {run}.")
             try:

@@ -5,6 +5,7 @@ from fanfold.jobs.asking import Asker
 from fanfold.jobs.catalog import Catalog, Variables
 from fanfold.jobs.jobs import Jobs
 from fanfold.jobs.overview import Overview
+from fanfold.jobs.params import resolve_params
 from fanfold.jobs.previewing import preview
 from fanfold.jobs.reading import check_functions, check_secrets, read_job
 from fanfold.jobs.records import Records
@@ -25,4 +26,5 @@ __all__ = [
     "check_secrets",
     "preview",
     "read_job",
+    "resolve_params",
 ]

@@ -11,12 +11,12 @@ from msgspec import json
 from fanfold.broker.connection import connected
 from fanfold.client import Client
 from fanfold.connectors.cache import Cache
+from fanfold.jobs.replica_health import SERVICES
 from fanfold_contracts.errors import FanfoldError, NotFound, UsageError
 from fanfold_contracts.ledger import Record
 from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
 from fanfold_contracts.overview import Listing, OrderState, OrderSummary, Queue, Queues, Throughput
 from fanfold_contracts.reasons import storable
-from fanfold_contracts.signatures import MANAGE_RUN, PROCESS_ORDER, SEND_DOCUMENT
 from fanfold_contracts.states import RecordState
 from fanfold_store import overview
 from fanfold_store.overview import Place
@@ -24,7 +24,6 @@ from fanfold_store.overview import Place
 BROKER_SECONDS = 3
 # Asking takes a connection, so every open page shares one answer.
 DEPTHS_KEPT = timedelta(seconds=3)
-_SERVICES = [each.service for each in (MANAGE_RUN, PROCESS_ORDER, SEND_DOCUMENT)]
 _CURSOR = re.compile(r"(?:([0-9a-f]{1,64})\.)?([0-9]{1,9})")
 
 
@@ -81,10 +80,10 @@ class Overview:
 
     async def _ask_broker(self) -> bytes:
         settings = self._client.settings
-        others = {owner.service for owner in await self._client.owners()} - {*_SERVICES}
+        others = {owner.service for owner in await self._client.owners()} - {*SERVICES}
         names = [
             name(settings.namespace, service)
-            for service in (*_SERVICES, *sorted(others))
+            for service in (*SERVICES, *sorted(others))
             for name in (start_queue, reply_queue)
         ]
         try:

@@ -16,6 +16,7 @@ from fanfold.jobs.oversight_tables import (
     read_retention,
     read_tracking,
 )
+from fanfold.jobs.params import resolve_params
 from fanfold.jobs.params_table import read_params
 from fanfold.jobs.plan import Plan
 from fanfold.jobs.python_table import read_python
@@ -55,6 +56,7 @@ def read_job(path: Path) -> Job:
     try:
         job = _job(Table("", values), TemplateFiles(path.parent))
         check_attachments(job)
+        _check_scheduled_params(job)
         # Compiling checks every template and path, and opens no connection.
         Plan(job, Pools())
     except UsageError as problem:
@@ -66,6 +68,14 @@ def _advice(text: str, error: tomllib.TOMLDecodeError) -> str:
     number = re.search(r"at line ([0-9]+)", str(error))
     line = text.split("\n")[int(number[1]) - 1] if number else ""
     return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
+
+
+def _check_scheduled_params(job: Job) -> None:
+    if job.schedule:
+        try:
+            resolve_params(job, job.schedule.params)
+        except UsageError as problem:
+            raise UsageError(f"schedule.params does not fit [params]. {problem}") from None
 
 
 def check_secrets(job: Job) -> None:

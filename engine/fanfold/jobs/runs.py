@@ -9,9 +9,11 @@ from msgspec import json
 
 from fanfold.client import Client
 from fanfold.jobs import schedules, steering
-from fanfold.jobs.starting import encode_params, start_run
-from fanfold.jobs.summary import summarise
+from fanfold.jobs.record_keys import Keys
+from fanfold.jobs.starting import Start, encode_params, start_run
+from fanfold.jobs.summary import summaries
 from fanfold_contracts.errors import UsageError
+from fanfold_contracts.ids import derive_id
 from fanfold_contracts.job import Job
 from fanfold_contracts.ledger import Problem, Record, Summary
 from fanfold_contracts.limits import KEY_CHARACTERS
@@ -51,6 +53,12 @@ class Runs:
         by: str = "a program",
     ) -> str:
         """Return the run's id. The same job and key give the same run."""
+        return (await self.start_or_find(job, key, params, by=by)).run_id
+
+    async def start_or_find(
+        self, job: str, key: str | None, params: Mapping[str, object] | None, *, by: str
+    ) -> Start:
+        """As `start`, and also say whether the run existed."""
         key = token_hex(12) if key is None else key
         if not (0 < len(key) <= KEY_CHARACTERS and key == storable(key)):
             raise UsageError(f"A run's key must be text of 1 to {KEY_CHARACTERS} characters.")
@@ -60,15 +68,31 @@ class Runs:
         self, job: str, key_prefix: str, params: Mapping[str, object] | None = None
     ) -> str | None:
         """The oldest live run of the job with these params, whose key begins like this."""
-        return await self._run(runs.unfinished, job, key_prefix, encode_params(params))
+        same = _key_prefix(key_prefix, params)
+        return await self._run(runs.unfinished, job, key_prefix, encode_params(params), same)
+
+    @staticmethod
+    def new_key(key_prefix: str, params: Mapping[str, object] | None) -> str:
+        """A key by which `unfinished` finds the run, even if the job's defaults change."""
+        return _key_prefix(key_prefix, params) + token_hex(8)
 
     async def pause(self, run_id: str, *, by: str) -> None:
         await self._run(steering.pause, storable(run_id), by)
 
-    async def resume(self, run_id: str, *, by: str, latest: bool = False) -> None:
-        """With `latest`, what is not yet sent follows the job as applied now, approvals first."""
+    async def resume(
+        self,
+        run_id: str,
+        *,
+        by: str,
+        latest: bool = False,
+        params: Mapping[str, object] | None = None,
+    ) -> None:
+        """With `latest`, what is not yet sent follows the job as applied now, approvals first.
+
+        It then also takes these `params` in place of the run's own.
+        """
         give_up_at = monotonic() + OPEN_CALLS_SECONDS
-        while not await self._run(steering.resume, storable(run_id), by, latest):
+        while not await self._run(steering.resume, storable(run_id), by, latest, params or {}):
             if monotonic() > give_up_at:
                 raise UsageError(
                     f"Run {run_id} still has calls open, or on a replica that has died;"
@@ -86,24 +110,35 @@ class Runs:
         by: str,
         unknown: bool = False,
         cancelled: bool = False,
-        only: str | None = None,
+        only: Keys | None = None,
         latest: bool = False,
+        params: Mapping[str, object] | None = None,
     ) -> int:
         """Take up an ended run's failures again, and return how many records and orders that is."""
-        run_id, only = storable(run_id), only and storable(only)
-        states = [Outcome.FAILED, *[Outcome.UNKNOWN] * unknown, *[Outcome.CANCELLED] * cancelled]
-        total, failed = await self._run(steering.begin_retry, run_id, by, states, only, latest)
+        run_id, states = storable(run_id), _retried_states(unknown, cancelled)
+        total, selection = await self._run(
+            steering.begin_retry, run_id, by, states, only, latest, params or {}
+        )
         count = total
         while count:
-            count = await self._run(steering.go_on_with_retry, run_id, states, only, failed)
+            count = await self._run(steering.go_on_with_retry, run_id, selection)
             total += count
         return total
 
+    async def unmatched(
+        self, run_id: str, keys: Keys | None, *, unknown: bool, cancelled: bool
+    ) -> list[str]:
+        """The keys for which `retry` would find nothing to take up."""
+        states = _retried_states(unknown, cancelled)
+        if keys is None:
+            return []
+        return await self._run(steering.unmatched, storable(run_id), states, keys)
+
     async def resolve(
-        self, run_id: str, *, by: str, only: str, sent: bool, order: str | None = None
-    ) -> None:
-        """Settle an unknown record, once a person has found out what happened to it."""
-        await self._run(steering.resolve, storable(run_id), by, storable(only), sent, order)
+        self, run_id: str, *, by: str, only: Keys, sent: bool, order: str | None = None
+    ) -> tuple[int, list[str]]:
+        """Settle unknown records. Return how many, and the keys that have no such record."""
+        return await self._run(steering.resolve, storable(run_id), by, only, sent, order)
 
     async def end(self, run_id: str, error: str | None) -> Summary:
         """Close the run's ledger. This is the management workflow's last step."""
@@ -113,10 +148,10 @@ class Runs:
         return await self.summary(run_id)
 
     async def summary(self, run_id: str) -> Summary:
-        found = await self._run(ledger.balances, [storable(run_id)])
+        found = await self._run(summaries, [storable(run_id)])
         if not found:
             raise steering.no_such_run(run_id)
-        return summarise(found[0])
+        return found[0]
 
     async def recent(
         self, limit: int = 20, *, before: str | None = None, job: str | None = None
@@ -124,7 +159,7 @@ class Runs:
         ids = await self._run(
             runs.newest, limit, before and storable(before), job and storable(job)
         )
-        return [summarise(each) for each in await self._run(ledger.balances, ids)]
+        return await self._run(summaries, ids)
 
     async def audit(self, run_id: str) -> list[Action]:
         await self.summary(run_id)
@@ -140,6 +175,14 @@ class Runs:
         for stretches in _in_portions(await self._run(ledger.orders, run_id)):
             for record in await self._run(ledger.records, stretches, state):
                 yield record
+
+
+def _key_prefix(prefix: str, params: Mapping[str, object] | None) -> str:
+    return f"{prefix}{derive_id(encode_params(params).decode())}:"
+
+
+def _retried_states(unknown: bool, cancelled: bool) -> list[Outcome]:
+    return [Outcome.FAILED, *[Outcome.UNKNOWN] * unknown, *[Outcome.CANCELLED] * cancelled]
 
 
 def _in_portions(orders: Iterable[Stretch]) -> Iterator[list[Stretch]]:

@@ -1,13 +1,16 @@
 """Creating a run, and choosing the version of the job that it follows."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec import Raw, json
 
 from fanfold.connectors import exact_json
+from fanfold.jobs.params import resolve_params
 from fanfold_contracts.errors import NotFound, UsageError
 from fanfold_contracts.ids import derive_id
 from fanfold_contracts.job import Deliver, Job
@@ -17,39 +20,60 @@ from fanfold_store import actions, controls, instances, jobs, renewal, runs
 from fanfold_store.transaction import Transaction
 
 
+class Start(NamedTuple):
+    run_id: str
+    existed: bool = False
+    params_differ: bool = False
+    """The run that existed has other parameters than those given now."""
+
+
 async def start_run(
-    tx: Transaction, name: str, key: str, params: bytes, by: str, at: datetime | None = None
-) -> str:
-    """The run's date is the day of `at`, or of now, in the job's zone."""
-    version, job = await _latest(tx, name)
+    tx: Transaction, name: str, key: str, given: bytes, by: str, at: datetime | None = None
+) -> Start:
+    """The run's date is the day of `at`, or of now, in the job's zone.
+
+    A `UsageError` is raised before anything is written.
+    """
     run_id = derive_id("run", name, key)
+    # Looked for first, since the job may have changed so that it would refuse the same start.
+    if existing := await _existing(tx, name, run_id, given):
+        return existing
+    version, job = await _latest(tx, name)
     date = (at or await runs.now(tx)).astimezone(ZoneInfo(job.run_date_zone)).date()
-    run = Run(run_id, name, version, date, Raw(params))
-    if await runs.add(tx, run, key, has_orders=job.orders is not None):
-        await instances.create_root(
-            tx, run_id, MANAGE_RUN.service, MANAGE_RUN.name, json.encode(run)
-        )
-        await _configure(tx, run_id, job)
-        await actions.add(tx, run_id, by, "start", f"version {version}")
-    return run_id
+    run = Run(run_id, name, version, date, Raw(_resolved(job, exact_json.loads(given))))
+    if not await runs.add(tx, run, key, has_orders=job.orders is not None):
+        return await _existing(tx, name, run_id, given) or Start(run_id, existed=True)
+    await instances.create_root(tx, run_id, MANAGE_RUN.service, MANAGE_RUN.name, json.encode(run))
+    await _configure(tx, run_id, job)
+    await actions.add(tx, run_id, by, "start", f"version {version}")
+    return Start(run_id)
 
 
-async def move_to_latest(tx: Transaction, row: runs.Row) -> int:
+async def move_to_latest(tx: Transaction, row: runs.Row, changes: Mapping[str, object]) -> str:
+    """The run keeps its parameters, but for `changes`. Return what was done, for the audit."""
     version, job = await _latest(tx, row.job)
     if row.has_orders != (job.orders is not None):
         raise UsageError(f"Version {version} of {row.job} adds or drops [orders]; start a new run.")
-    await runs.set_version(tx, row.id, version)
-    run = Run(row.id, row.job, version, row.date, Raw(row.params))
+    old = exact_json.loads(row.params)
+    kept = {name: it for name, it in old.items() if job.params is None or name in job.params}
+    params = _resolved(job, kept | exact_json.loads(encode_params(changes)))
+    new = exact_json.loads(params)
+    for name in changes:
+        # The run's claims are under the old value, so a run with the new one would send again.
+        if new[name] != old.get(name) and _mentions(job.once_per, name):
+            raise UsageError(f"once_per uses the parameter {name!r}; start a new run to change it.")
+    await runs.set_version(tx, row.id, version, params)
+    run = Run(row.id, row.job, version, row.date, Raw(params))
     await renewal.set_run(tx, row.id, json.encode(run))
     await _configure(tx, row.id, job)
-    return version
+    return f"version {version}" + (f"; params {encode_params(changes).decode()}" if changes else "")
 
 
-async def keeps_its_receiver(tx: Transaction, row: runs.Row) -> bool:
+async def keeps_its_receiver(tx: Transaction, row: runs.Row, changes: Mapping[str, object]) -> bool:
     """Whether the latest version delivers to the same place, with the same deduplication."""
-    old = json.decode(await jobs.definition(tx, row.job, row.version), type=Job).deliver
-    new = (await _latest(tx, row.job))[1].deliver
-    return _receiver(old) == _receiver(new)
+    old = _receiver((await _version(tx, row.job, row.version)).deliver)
+    new = _receiver((await _latest(tx, row.job))[1].deliver)
+    return old == new and not any(_mentions(repr(new), name) for name in changes)
 
 
 def encode_params(params: Mapping[str, object] | None) -> bytes:
@@ -63,6 +87,30 @@ def encode_params(params: Mapping[str, object] | None) -> bytes:
     if len(encoded) > PARAMS_BYTES:
         raise UsageError(f"The params are larger than {PARAMS_BYTES:,} bytes.")
     return encoded
+
+
+def _resolved(job: Job, given: Mapping[str, object]) -> bytes:
+    return encode_params(resolve_params(job, given))
+
+
+def _mentions(template: str, param: str) -> bool:
+    return bool(re.search(rf"params\W+(get\W+)?{re.escape(param)}(?!\w)", template))
+
+
+async def _existing(tx: Transaction, name: str, run_id: str, given: bytes) -> Start | None:
+    if (found := await runs.version_and_params(tx, run_id)) is None:
+        return None
+    version, params = found
+    job = await _version(tx, name, version)
+    try:
+        asked = resolve_params(job, exact_json.loads(given))
+    except UsageError:
+        asked = None
+    return Start(run_id, existed=True, params_differ=asked != exact_json.loads(params))
+
+
+async def _version(tx: Transaction, name: str, version: int) -> Job:
+    return json.decode(await jobs.definition(tx, name, version), type=Job)
 
 
 def _receiver(deliver: Deliver) -> object:

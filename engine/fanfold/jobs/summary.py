@@ -1,11 +1,44 @@
 """A run's state and counts, from its ledger."""
 
+import math
+from collections.abc import Sequence
+
+from msgspec import json
+
+from fanfold.jobs import replica_health
+from fanfold.jobs.earlier_runs import earlier_run
 from fanfold_contracts.ledger import OrderCounts, Summary
 from fanfold_contracts.states import RunState
+from fanfold_store import ledger, owners, unsent
 from fanfold_store.ledger import Balance
+from fanfold_store.transaction import Transaction
+from fanfold_store.unsent import Holder
+
+EARLIER_RUNS_NAMED = 5
+
+# JSON allows 1e999, which no float holds.
+_PARAMS = json.Decoder(float_hook=lambda text: float(text) if math.isfinite(float(text)) else text)
 
 
-def summarise(run: Balance) -> Summary:
+async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
+    """Of those runs that exist, newest first."""
+    runs = await ledger.balances(tx, run_ids)
+    holders = await unsent.holders(
+        tx,
+        with_orders=[run.id for run in runs if run.orders.skipped],
+        without_orders=[run.id for run in runs if run.records.already_taken],
+    )
+    warnings = replica_health.warnings(await owners.every(tx)) if any(map(_is_active, runs)) else []
+    return [
+        _summary(run, [each for each in holders if each.run_id == run.id], warnings) for run in runs
+    ]
+
+
+def _is_active(run: Balance) -> bool:
+    return run.ended_at is None and not run.paused
+
+
+def _summary(run: Balance, holders: list[Holder], warnings: list[str]) -> Summary:
     orders, records = run.orders, run.records
     order_counts = OrderCounts(
         total=orders.total,
@@ -34,6 +67,10 @@ def summarise(run: Balance) -> Summary:
         version=run.version,
         started_at=run.started_at,
         ended_at=run.ended_at,
+        params=_PARAMS.decode(run.params),
+        taken_unsent=sum(holder.unsent for holder in holders),
+        earlier_runs=[earlier_run(holder, run) for holder in holders[:EARLIER_RUNS_NAMED]],
+        warnings=warnings if _is_active(run) else [],
     )
 
 

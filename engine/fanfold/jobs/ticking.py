@@ -1,5 +1,6 @@
 """A due schedule's ticks become runs, in the commit that moves it on: so each does once."""
 
+import logging
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -8,11 +9,14 @@ from msgspec import json
 from fanfold.connectors import exact_json
 from fanfold.jobs.cron import tick_after, ticks_between
 from fanfold.jobs.starting import start_run
+from fanfold_contracts.errors import UsageError
 from fanfold_contracts.job import Job, Schedule
 from fanfold_contracts.oversight import Notice
 from fanfold_contracts.schedules import Tick, TickOutcome
 from fanfold_store import jobs, notices, schedules
 from fanfold_store.transaction import Transaction
+
+log = logging.getLogger(__name__)
 
 RUNS_A_COMMIT = 20
 MOST_PASSED_OVER = 100
@@ -48,8 +52,15 @@ async def tick(tx: Transaction, job: str) -> None:
         if due is None or due > row.now:
             break
         key = f"tick-{due:%Y-%m-%dT%H:%MZ}"
-        run_id = await start_run(tx, job, key, params, by="schedule", at=due)
-        ticks.append(Tick(due_at=due, outcome=TickOutcome.STARTED, run=run_id))
+        try:
+            start = await start_run(tx, job, key, params, by="schedule", at=due)
+        except UsageError as refusal:
+            # `fanfold run` stores a version without arming it, and that may need other params.
+            log.warning("The schedule of %s started no run. %s", job, refusal)
+            ticks.append(Tick(due_at=due, outcome=TickOutcome.MISSED, run=None))
+            await _tell_of_missed(tx, job, schedule, due, [due], str(refusal))
+        else:
+            ticks.append(Tick(due_at=due, outcome=TickOutcome.STARTED, run=start.run_id))
         due = tick_after(schedule, due)
 
     await schedules.record(tx, job, ticks, TICKS_KEPT)
@@ -57,7 +68,12 @@ async def tick(tx: Transaction, job: str) -> None:
 
 
 async def _tell_of_missed(
-    tx: Transaction, job: str, schedule: Schedule, first: datetime, missed: list[datetime]
+    tx: Transaction,
+    job: str,
+    schedule: Schedule,
+    first: datetime,
+    missed: list[datetime],
+    why: str = "",
 ) -> None:
     """One notice for a whole outage."""
     latest = await jobs.latest(tx, job)
@@ -70,4 +86,4 @@ async def _tell_of_missed(
     else:
         count = len(missed) if first == missed[0] else f"More than {len(missed)}"
         detail = f"{count} ticks, from {since} to {until}, were not run."
-    await notices.add(tx, [Notice(event="tick_missed", job=job, detail=detail)])
+    await notices.add(tx, [Notice(event="tick_missed", job=job, detail=f"{detail} {why}".rstrip())])

@@ -59,6 +59,9 @@ class Dispatcher:
 
 
 def _query(request: web.Request, kind: type[Any]) -> Any:
+    for name, value in request.query.items():
+        if value != request.query[name]:
+            raise Refusal(400, f"The query gives {name!r} more than once, with different values.")
     try:
         return msgspec.convert(dict(request.query), kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as problem:

@@ -1,8 +1,9 @@
 """What an operator does to a run. Each action is audited under the token's name."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
 
 from fanfold.jobs import Runs
 from fanfold_contracts.access import Role
@@ -12,29 +13,41 @@ from fanfold_management.web.routes import Call, Routes
 
 routes = Routes("control")
 
+Keys = str | Annotated[list[str], Meta(min_length=1)]
+
 
 class Resume(Input, frozen=True):
     latest: bool = False
+    params: dict[str, Any] | None = None
 
 
 class Retry(Input, frozen=True):
     unknown: bool = False
     cancelled: bool = False
-    only: str | None = None
+    only: Keys | None = None
     latest: bool = False
+    params: dict[str, Any] | None = None
 
 
 class Retried(Struct, frozen=True):
-    """`retried` counts records and orders."""
+    """`retried` counts records and orders. `unmatched` lists the keys with nothing to retry."""
 
     retried: int
     run: Summary
+    unmatched: list[str]
 
 
 class Resolve(Input, frozen=True):
-    only: str
+    only: Keys
     outcome: Literal["sent", "failed"] = field(name="as")
     order: str | None = None
+
+
+class Resolved(Summary, frozen=True, kw_only=True):
+    """The run's summary. `unmatched` lists the keys that have no unknown record."""
+
+    resolved: int
+    unmatched: list[str]
 
 
 @routes.post("/runs/{run}/pause", Role.OPERATOR)
@@ -49,10 +62,10 @@ async def pause_run(call: Call, run: str) -> Summary:
 async def resume_run(call: Call, run: str, body: Resume) -> Summary:
     """Resume a paused run.
 
-    `latest` takes the job as applied now for what is not yet sent.
+    `latest` takes the job as applied now for what is not yet sent, and lets `params` change.
     """
     runs = Runs(call.client)
-    await runs.resume(run, by=call.token.name, latest=body.latest)
+    await runs.resume(run, by=call.token.name, latest=body.latest, params=body.params)
     return await runs.summary(run)
 
 
@@ -71,6 +84,7 @@ async def retry_run(call: Call, run: str, body: Retry) -> Retried:
     `unknown` also sends again what may have arrived already.
     """
     runs = Runs(call.client)
+    unmatched = await runs.unmatched(run, body.only, unknown=body.unknown, cancelled=body.cancelled)
     retried = await runs.retry(
         run,
         by=call.token.name,
@@ -78,14 +92,17 @@ async def retry_run(call: Call, run: str, body: Retry) -> Retried:
         cancelled=body.cancelled,
         only=body.only,
         latest=body.latest,
+        params=body.params,
     )
-    return Retried(retried, await runs.summary(run))
+    return Retried(retried, await runs.summary(run), unmatched)
 
 
 @routes.post("/runs/{run}/resolve", Role.OPERATOR)
-async def resolve_record(call: Call, run: str, body: Resolve) -> Summary:
-    """Settle a record whose outcome is unknown."""
+async def resolve_record(call: Call, run: str, body: Resolve) -> Resolved:
+    """Settle records whose outcome is unknown."""
     runs = Runs(call.client)
     sent = body.outcome == "sent"
-    await runs.resolve(run, by=call.token.name, only=body.only, sent=sent, order=body.order)
-    return await runs.summary(run)
+    resolved, unmatched = await runs.resolve(
+        run, by=call.token.name, only=body.only, sent=sent, order=body.order
+    )
+    return Resolved(**asdict(await runs.summary(run)), resolved=resolved, unmatched=unmatched)

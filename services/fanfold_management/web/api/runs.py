@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from fanfold.jobs import Runs
 from fanfold_contracts.access import Role
-from fanfold_contracts.ledger import Problem, Summary
+from fanfold_contracts.ledger import Problem, Started, Summary
 from fanfold_contracts.oversight import Action
 from fanfold_contracts.overview import Listing, OrderState, OrderSummary, Throughput
 from fanfold_management.web.paging import Input, Limit, Paged
@@ -39,10 +41,11 @@ async def list_runs(call: Call, query: RunsQuery) -> Listing[Summary]:
 
 
 @routes.post("/runs", Role.OPERATOR, refusal=400)
-async def start_run(call: Call, body: Start) -> Summary:
-    """Start a run. The same job and key give the same run."""
+async def start_run(call: Call, body: Start) -> Started:
+    """Start a run. The same job and key give the same run, with `existed` set."""
     runs = Runs(call.client)
-    return await runs.summary(await runs.start(body.job, body.key, body.params, by=call.token.name))
+    start = await runs.start_or_find(body.job, body.key, body.params, by=call.token.name)
+    return Started(**asdict(await runs.summary(start.run_id)), existed=start.existed)
 
 
 @routes.get("/runs/{run}")

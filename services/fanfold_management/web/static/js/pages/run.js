@@ -5,7 +5,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { counted, elapsed, number, words } from "../format.js";
 import { approvalCard } from "../parts/approval.js";
-import { badge, banner, card, exactly, heading } from "../parts/basics.js";
+import { badge, banner, card, exactly, heading, runLink } from "../parts/basics.js";
 import { OUTCOMES, progress } from "../parts/progress.js";
 import { pager, table } from "../parts/table.js";
 import { causes } from "../run/causes.js";
@@ -20,12 +20,15 @@ export async function runPage(query, id) {
     approvals(run), chart(run), causes(run), tree(run, query), records(run, query), audit(run, query),
   ]);
   const about = [h("code", run.id), ` · version ${run.version} · started `, exactly(run.started_at), ` · ${elapsed(run)}`];
+  for (const [name, value] of Object.entries(run.params)) about.push(" · ", h("code", `${name}=${JSON.stringify(value)}`));
   return {
     title: `${run.job}: ${words(run.state)}`,
     content: [
       heading([h("h1", run.job), badge(run.state)], about, controls(run)),
       run.reason && banner(run.state, run.reason),
       run.error && banner("failed", run.error),
+      run.warnings.map((warning) => banner("waiting", warning)),
+      unsent(run),
       counts(run),
       waiting,
       h("div.pair", pace, problems),
@@ -34,6 +37,16 @@ export async function runPage(query, id) {
       actions,
     ],
   };
+}
+
+function unsent({ orders, taken_unsent, earlier_runs }) {
+  const noun = orders ? "order" : "customer";
+  const others = earlier_runs.reduce((left, earlier) => left - earlier.unsent, taken_unsent);
+  return [
+    earlier_runs.map(({ id, unsent, advice }) =>
+      banner("waiting", ["Run ", runLink(id), ` took ${counted(unsent, noun)} that it has not sent. ${advice}`])),
+    others > 0 && banner("waiting", `Other runs took ${number(others)} more that they have not sent.`),
+  ];
 }
 
 function counts(run) {

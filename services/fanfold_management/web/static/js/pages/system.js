@@ -41,6 +41,7 @@ export async function systemPage({ after, parked: parkedAfter }) {
     content: [
       heading(h("h1", "System"), "The processes that do the work, and what waits for them."),
       missing.length > 0 && banner("waiting", `No replica is live for: ${missing.join(", ")}. Runs wait until one is.`),
+      owners.items.filter(({ alive, trouble }) => alive && trouble).map(({ service, host, trouble }) => banner("failed", `${service} on ${host}: ${trouble}`)),
       (parked.items.length > 0 || Boolean(parkedAfter)) && card("Parked instances", h("span.muted", "They go on once a replica has code that fits."),
         table(parked.items, PARKED, { key: (instance) => instance.id, none: "There are no more." }), pager(parked, "parked")),
       card("Replicas", null, table(owners.items, REPLICAS, { key: (owner) => owner.id, none: "There is no replica." }), pager(owners)),
