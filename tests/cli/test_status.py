@@ -113,6 +113,7 @@ async def test_status_says_why_nothing_moves(deployment, outside, fanfold):
     outside.orders = {"A": customers(5)}
     await deployment.serve("management", "processing")
     run = await deployment.start(outside.job())
+    assert len((await deployment.runs.summary(run)).warnings) == 1
     await deployment.reaches(run, lambda it: it.pending == 5)
     assert "No live replica of: send" in (await fanfold("status", run)).stdout
 
@@ -120,7 +121,8 @@ async def test_status_says_why_nothing_moves(deployment, outside, fanfold):
     await deployment.sql("""
         INSERT INTO owners (id, service, host, pid, http, broker, workflows, started_at,
                             expires_at, trouble)
-        SELECT host, service, host, 7, '', broker, '{}', now(), now() + interval '1 hour', trouble
+        SELECT host, service, host, 7, '', broker, '{}', now() - interval '1 day',
+               now() + interval '1 hour', trouble
         FROM (VALUES ('send', 'one', 'blocked', NULL), ('send', 'two', 'disconnected', NULL),
                      ('send', 'three', 'connected', 'The disk is full.'),
                      ('billing', 'four', 'blocked', NULL)) AS v(service, host, broker, trouble)

@@ -3,10 +3,12 @@
 import json
 from datetime import timedelta
 
+import msgspec
 import pytest
 
 from fanfold.jobs import Jobs, read_job
 from fanfold_contracts.errors import UsageError
+from fanfold_contracts.ledger import Summary
 from tests.harness import amqp
 from tests.harness.outside import customers
 from tests.harness.waiting import until
@@ -106,3 +108,14 @@ async def test_latest_keeps_the_runs_params_and_asks_for_new_ones(deployment, ou
     assert (await deployment.ended(run_id)).params == {"days": 30, "fee": 5, "month": "May"}
     [call] = await until(lambda: outside.accepted)
     assert json.loads(call.body)["text"] == "5 in 31"
+
+
+def test_a_summary_that_the_first_release_recorded_still_decodes():
+    recorded = b"""{"id": "r", "job": "letters", "state": "completed", "total": 1, "pending": 0,
+        "sent": 1, "failed": 0, "skipped": 0, "unknown": 0, "cancelled": 0, "duplicates": 0,
+        "already_taken": 0, "orders": null, "error": null, "reason": null, "version": 1,
+        "started_at": "2026-03-01T06:00:00Z", "ended_at": "2026-03-01T06:00:01Z"}"""
+
+    summary = msgspec.json.decode(recorded, type=Summary)
+
+    assert (summary.sent, summary.params, summary.taken_unsent) == (1, {}, 0)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from fanfold_contracts.owners import Owner
 from fanfold_contracts.signatures import MANAGE_RUN, PROCESS_ORDER, SEND_DOCUMENT
@@ -24,9 +25,17 @@ def warnings(owners: Iterable[Owner]) -> list[str]:
         )
     affected: defaultdict[str, list[str]] = defaultdict(list)
     for owner in live:
-        for cause in filter(None, (_BROKER.get(owner.broker), owner.trouble)):
+        for cause in filter(None, (_broker_trouble(owner), owner.trouble)):
             affected[cause].append(f"{owner.service} on {owner.host}")
     for cause, names in affected.items():
         more = f" and {len(names) - REPLICAS_NAMED} more" if names[REPLICAS_NAMED:] else ""
         sentences.append(f"{', '.join(names[:REPLICAS_NAMED])}{more}: {cause}")
     return sentences
+
+
+def _broker_trouble(owner: Owner) -> str | None:
+    # A replica registers before it connects, and its row says so until it renews its lease.
+    now = datetime.now(UTC)
+    if owner.broker == "disconnected" and now - owner.started_at < owner.expires_at - now:
+        return None
+    return _BROKER.get(owner.broker)
