@@ -108,7 +108,7 @@ async def test_steering_a_run_while_no_service_is_live(deployment, outside, fanf
     assert paused["reason"] in said
     assert f"fanfold resume {run}" in said
     await fanfold("retry", run, code=2)
-    assert "fanfold up" in (await fanfold("resume", run)).stdout
+    assert "fanfold up" in (await fanfold("resume", run)).stderr
 
     await deployment.serve()
     await deployment.reaches(run, lambda summary: summary.state == "waiting")

@@ -1,6 +1,7 @@
 """`pause`, `resume`, `cancel`, `retry` and `resolve`: steering a run, or a root instance."""
 
 import click
+from msgspec.structs import replace
 
 from fanfold import Client
 from fanfold.jobs import Runs
@@ -170,5 +171,8 @@ def _name_unmatched(keys: list[str], states: str) -> None:
 
 async def _follow(client: Client, run: str, wait: bool, **fields: object) -> int:
     summary = await (wait_for(client, run) if wait else Runs(client).summary(run))
-    await print_summary(client, summary, **fields)
+    # After an action, warnings go to stderr, and are left out of the words but not the JSON.
+    for warning in summary.warnings:
+        output.note(warning)
+    await print_summary(client, replace(summary, warnings=[]), warnings=summary.warnings, **fields)
     return exit_code(summary) if wait else 0
