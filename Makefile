@@ -15,7 +15,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 soak: $(READY)
-	$(BIN)/pytest -m soak --capture no tests/faults $(ARGS)
+	$(BIN)/pytest -m soak --capture no $(ARGS)
 
 bench: $(READY)
 	$(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt --group peers
