@@ -1,5 +1,8 @@
 """A job file once it has been read. Runs keep it as JSON, so a new field needs a default.
 
+Defaults are left out of that JSON, so that an older replica refuses only the jobs that use a key
+which it lacks. A default can therefore never change.
+
 A template is its source text, or `{"file": name}` for the text under that name in `Job.files`.
 """
 
@@ -17,7 +20,7 @@ IDEMPOTENCY_HEADER = "Idempotency-Key"
 NOTICES = ("approval_wanted", "paused", "tick_missed", "order_ended", "run_ended")
 
 
-class Basic(Struct, frozen=True, kw_only=True):
+class Basic(Struct, frozen=True, kw_only=True, omit_defaults=True):
     user: str
     password: str
 
@@ -33,7 +36,7 @@ class OAuth2(Struct, frozen=True, kw_only=True):
     in_body: bool = False
 
 
-class Python(Struct, frozen=True, kw_only=True):
+class Python(Struct, frozen=True, kw_only=True, omit_defaults=True):
     function: str
     """As `module:name`."""
     folder: str
@@ -41,7 +44,7 @@ class Python(Struct, frozen=True, kw_only=True):
     args: dict[str, Any] = {}
 
 
-class Call(Struct, frozen=True, kw_only=True):
+class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A request to an outside system. It has at most one of `json`, `form` and `body`."""
 
     url: str = ""
@@ -64,7 +67,7 @@ class Call(Struct, frozen=True, kw_only=True):
     """For a source or a lookup: a condition over the reply. A delivery has `ReplyRules`."""
 
 
-class Next(Struct, frozen=True, kw_only=True):
+class Next(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How a source gets from one page to the following one."""
 
     style: Literal["link", "url", "cursor", "page", "offset"] = "link"
@@ -75,17 +78,17 @@ class Next(Struct, frozen=True, kw_only=True):
     only_while: str | None = None
 
 
-class Expect(Struct, frozen=True, kw_only=True):
+class Expect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     min: int = 0
     max: int | None = None
 
 
-class Query(Struct, frozen=True, kw_only=True):
+class Query(Struct, frozen=True, kw_only=True, omit_defaults=True):
     database: str
     sql: str | dict[str, str]
 
 
-class Source(Struct, frozen=True, kw_only=True):
+class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """JSON over HTTP, unless it has a `file` or a `query`, or its call is a function's."""
 
     call: Call
@@ -98,21 +101,21 @@ class Source(Struct, frozen=True, kw_only=True):
     skip_if: str | None = None
 
 
-class Lookup(Struct, frozen=True, kw_only=True):
+class Lookup(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     call: Call
     cache: timedelta | None = None
     format: Literal["json", "text", "bytes"] = "json"
 
 
-class Idempotent(Struct, frozen=True, kw_only=True):
+class Idempotent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     header: str = IDEMPOTENCY_HEADER
     remembered: timedelta = timedelta(hours=24)
     quoted: bool | None = None
     """None quotes the key only in the standard header."""
 
 
-class ReplyRules(Struct, frozen=True, kw_only=True):
+class ReplyRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ok_if: str | None = None
     skip_if: str | None = None
     retry_if: str | None = None
@@ -121,7 +124,7 @@ class ReplyRules(Struct, frozen=True, kw_only=True):
     pause_if: str | None = None
 
 
-class Deliver(Struct, frozen=True, kw_only=True):
+class Deliver(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call: Call
     idempotent: Idempotent | None = None
     reply: ReplyRules = ReplyRules()
@@ -130,7 +133,7 @@ class Deliver(Struct, frozen=True, kw_only=True):
     ehlo: str | None = None
 
 
-class Schedule(Struct, frozen=True, kw_only=True):
+class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cron: str
     timezone: str = "UTC"
     catch_up: timedelta = timedelta(hours=1)
@@ -138,7 +141,7 @@ class Schedule(Struct, frozen=True, kw_only=True):
     params: dict[str, Any] = {}
 
 
-class ApprovalRule(Struct, frozen=True, kw_only=True):
+class ApprovalRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     per: Literal["order", "run"] = "order"
     when: str | None = None
@@ -148,25 +151,25 @@ class ApprovalRule(Struct, frozen=True, kw_only=True):
     on_timeout: Literal["approve", "reject"] = "reject"
 
 
-class Notify(Struct, frozen=True, kw_only=True):
+class Notify(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call: Call
     events: tuple[str, ...] = NOTICES
 
 
-class Retention(Struct, frozen=True, kw_only=True):
+class Retention(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Both count from the end of a run."""
 
     tracking: timedelta = timedelta(days=30)
     ledger: timedelta = timedelta(days=400)
 
 
-class Param(Struct, frozen=True, kw_only=True):
+class Param(Struct, frozen=True, kw_only=True, omit_defaults=True):
     default: Any = UNSET
     """Unset for a parameter that each start must give."""
     description: str | None = None
 
 
-class Job(Struct, frozen=True, kw_only=True):
+class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     timezone: str | None = None
     params: dict[str, Param] | None = None

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct
 
-from fanfold_contracts.ledger import Summary
+from fanfold_contracts.ledger import Started, Summary
 from fanfold_contracts.messages import LARGEST_PACK
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -47,7 +47,8 @@ MANAGE_RUN = Signature("management", "manage_run", Summary, pack=5)
 PROCESS_ORDER = Signature("processing", "process_order", type(None), pack=5)
 NOTIFY = Signature("management", "notify", type(None), pack=5)
 SEND_DOCUMENT = Signature("send", "send_document", object, pack=25)
-OF_JOBS = (MANAGE_RUN, PROCESS_ORDER, NOTIFY, SEND_DOCUMENT)
+EXISTING_RUN = Signature("management", "existing_run", Started, pack=5)
+OF_JOBS = (MANAGE_RUN, EXISTING_RUN, PROCESS_ORDER, NOTIFY, SEND_DOCUMENT)
 
 # The names under which a run collects its orders, and an order its customers. The ledger is
 # read by them.

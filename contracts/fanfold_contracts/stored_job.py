@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from msgspec import Struct, ValidationError, json
 
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.errors import FanfoldError
 from fanfold_contracts.job import Job
 
 
+class NewerJob(FanfoldError):
+    """Nothing is wrong with the job, but only a later release can run it."""
+
+
 def stored_job(definition: bytes) -> Job:
-    """Raises `UsageError` rather than ignore a key, which may be one that holds records back."""
+    """Raises `NewerJob` rather than ignore a key, which may be one that holds records back."""
     stored = json.decode(definition)
     try:
         job = json.decode(definition, type=Job)
@@ -17,7 +21,7 @@ def stored_job(definition: bytes) -> Job:
     except ValidationError as problem:
         unknown = f"a value ({problem})"
     if unknown:
-        raise UsageError(
+        raise NewerJob(
             f"The stored job {stored['name']} has {unknown}, which this release does not know;"
             " upgrade Fanfold here."
         )

@@ -11,7 +11,7 @@ from fanfold import App, Cancelled, Client, Context, Failed, Page, Row
 from fanfold.jobs import Asker, Catalog, Runs, Variables
 from fanfold_contracts.ledger import Started, Summary
 from fanfold_contracts.messages import RUN_START, RunRequest
-from fanfold_contracts.signatures import MANAGE_RUN, ORDERS, PROCESS_ORDER, Run
+from fanfold_contracts.signatures import EXISTING_RUN, MANAGE_RUN, ORDERS, PROCESS_ORDER, Run
 
 # All at once: an order that waits for a person costs only its row, and must hold up no other.
 ORDERS_IN_FLIGHT = 1_000_000
@@ -31,7 +31,7 @@ async def start_run(client: Client, request: RunRequest, message_id: str) -> str
     return await client.start(existing_run, start.run_id) if start.params_differ else start.run_id
 
 
-@app.workflow
+@app.implements(EXISTING_RUN)
 async def existing_run(ctx: Context, run_id: str) -> Started:
     """The answer to a message whose key belongs to a run with other params, once that run ends."""
     summary = await ctx.step("summary", ctx.resource(Runs).summary, run_id)

@@ -49,9 +49,8 @@ _TAKE_ITEMS = Statement("""
         ON CONFLICT DO NOTHING RETURNING 1)
     SELECT max(position), count(*) - (SELECT count(*) FROM taken) FROM batch
 """)
-# A loaded fan-out has no more use for its `cursor`. From here on it is a JSON object that counts,
-# for each fan-out that holds some of these keys, how many of them that one had not sent.
-# Summaries are polled, and looking up every skipped key for each would be too slow.
+# `taken_unsent` is counted here, since summaries are polled, and looking up every skipped key for
+# each would be too slow.
 _SKIP_TAKEN_ITEMS = Statement("""
     WITH held AS MATERIALIZED (
         SELECT i.ctid AS address, i.key, holder.root_id, holder.fan_out_id
@@ -73,12 +72,11 @@ _SKIP_TAKEN_ITEMS = Statement("""
         GROUP BY fan_out_id)
     UPDATE fanfold.fan_outs f
     SET skipped = skipped + counted.n, already_taken = already_taken + counted.n,
-        cursor = (
-            SELECT convert_to(CAST(json_object_agg(id, n) AS text), 'UTF8') FROM (
+        taken_unsent = (
+            SELECT jsonb_object_agg(id, n) FROM (
                 SELECT id, sum(n) AS n FROM (
                     SELECT * FROM unsent UNION ALL
-                    SELECT key, CAST(value AS int)
-                    FROM json_each_text(CAST(convert_from(f.cursor, 'UTF8') AS json))
+                    SELECT key, CAST(value AS int) FROM jsonb_each_text(f.taken_unsent)
                 ) AS parts(id, n) GROUP BY id) sums)
     FROM (SELECT count(*) AS n FROM skipped) counted WHERE f.id = :fan_out_id
 """)

@@ -1,5 +1,7 @@
 """How instances stand, for whoever looks from outside."""
 
+from collections.abc import Sequence
+
 from fanfold_contracts.instances import Instance
 from fanfold_contracts.signatures import MANAGE_RUN
 from fanfold_store.transaction import Statement, Transaction
@@ -26,6 +28,15 @@ _ROOTS = Statement(f"""{_SHOWN} i.fan_out_id IS NULL
     AND coalesce(i.service = CAST(:service AS text), i.service <> :of_jobs)
     AND coalesce(i.state = CAST(:state AS text), true)
     ORDER BY i.started_at DESC LIMIT :most""")
+# Parked instances have an index of their own, and a look at the first few is enough for a hint.
+_WHY_PARKED = Statement("""
+    SELECT DISTINCT coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id),
+           i.error
+    FROM unnest(CAST(:services AS text[])) AS wanted(service), LATERAL (
+        SELECT id, fan_out_id, error FROM fanfold.instances
+        WHERE service = wanted.service COLLATE "C" AND error IS NOT NULL AND ended_at IS NULL
+        LIMIT 1000) i
+""")
 _AT_REST = Statement("""
     SELECT ended_at IS NOT NULL OR (state = 'waiting' AND coalesce(wake_at > fanfold.now(), true))
     FROM fanfold.instances WHERE id = :id
@@ -39,6 +50,11 @@ async def one(tx: Transaction, instance_id: str) -> Instance | None:
 
 async def parked(tx: Transaction, most: int, service: str | None = None) -> list[Instance]:
     return [Instance(**row) for row in await tx.run(_PARKED, service=service, most=most)]
+
+
+async def why_parked(tx: Transaction, services: Sequence[str]) -> dict[str, str]:
+    """For each root with a parked instance in these services, one such instance's reason."""
+    return {root_id: error for root_id, error in await tx.run(_WHY_PARKED, services=services)}
 
 
 async def roots(

@@ -23,6 +23,7 @@ from sqlalchemy import (
     false,
     text,
 )
+from sqlalchemy.dialects.postgresql import JSONB
 
 from fanfold_contracts.oversight import ApprovalState
 from fanfold_contracts.states import FanOutState, InstanceState, Outcome
@@ -363,6 +364,8 @@ fan_outs = Table(
     _count("rows_read"),
     _count("duplicates"),
     _count("already_taken"),
+    # For each fan-out that had taken some of those, how many of them it had not sent.
+    Column("taken_unsent", JSONB),
     _count("total"),
     *(_count(outcome) for outcome in Outcome),
     Column("window_id", Id),

@@ -37,7 +37,7 @@ _HOLDERS = Statement(f"""
         SELECT f.root_id AS run_id, held.root_id, held.failed, held.cancelled,
                least(CAST(counted.value AS int), {_UNSENT}) AS n
         FROM fanfold.fan_outs f,
-             json_each_text(CAST(convert_from(f.cursor, 'UTF8') AS json)) counted,
+             jsonb_each_text(f.taken_unsent) counted,
              LATERAL (SELECT * FROM fanfold.fan_outs
                       WHERE id = counted.key COLLATE "C" OFFSET 0) held
         WHERE f.root_id = ANY(:without_orders) AND f.name = :customers AND f.already_taken > 0

@@ -112,3 +112,17 @@ async def test_a_write_that_can_never_pass_fails_its_instance(deployment):
             await asyncio.wait_for(result, 15)
 
         assert await (await Watcher.of(client, "till")).faults() == []
+
+
+async def test_a_start_that_the_store_refuses_holds_up_no_other(deployment, outside):
+    outside.orders = {"A": customers(75, "A")}
+    when = "NEW.service = 'send' AND NEW.position = 1"
+    await fail_inserts(deployment, "instances", "42703", "no such column", when=when)
+    deployment.configure(heartbeat="1s")
+    await deployment.serve()
+
+    run_id = await deployment.start(outside.job())
+
+    await deployment.reaches(run_id, lambda it: it.sent == 50, 30)
+    await deployment.sql("DROP FUNCTION fail CASCADE")
+    assert (await deployment.ended(run_id)).sent == 75

@@ -13,7 +13,7 @@ async def test_a_run_s_day_and_a_query_s_moments_are_local(deployment, outside):
         timezone = "Pacific/Auckland"
 
         [customers]
-        database = "{deployment.database_url}"
+        database = "{deployment.database_url}?TimeZone=Europe/Berlin"
         query = "SELECT 'A0' AS id, timestamptz '2027-01-13 01:00Z' AS at"
 
         [deliver]

@@ -10,11 +10,12 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import aio_pika
 import aiohttp
 import msgspec
 
 from fanfold import Client, Settings
+from fanfold.broker import topology
+from fanfold.broker.connection import connected
 from fanfold.jobs import read_job
 from fanfold_cli import connection, tether
 from fanfold_cli.demo.comparison import Accepted
@@ -22,7 +23,6 @@ from fanfold_cli.demo.stand_ins import TOKEN_VARIABLE
 from fanfold_cli.replica import SERVICES
 from fanfold_contracts.errors import FanfoldError
 from fanfold_contracts.job import Job
-from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
 from fanfold_store import schema
 
 REMOVAL_SECONDS = 10
@@ -72,14 +72,9 @@ async def accepted_at(address: str) -> list[Accepted]:
 async def _remove_namespace(settings: Settings) -> None:
     # A server that cannot be reached has been reported already, by whatever ended the demo.
     namespace = settings.namespace
-    with suppress(OSError, FanfoldError, aio_pika.AMQPException):
+    with suppress(OSError, FanfoldError):
         async with asyncio.timeout(REMOVAL_SECONDS):
             async with Client(settings) as client:
                 await client._run(schema.drop)
-            async with await aio_pika.connect(settings.broker_url) as broker:
-                channel = await broker.channel()
-                for service in SERVICES:
-                    await channel.queue_delete(start_queue(namespace, service))
-                    await channel.queue_delete(reply_queue(namespace, service))
-                await channel.queue_delete(dead_letter_queue(namespace))
-                await channel.exchange_delete(namespace)
+            async with connected(settings._required_broker_url, namespace) as broker:
+                await topology.remove(await broker.channel(), namespace, SERVICES)

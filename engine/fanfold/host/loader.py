@@ -13,6 +13,7 @@ from fanfold.workflows.execution import Execution, Surroundings
 from fanfold_store import instances, locks
 from fanfold_store.instances import End, Restart
 from fanfold_store.locks import Claimed, Loaded, Start
+from fanfold_store.store import Refused
 from fanfold_store.transaction import Transaction
 
 POLL_SECONDS = 0.5
@@ -135,7 +136,16 @@ class Loader:
                 await tracer.prepare(tx, claimed.loaded)
             return claimed
 
-        claimed = await self._store.run(claim)
+        try:
+            claimed = await self._store.run(claim)
+        except Refused as refusal:
+            # One pack that the store will never take must not hold up those behind it.
+            if len(packs) == 1:
+                self._refuse(self._packs.popleft().delivery, str(refusal))
+            else:
+                for pack in packs:
+                    await self._claim([pack], owner_id)
+            return
         pack_of = {
             (pack.start.fan_out_id, at): pack for pack in packs for at in pack.start.positions
         }

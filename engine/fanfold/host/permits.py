@@ -7,11 +7,11 @@ from datetime import timedelta
 from time import monotonic
 
 from fanfold.host.loops import Tasks
-from fanfold.outcomes import Postponed
+from fanfold.outcomes import Failed, Postponed
 from fanfold_contracts.policies import Rate
 from fanfold_store import rates
 from fanfold_store.rates import GRANT_SECONDS, Grant, Report
-from fanfold_store.store import Store
+from fanfold_store.store import Refused, Store
 
 # How often a line that is in use reports to the store, and so hears what other replicas have met.
 REPORT_SECONDS = 0.4
@@ -86,7 +86,7 @@ class Line:
                     async with asyncio.timeout(seconds):
                         await self._news.wait()
         except Exception as error:
-            self._turn_away(error)
+            self._turn_away(Failed(str(error)) if isinstance(error, Refused) else error)
         finally:
             self._serving = False
 

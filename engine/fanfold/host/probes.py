@@ -1,13 +1,17 @@
 """A replica's liveness, readiness and metrics over HTTP."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fanfold.host.replica import READY, Replica
 from fanfold_contracts.errors import FanfoldError
+
+log = logging.getLogger(__name__)
 
 # For a request's whole header, from the connection's start or the last answer. Proxies commonly
 # keep an idle connection for 60 s, and one that we closed first could lose them a request.
@@ -41,8 +45,10 @@ async def probes(
     application.add_routes(
         [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
     )
+    log.addFilter(_quotes_no_request)
     runner = web.AppRunner(
         application,
+        logger=log,
         access_log=None,
         shutdown_timeout=0.25,
         keepalive_timeout=IDLE_SECONDS,
@@ -58,3 +64,8 @@ async def probes(
         yield f"{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """The parser's error quotes the line that it refused, and that may hold a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

@@ -17,7 +17,7 @@ from fanfold.jobs.plan import Plan
 from fanfold.outcomes import MissingCode
 from fanfold_contracts.errors import UsageError
 from fanfold_contracts.signatures import Run
-from fanfold_contracts.stored_job import stored_job
+from fanfold_contracts.stored_job import NewerJob, stored_job
 from fanfold_store import jobs
 
 MOST_PLANS = 200
@@ -62,7 +62,7 @@ class Catalog:
                     del self._plans[next(iter(self._plans))]
                 try:
                     self._plans[version] = Plan(stored_job(definition), self._pools, stored=True)
-                except UsageError as problem:
+                except (NewerJob, UsageError) as problem:
                     raise MissingCode(str(problem)) from None
             return self._plans[version]
 

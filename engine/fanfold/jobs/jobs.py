@@ -12,6 +12,7 @@ from fanfold_contracts.errors import NotFound, Unavailable
 from fanfold_contracts.job import Schedule
 from fanfold_contracts.reasons import storable
 from fanfold_contracts.schedules import JobInfo
+from fanfold_contracts.stored_job import NewerJob
 from fanfold_store import jobs, schedules
 from fanfold_store.transaction import Transaction
 
@@ -43,6 +44,8 @@ class Jobs:
                 await self._run(ticking.tick, job)
             except Unavailable:
                 raise
+            except NewerJob as problem:
+                log.warning("The tick is left to another replica. %s", problem)
             except Exception:
                 # It stays the longest overdue, and must not keep the others from their turn.
                 log.exception("The schedule of %s cannot tick.", job)

@@ -16,6 +16,7 @@ from fanfold_contracts.ids import derive_id
 from fanfold_contracts.job import Deliver, Job
 from fanfold_contracts.limits import PARAMS_BYTES
 from fanfold_contracts.signatures import MANAGE_RUN, Run
+from fanfold_contracts.stored_job import stored_job
 from fanfold_store import actions, controls, instances, jobs, renewal, runs
 from fanfold_store.transaction import Transaction
 
@@ -110,7 +111,7 @@ async def _existing(tx: Transaction, name: str, run_id: str, given: bytes) -> St
 
 
 async def _version(tx: Transaction, name: str, version: int) -> Job:
-    return json.decode(await jobs.definition(tx, name, version), type=Job)
+    return stored_job(await jobs.definition(tx, name, version))
 
 
 def _receiver(deliver: Deliver) -> object:
@@ -123,7 +124,7 @@ async def _latest(tx: Transaction, name: str) -> tuple[int, Job]:
         near = difflib.get_close_matches(name, await jobs.names(tx), 1)
         advice = f"did you mean {near[0]!r}?" if near else "`fanfold apply` adds one."
         raise NotFound(f"There is no job {name!r}; {advice}")
-    return latest[0], json.decode(latest[1], type=Job)
+    return latest[0], stored_job(latest[1])
 
 
 async def _configure(tx: Transaction, run_id: str, job: Job) -> None:

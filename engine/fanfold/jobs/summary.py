@@ -9,7 +9,7 @@ from fanfold.jobs import replica_health
 from fanfold.jobs.earlier_runs import earlier_run
 from fanfold_contracts.ledger import OrderCounts, Summary
 from fanfold_contracts.states import RunState
-from fanfold_store import ledger, owners, unsent
+from fanfold_store import ledger, owners, standings, unsent
 from fanfold_store.ledger import Balance
 from fanfold_store.transaction import Transaction
 from fanfold_store.unsent import Holder
@@ -28,9 +28,17 @@ async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
         with_orders=[run.id for run in runs if run.orders.skipped],
         without_orders=[run.id for run in runs if run.records.already_taken],
     )
-    warnings = replica_health.warnings(await owners.every(tx)) if any(map(_is_active, runs)) else []
+    warnings, parked = [], {}
+    if any(map(_is_active, runs)):
+        warnings = replica_health.warnings(await owners.every(tx))
+        parked = await standings.why_parked(tx, replica_health.SERVICES)
     return [
-        _summary(run, [each for each in holders if each.run_id == run.id], warnings) for run in runs
+        _summary(
+            run,
+            [each for each in holders if each.run_id == run.id],
+            [*warnings, parked[run.id]] if run.id in parked else warnings,
+        )
+        for run in runs
     ]
 
 

@@ -1,18 +1,14 @@
 """The application that the management service serves."""
 
-import logging
 from functools import partial
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from fanfold import Client
 from fanfold_contracts.limits import PARAMS_BYTES
 from fanfold_management.web import errors, shell
 from fanfold_management.web.api import ROUTES
 from fanfold_management.web.dispatch import Dispatcher
-
-log = logging.getLogger(__name__)
 
 # The largest body is a run's params, with room for white space and escapes.
 BODY_BYTES = 4 * PARAMS_BYTES
@@ -33,10 +29,7 @@ HEADERS = {
 
 
 def build(client: Client) -> web.Application:
-    log.addFilter(_quotes_no_request)
-    application = web.Application(
-        middlewares=[errors.as_json], client_max_size=BODY_BYTES, handler_args={"logger": log}
-    )
+    application = web.Application(middlewares=[errors.as_json], client_max_size=BODY_BYTES)
     application.on_response_prepare.append(_protect)
     application.add_routes(shell.routes())
     dispatcher = Dispatcher(client)
@@ -48,8 +41,3 @@ def build(client: Client) -> web.Application:
 async def _protect(_request: web.Request, response: web.StreamResponse) -> None:
     for name, value in HEADERS.items():
         response.headers.setdefault(name, value)
-
-
-def _quotes_no_request(record: logging.LogRecord) -> bool:
-    """The parser's error quotes the line that it refused, and that may hold a token."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

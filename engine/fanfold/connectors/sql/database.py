@@ -45,6 +45,8 @@ _PASSING_STATES = ("08", "40", "53", "55P03", "57P")
 class Database:
     """A pool of connections to `url`: `postgresql://…`, or SQLAlchemy's with an async driver."""
 
+    _in_utc = False
+
     def __init__(
         self, url: str, *, connections: int = 4, timeout: timedelta = timedelta(minutes=5)
     ) -> None:
@@ -118,7 +120,7 @@ class Database:
         if not self._is_postgres:
             return create_async_engine(make_url(url), pool_pre_ping=True, hide_parameters=True)
         self._address = Address(url, seconds=self._seconds)
-        return postgres.engine_of(self._address, connections)
+        return postgres.engine_of(self._address, connections, in_utc=self._in_utc)
 
     def _bound(self, parameters: Mapping[str, object]) -> dict[str, object]:
         if not self._is_postgres:

@@ -4,8 +4,8 @@ asyncpg wants each parameter in its column's Python type. A job's values are JSO
 file or a command line, so the server is left to read them, as it would a quoted literal.
 """
 
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -20,17 +20,18 @@ from fanfold_store.connecting import Address, Connection, engine_for
 from fanfold_store.failures import FAILURES
 
 
-def _moment(text: str) -> str:
+def _moment(text: str, *, in_utc: bool = False) -> str:
     try:
-        return datetime.fromisoformat(text).isoformat()
-    except ValueError:  # infinity, or a year before 1
+        moment = datetime.fromisoformat(text)
+        return (moment.astimezone(UTC) if in_utc else moment).isoformat()
+    except (ValueError, OverflowError):  # infinity, or a year before 1
         return text
 
 
 _DECODERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("int2", "int4", "int8", "oid"), int),
     **dict.fromkeys(("float4", "float8", "numeric"), Decimal),
-    **dict.fromkeys(("timestamp", "timestamptz"), _moment),
+    "timestamp": _moment,
     **dict.fromkeys(("date", "time", "timetz", "interval", "uuid", "inet", "cidr"), str),
     # Left to asyncpg, a ROW(…) would hand its binary parts to these decoders of text.
     **dict.fromkeys(("record", "bit", "varbit"), str),
@@ -38,10 +39,10 @@ _DECODERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def engine_of(address: Address, connections: int) -> AsyncEngine:
+def engine_of(address: Address, connections: int, *, in_utc: bool) -> AsyncEngine:
     """No statement is prepared under a name, so that any pooler works. A query runs only once."""
     engine = engine_for(
-        partial(_connect, address),
+        partial(_connect, address, _DECODERS | {"timestamptz": partial(_moment, in_utc=in_utc)}),
         prepares=False,
         pool_size=connections,
         json_deserializer=Raw,
@@ -60,10 +61,10 @@ def engine_of(address: Address, connections: int) -> AsyncEngine:
     return engine
 
 
-async def _connect(address: Address) -> Connection:
+async def _connect(address: Address, decoders: Mapping[str, Callable[[str], object]]) -> Connection:
     connection = await address.connect(prepares=False, server_settings={"DateStyle": "ISO"})
     try:
-        for name, decoder in _DECODERS.items():
+        for name, decoder in decoders.items():
             await connection.set_type_codec(
                 name, schema="pg_catalog", encoder=str, decoder=decoder, format="text"
             )

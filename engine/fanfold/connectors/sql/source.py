@@ -24,6 +24,12 @@ from fanfold_contracts.policies import Rate
 _URL_WORDS = re.compile(r"^[\w+:]+(?=://)|(?<=[?&])[a-z_]+(?==)")
 
 
+class _UtcDatabase(Database):
+    """Gives each `timestamptz` in UTC, which templates then show in the job's own zone."""
+
+    _in_utc = True
+
+
 class QuerySource:
     def __init__(
         self, job_name: str, source: job.Source, query: job.Query, scope: Scope, pools: Pools
@@ -34,6 +40,7 @@ class QuerySource:
             scope.key,
             pools,
         )
+        self._kind = _UtcDatabase if scope.timezone else Database
         self.retry = source.call.retry
         self.rate = Rate(f"{job_name}\n{scope.key}", source.call.rate) if source.call.rate else None
         of_url = Scope(scope.at("database").key, ("params", "secret"))
@@ -65,7 +72,7 @@ class QuerySource:
     def _database(self, url: str) -> Database:
         size, timeout = self._call.concurrency, self._call.timeout
         return self._pools.shared(
-            ("database", url, size, timeout),
-            lambda: Database(url, connections=size, timeout=timeout),
+            (self._kind, url, size, timeout),
+            lambda: self._kind(url, connections=size, timeout=timeout),
             Database.close,
         )
