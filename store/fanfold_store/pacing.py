@@ -10,9 +10,15 @@ import math
 from msgspec import Struct
 
 SLOWEST = 0.25
-# Calls are judged in samples of at least a second. One with refusals also needs this many calls.
+# For a receiver that refuses before it has taken anything.
+FIRST_GUESS = 5
+# Calls are judged in samples of at least a second. One with refusals also needs this many calls,
+# unless they take too long to come.
 SAMPLE_SECONDS = 1
+LONGEST_SAMPLE_SECONDS = 20
 SAMPLE_CALLS = 20
+# So small a share of refusals costs less than a drop would.
+TOLERATED = 0.03
 DROP = 0.9
 DEEPEST_DROP = 0.25
 # After a drop to what the receiver took for a whole sample, and after one that may be far too deep.
@@ -55,11 +61,11 @@ class Pace(Struct, omit_defaults=True):
         if self.just_dropped:
             # A receiver that counts by the second goes on refusing until that second ends.
             return mostly_refused and seconds >= SAMPLE_SECONDS
-        expected = self.background * (self.taken + self.refused)
+        expected = int(max(self.background, TOLERATED) * (self.taken + self.refused))
         return mostly_refused or self.refused >= expected + 3 * math.sqrt(expected) + 1
 
     def _has_sample(self, seconds: float) -> bool:
-        if self.per_second is None or seconds * self.per_second > UNUSED * SAMPLE_CALLS:
+        if self.per_second is None or seconds >= LONGEST_SAMPLE_SECONDS:
             return seconds >= SAMPLE_SECONDS
         wanted = SAMPLE_CALLS if self.refused else min(SAMPLE_CALLS, 2 * self.per_second)
         return seconds >= SAMPLE_SECONDS and self.taken + self.refused >= wanted
@@ -67,7 +73,8 @@ class Pace(Struct, omit_defaults=True):
     def _drop(self, seconds: float, most: float) -> None:
         taken = self.taken / max(seconds, SAMPLE_SECONDS)
         if self.per_second is None:
-            pace, self.rise = max(taken, self.last_taken, 1), QUICK_RISE
+            guess = FIRST_GUESS if most == math.inf else most * DEEPEST_DROP
+            pace, self.rise = max(taken, self.last_taken) or guess, QUICK_RISE
         elif self.just_dropped:
             pace, self.rise = max(taken, self.per_second * DEEPEST_DROP), QUICK_RISE
         else:

@@ -1,0 +1,58 @@
+"""The pace that follows from a receiver's refusals, on a clock of the test's own."""
+
+import math
+import random
+
+from fanfold_store.pacing import Pace
+
+TICK = 0.1
+UNLIMITED = 1000
+
+
+def send_for(seconds, takes, pace=None, start=0):
+    """Return the pace, and the calls made and taken. `takes` judges a tick's calls."""
+    pace, owed, calls, taken = pace or Pace(), 0, 0, 0
+    for tick in range(round(start / TICK), round((start + seconds) / TICK)):
+        made, owed = divmod(owed + (pace.per_second or UNLIMITED) * TICK, 1)
+        accepted = takes(tick, int(made))
+        pace.observe((tick + 1) * TICK, accepted, int(made) - accepted, math.inf)
+        calls, taken = calls + made, taken + accepted
+    return pace, calls, taken
+
+
+def each_second(limit):
+    used = {}
+
+    def takes(tick, calls):
+        before = used.get(second := tick // round(1 / TICK), 0)
+        used[second] = min(before + calls, limit)
+        return used[second] - before
+
+    return takes
+
+
+def test_it_keeps_close_to_a_limit_with_few_refusals():
+    for limit in 2, 5, 50, 500:
+        _, calls, taken = send_for(600, each_second(limit))
+        assert taken > 0.85 * limit * 600
+        assert calls < 1.2 * taken
+
+
+def test_it_speeds_up_when_the_limit_is_lifted():
+    pace, _, _ = send_for(60, each_second(5))
+    assert pace.per_second < 10
+
+    send_for(30, each_second(math.inf), pace, start=60)
+
+    assert pace.per_second is None
+
+
+def test_refusals_that_come_at_any_pace_do_not_bring_it_to_a_crawl():
+    dice = random.Random(1)
+    for share in 0.01, 0.1, 0.3:
+
+        def takes(_tick, calls, share=share):
+            return sum(dice.random() > share for _ in range(calls))
+
+        _, calls, _ = send_for(120, takes)
+        assert calls > 0.5 * UNLIMITED * 120
