@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fanfold_contracts.messages import Outgoing
 from fanfold_contracts.oversight import Notice
@@ -128,7 +129,7 @@ def _unloads(checkpoints: Sequence[Checkpoint], found: Mapping[str, Control]) ->
     for each in checkpoints:
         if isinstance(unload := each.leave, Unload):
             resumed_meanwhile = unload.held and not found[each.instance.root_id].paused
-            yield Unload(unload.id, each.instance.now) if resumed_meanwhile else unload
+            yield replace(unload, wake_at=each.instance.now) if resumed_meanwhile else unload
 
 
 async def _end(tx: Transaction, ended: Sequence[tuple[Loaded, End]]) -> list[Outgoing]:

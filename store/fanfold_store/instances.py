@@ -29,6 +29,8 @@ class Unload(Struct, frozen=True):
     """It waits for its root to be resumed."""
     parked: str | None = None
     """Why this code cannot run it."""
+    excused: float = 0
+    """Seconds of waiting for throttles, which its deadline does not count."""
 
 
 class Restart(Struct, frozen=True):
@@ -67,9 +69,10 @@ _LOCK = Statement("""
 _UNLOAD = Statement("""
     UPDATE fanfold.instances i
     SET state = 'waiting', owner_id = NULL, woken = false, recoveries = 0, error = u.parked,
-        wake_at = CASE WHEN i.woken THEN (SELECT fanfold.now()) ELSE to_timestamp(u.wake_at) END
-    FROM unnest(CAST(:id AS text[]), CAST(:wake_at AS float8[]), CAST(:parked AS text[]))
-         AS u(id, wake_at, parked)
+        wake_at = CASE WHEN i.woken THEN (SELECT fanfold.now()) ELSE to_timestamp(u.wake_at) END,
+        excused = coalesce(i.excused, '0') + make_interval(secs => u.excused)
+    FROM unnest(CAST(:id AS text[]), CAST(:wake_at AS float8[]), CAST(:parked AS text[]),
+                CAST(:excused AS float8[])) AS u(id, wake_at, parked, excused)
     WHERE i.id = u.id
     RETURNING i.wake_at <= (SELECT fanfold.now())
 """)
@@ -140,7 +143,8 @@ async def standing_fences(tx: Transaction, writes: Iterable[Fenced]) -> set[Fenc
 
 async def unload(tx: Transaction, unloads: Sequence[Unload]) -> bool:
     """True if any of them is due again already."""
-    rows = await tx.run(_UNLOAD, **arrays(unloads, "id", "wake_at", "parked")) if unloads else []
+    columns = arrays(unloads, "id", "wake_at", "parked", "excused")
+    rows = await tx.run(_UNLOAD, **columns) if unloads else []
     return any(due for (due,) in rows)
 
 

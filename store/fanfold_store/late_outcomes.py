@@ -13,7 +13,9 @@ from fanfold_store.locks import Loaded
 from fanfold_store.steps import DOUBT_SUFFIX, TRYING, Entry, Progress
 from fanfold_store.transaction import Statement, Transaction
 
-NOT_SENT = "Not sent: its process lost the store, and returned only after its order had ended."
+NOT_SENT = (
+    "Not sent: the attempt had no effect, but that was known only after the record had ended."
+)
 
 
 class LateOutcome(Struct, frozen=True):
@@ -26,7 +28,8 @@ class LateOutcome(Struct, frozen=True):
 
 # An instance's end also closes its dialogs, approvals and children, which cannot be undone.
 _STANDING = Statement("""
-    SELECT i.state, i.restarts, f.state AS fan_out_state, item.state AS item_state,
+    SELECT i.state, i.restarts, item.state AS item_state,
+           f.state IN ('releasing', 'settling') AND i.position <= f.released AS in_open_window,
            NOT i.is_parent AND NOT EXISTS (SELECT FROM fanfold.dialogs WHERE instance_id = i.id)
                AND NOT EXISTS (SELECT FROM fanfold.approvals
                                WHERE instance_id = i.id AND NOT superseded) AS self_contained
@@ -89,7 +92,7 @@ async def _hand_in(tx: Transaction, late: LateOutcome) -> bool:
         await steps.record(tx, [late.entry])
         await instances.wake(tx, [instance_id])
     elif state == Outcome.UNKNOWN and not _went_on(late, journal, rows[0]):
-        await _correct_end(tx, late, rows[0], sum(it.attempts for it in journal.values()))
+        await _correct_end(tx, late, journal, rows[0])
     return True
 
 
@@ -111,14 +114,19 @@ def _went_on(late: LateOutcome, journal: Mapping[str, Entry], standing: Record) 
     return not (standing["self_contained"] and names <= late.instance.journal.keys())
 
 
-async def _correct_end(tx: Transaction, late: LateOutcome, standing: Record, counted: int) -> None:
+async def _correct_end(
+    tx: Transaction, late: LateOutcome, journal: Mapping[str, Entry], standing: Record
+) -> None:
     entry = late.entry
     if standing["item_state"] not in ("pending", Outcome.UNKNOWN):
         return
-    if standing["fan_out_state"] in ("releasing", "settling"):
+    # An instance that never concluded the step was ended from outside, as at its deadline.
+    if standing["in_open_window"] and (
+        journal[entry.name].state != TRYING or entry.state != TRYING
+    ):
         await tx.run(_REOPEN, id=entry.instance_id)
-    elif late.instance.workflow == SEND_DOCUMENT.name and standing["item_state"] == Outcome.UNKNOWN:
-        # Its parent has gone on, so only the ledger is corrected. The delivery is its last step.
+    elif late.instance.workflow == SEND_DOCUMENT.name:
+        # It can run no further, so only the ledger is corrected. The delivery is its last step.
         sent, retried = entry.state == Outcome.COMPLETED, entry.state == TRYING
         await tx.run(
             _END_AS,
@@ -132,4 +140,5 @@ async def _correct_end(tx: Transaction, late: LateOutcome, standing: Record, cou
         return
     await steps.record(tx, [entry])
     if standing["item_state"] == Outcome.UNKNOWN:
+        counted = sum(each.attempts for each in journal.values())
         await tx.run(_CORRECT_ITEM, id=entry.instance_id, counted=counted)

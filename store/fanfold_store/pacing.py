@@ -79,7 +79,7 @@ class Pace(Struct, omit_defaults=True):
             pace, self.rise = max(taken, self.per_second * DEEPEST_DROP), QUICK_RISE
         else:
             pace, self.rise = max(taken, self.last_taken), CAREFUL_RISE
-        self.per_second = max(min(pace, self.per_second or most) * DROP, SLOWEST)
+        self.per_second = max(min(pace, self.per_second or most) * DROP, min(SLOWEST, most))
         self.drops, self.just_dropped = self.drops + 1, True
 
     def _rise(self, seconds: float, most: float) -> None:

@@ -95,3 +95,10 @@ async def test_a_full_cache_drops_the_least_used(stand_in, lookup_at, monkeypatc
     for customer in 1, 2, 1, 3, 1, 2:
         await lookup.fetch(of(customer))
     assert [request.url.path for request in cms.received] == ["/1", "/2", "/3", "/2"]
+
+
+async def test_without_a_store_a_cached_lookup_waits_out_a_slow_rate(stand_in, lookup_at):
+    cms = await stand_in(lambda _: {})
+    lookup = lookup_at(cms, 'cache = "1h"\nrate = "50/m"')
+    await asyncio.gather(lookup.fetch(of(1)), lookup.fetch(of(2)))
+    assert len(cms.received) == 2

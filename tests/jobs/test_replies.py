@@ -49,7 +49,10 @@ def outcome(stand_in, plan_of, variables):
         (302, """reply.ok_if = "'/thanks' in reply.headers.location" """, Failed),
         (303, """reply.ok_if = "'/thanks' in reply.headers.location" """, Failed),
         (303, 'reply.ok_if = "reply.json.queued"', OutcomeUnknown),
-        (301, """reply.ok_if = "'error' not in reply.text" """, Failed),
+        (303, """reply.ok_if = "'queued' in reply.text" """, OutcomeUnknown),
+        (302, """reply.ok_if = "'error' not in reply.text" """, OutcomeUnknown),
+        (301, 'reply.ok_if = "reply.json.error is not defined"', Failed),
+        (308, 'reply.ok_if = "reply.status < 400"', Failed),
         (407, "", Unauthorized),
         (421, "", TryAgain),
         (425, "", TryAgain),
@@ -90,7 +93,9 @@ async def test_pause_if_keeps_the_record_unless_the_attempt_may_have_had_its_eff
     for status in 200, 403, 429, 503:
         paused = await outcome(status, '{"error": "quota"}', rules=rules)
         assert type(paused) is MustPause
-    assert type(await outcome(500, '{"error": "quota"}', rules=rules)) is MustPauseInDoubt
+    for status, more in (500, ""), (302, ""), (303, ""), (200, 'ok_if = "true", '):
+        paused = await outcome(status, '{"error": "quota"}', rules=rules.replace("{", "{" + more))
+        assert type(paused) is MustPauseInDoubt
     assert await outcome(200, '{"id": 1}', rules=rules) is None
 
 

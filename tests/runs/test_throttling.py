@@ -145,3 +145,23 @@ async def test_pause_and_cancel_end_the_wait_for_a_permit_or_a_slot(deployment, 
     await deployment.runs.cancel(ahead, **ME)
     assert (await deployment.ended(ahead, 30)).cancelled == 39
     assert len(outside.calls) == 1
+
+
+async def test_a_hold_uses_up_no_deadline_of_a_record_that_was_not_called(deployment, outside):
+    outside.orders = {"A": customers(5)}
+
+    async def come_back_in_an_hour(_call, _request):
+        first = len(outside.calls) == 1
+        return web.Response(status=429, headers={"Retry-After": "3600"}) if first else None
+
+    outside.on_delivery = come_back_in_an_hour
+    deployment.configure(heartbeat="200ms")
+    await deployment.serve()
+    run_id = await deployment.start(outside.job(top='deadline = "30m"', deliver="concurrency = 1"))
+    await deployment.has(5, "instances WHERE wake_at > now() + '50 minutes'")
+
+    await deployment.skip_time(timedelta(minutes=40))
+    await deployment.reaches(run_id, lambda it: it.failed)
+    await deployment.skip_time(timedelta(minutes=20))
+
+    assert (await deployment.ended(run_id)).sent == 4

@@ -6,16 +6,16 @@ import random
 from fanfold_store.pacing import Pace
 
 TICK = 0.1
-UNLIMITED = 1000
+FASTEST = 1000
 
 
-def send_for(seconds, takes, pace=None, start=0):
+def send_for(seconds, takes, pace=None, start=0, most=math.inf):
     """Return the pace, and the calls made and taken. `takes` judges a tick's calls."""
     pace, owed, calls, taken = pace or Pace(), 0, 0, 0
     for tick in range(round(start / TICK), round((start + seconds) / TICK)):
-        made, owed = divmod(owed + (pace.per_second or UNLIMITED) * TICK, 1)
+        made, owed = divmod(owed + min(pace.per_second or most, FASTEST) * TICK, 1)
         accepted = takes(tick, int(made))
-        pace.observe((tick + 1) * TICK, accepted, int(made) - accepted, math.inf)
+        pace.observe((tick + 1) * TICK, accepted, int(made) - accepted, most)
         calls, taken = calls + made, taken + accepted
     return pace, calls, taken
 
@@ -38,6 +38,11 @@ def test_it_keeps_close_to_a_limit_with_few_refusals():
         assert calls < 1.2 * taken
 
 
+def test_it_never_exceeds_the_rate_that_was_set():
+    _, calls, _ = send_for(3600, lambda _tick, _calls: 0, most=100 / 3600)
+    assert calls <= 100
+
+
 def test_it_speeds_up_when_the_limit_is_lifted():
     pace, _, _ = send_for(60, each_second(5))
     assert pace.per_second < 10
@@ -55,4 +60,4 @@ def test_refusals_that_come_at_any_pace_do_not_bring_it_to_a_crawl():
             return sum(dice.random() > share for _ in range(calls))
 
         _, calls, _ = send_for(120, takes)
-        assert calls > 0.5 * UNLIMITED * 120
+        assert calls > 0.5 * FASTEST * 120

@@ -17,7 +17,7 @@ from fanfold.connectors.endpoint import Endpoint, Granted, described
 from fanfold.connectors.fetching import fetch
 from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.pace import Pace
-from fanfold.outcomes import Failed, Postponed, SlowDown
+from fanfold.outcomes import Failed, SlowDown
 from fanfold.templates.program import Variables
 from fanfold_contracts import job
 from fanfold_contracts.limits import REPLY_BYTES
@@ -54,11 +54,7 @@ class Lookup(ABC):
 
     async def _load_at_pace(self, load: Load) -> bytes:
         line = self._pace.line(self._rate)
-        try:
-            async with asyncio.timeout(PERMIT_WAIT_SECONDS):
-                revision = await line.wait()
-        except TimeoutError:
-            raise Postponed from None
+        revision = await line.wait(PERMIT_WAIT_SECONDS)
         try:
             loaded = await load()
         except SlowDown as throttle:

@@ -16,7 +16,7 @@ def rate_of(job: str, key: str, call: Call) -> Rate:
 
 
 class Line(Protocol):
-    async def wait(self) -> int: ...
+    async def wait(self, patience: float | None = None) -> int: ...
 
     def taken(self) -> None: ...
 
@@ -41,7 +41,8 @@ class _LoneLine:
     def __init__(self, interval: float) -> None:
         self._interval, self._next_call = interval, 0.0
 
-    async def wait(self) -> int:
+    async def wait(self, patience: float | None = None) -> int:
+        """There is no step to go back to, so it waits however long it takes."""
         at = max(self._next_call, monotonic())
         self._next_call = at + self._interval
         await asyncio.sleep(at - monotonic())

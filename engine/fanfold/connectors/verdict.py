@@ -1,6 +1,7 @@
 """What a delivery system's reply means for the record."""
 
 import re
+from functools import partial
 
 from fanfold.connectors.endpoint import described
 from fanfold.connectors.http import Reply, Request
@@ -43,38 +44,20 @@ class Verdict:
         """The receiver's id if the record is sent. Any other outcome is raised."""
         if self._reads_reply:
             variables = {**variables, "reply": reply.as_variable()}
-        if self._overrides:
-            self._apply_overrides(reply, request, variables)
         holds, doubt = self._evaluate(reply, request, variables)
-
-        if _is_indefinite(reply):
-            raise OutcomeUnknown(described(reply, request))
-        # A job's rules know better than headers what a 403 means.
-        if turned_away(reply) and not (reply.status == 403 and holds.get("skip_if")):
-            raise try_again(reply, described(reply, request))
-        if holds.get("retry_if"):
-            raise try_again(reply, described(reply, request, " meets retry_if"))
-        if holds.get("skip_if"):
-            raise Skipped(described(reply, request, " meets skip_if"))
-        if reply.status == 409 and self._idempotent:
-            raise OutcomeUnknown(described(reply, request))
-        if reply.status >= 400:
-            raise (Unauthorized if reply.status in (401, 407) else Failed)(
-                described(reply, request)
-            )
-        if not holds.get("ok_if"):
-            self._check_accepted(reply, request, doubt, refused="ok_if" in holds)
-        return self._receiver_id(request, variables)
-
-    def _apply_overrides(self, reply: Reply, request: Request, variables: Variables) -> None:
-        # The part of the body that is missing might have met unknown_if.
-        unreadable = bool(self._overrides.unknown_if) and reply.cut and not reply.ok
-        in_doubt = unreadable or _is_indefinite(reply)
-        reason = described(reply, request)
-        if outcome := self._overrides.outcome(variables, reason, in_doubt=in_doubt):
+        outcome = self._usual_outcome(reply, request, holds, doubt)
+        if self._overrides:
+            if self._overrides.unknown_if and reply.cut and not reply.ok:
+                # The part of the body that is missing might have met it.
+                outcome = OutcomeUnknown(described(reply, request, " was cut off"))
+            # Only of a 2xx that nothing else vouches for can pause_if say that it was refused.
+            accepted = outcome is None and (holds.get("ok_if") or not reply.ok)
+            in_doubt = bool(accepted) or isinstance(outcome, OutcomeUnknown)
+            reason = described(reply, request)
+            outcome = self._overrides.outcome(variables, reason, in_doubt=in_doubt) or outcome
+        if outcome:
             raise outcome
-        if unreadable:
-            raise OutcomeUnknown(described(reply, request, " was cut off"))
+        return self._receiver_id(request, variables)
 
     def _evaluate(
         self, reply: Reply, request: Request, variables: Variables
@@ -82,28 +65,46 @@ class Verdict:
         """Whether each condition holds, and why one could not be evaluated."""
         holds, doubt = {}, None
         for name, condition in self._conditions.items():
-            seen = variables
-            if name == "ok_if" and reply.status in _MOVED:
-                # The body is the web server's own page, which would pass a test for "no error".
-                seen = {**variables, "reply": {"status": reply.status, "headers": reply.headers}}
             try:
-                holds[name] = condition.holds(seen)
+                holds[name] = condition.holds(variables)
             except Failed as failure:
                 doubt = redactor_of(request.secrets).excerpt(str(failure))
+        if "ok_if" in holds and reply.status >= 300 and not self._ok_if_judges(reply.status):
+            doubt = None if holds.pop("ok_if") else "ok_if is not about redirects"
         return holds, doubt
 
-    def _check_accepted(
-        self, reply: Reply, request: Request, doubt: str | None, *, refused: bool
-    ) -> None:
-        """For a 2xx or a 3xx that `ok_if` has not accepted."""
+    def _ok_if_judges(self, redirect: int) -> bool:
+        """A test for "no error" is met by any redirect, also one to HTTPS or to a login page."""
+        words = str(redirect) if redirect in _MOVED else r"reply\W+status|\blocation\b"
+        return bool(re.search(words, self._conditions["ok_if"].source, re.I))
+
+    def _usual_outcome(
+        self, reply: Reply, request: Request, holds: dict[str, bool], doubt: str | None
+    ) -> Exception | None:
+        """What the reply means without `unknown_if` and `pause_if`. None is sent."""
+        said = partial(described, reply, request)
+        if _is_indefinite(reply):
+            return OutcomeUnknown(said())
+        # A job's rules know better than headers what a 403 means.
+        if turned_away(reply) and not (reply.status == 403 and holds.get("skip_if")):
+            return try_again(reply, said())
+        if holds.get("retry_if"):
+            return try_again(reply, said(" meets retry_if"))
+        if holds.get("skip_if"):
+            return Skipped(said(" meets skip_if"))
+        if reply.status == 409 and self._idempotent:
+            return OutcomeUnknown(said())
+        if reply.status >= 400:
+            return (Unauthorized if reply.status in (401, 407) else Failed)(said())
+        if "ok_if" in holds:
+            return None if holds["ok_if"] else Failed(said(" fails ok_if"))
         if reply.status in _MOVED:
-            raise Failed(described(reply, request, ", a redirect, which a delivery never follows"))
-        if refused:
-            raise Failed(described(reply, request, " fails ok_if"))
+            return Failed(said(", a redirect, which a delivery never follows"))
         if doubt:
-            raise OutcomeUnknown(described(reply, request, f" cannot be judged ({doubt})"))
-        if not (reply.ok or reply.status == _SEE_OTHER):
-            raise OutcomeUnknown(described(reply, request, ", which only reply.ok_if can judge"))
+            return OutcomeUnknown(said(f" cannot be judged ({doubt})"))
+        if reply.ok or reply.status == _SEE_OTHER:
+            return None
+        return OutcomeUnknown(said(", which only a reply.ok_if on the status can judge"))
 
     def _receiver_id(self, request: Request, variables: Variables) -> str | None:
         try:

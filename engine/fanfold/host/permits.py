@@ -21,6 +21,7 @@ STALE_SECONDS = 0.25
 LONGEST_HOLD_IN_LINE = 2
 # `Retry-After: 0` asks nobody else to stay away.
 SHORTEST_HOLD = timedelta(seconds=0.1)
+LONGEST_HOLD = timedelta(hours=1)
 
 
 class Line:
@@ -41,15 +42,21 @@ class Line:
     def is_open(self) -> bool:
         return monotonic() < self._open_until
 
-    async def wait(self) -> int:
-        """Return the revision under which the call may go. Raises `Postponed` in a long hold."""
+    async def wait(self, patience: float | None = None) -> int:
+        """Return the revision under which the call may go.
+
+        Raises `Postponed` in a long hold, or after `patience` seconds.
+        """
         if self.is_open:
             return self.revision
         waiter: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._waiters[waiter] = None
         self._wake()
         try:
-            return await waiter
+            async with asyncio.timeout(patience):
+                return await waiter
+        except TimeoutError:
+            raise Postponed from None
         finally:
             self._waiters.pop(waiter, None)
 
@@ -62,7 +69,7 @@ class Line:
         report = self._report
         report.refused += revision == self.revision
         if after and after > SHORTEST_HOLD:
-            report.hold_seconds = max(report.hold_seconds, after.total_seconds())
+            report.hold_seconds = max(report.hold_seconds, min(after, LONGEST_HOLD).total_seconds())
             self._void_permits()
         self._open_until = self._report_at = 0.0
         self._wake()

@@ -181,7 +181,8 @@ class Execution:
 
     def unload(self, wake_at: float | None, parked: str | None = None) -> None:
         if not self._closed:
-            self._unload = Unload(self.fence.id, wake_at, self._held and not parked, parked)
+            held, excused = self._held and not parked, self.queue_time.take(0)
+            self._unload = Unload(self.fence.id, wake_at, held, parked, excused)
             self.abort()
 
     def abort(self) -> None:

@@ -22,6 +22,10 @@ class QueueTime:
         if not self._waiting:
             self._seconds += monotonic() - self._since
 
+    def add(self, seconds: float) -> None:
+        """For a wait that lies ahead, and that the instance may spend unloaded."""
+        self._seconds += seconds
+
     def take(self, at_least: float) -> float:
         """The seconds since the last time that any were taken, or 0 if they are too few."""
         now = monotonic()

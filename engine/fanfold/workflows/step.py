@@ -151,6 +151,7 @@ class Step:
         except Postponed as postponed:
             if postponed.seconds:
                 self._record.progress.due_at = execution.now() + postponed.seconds
+                execution.queue_time.add(postponed.seconds)
             raise
         finally:
             if slot:
@@ -214,7 +215,7 @@ class Step:
 
     @property
     def _losses(self) -> Losses | None:
-        counted = self._terms.once and self._terms.pause_on
+        counted = self._terms.once and self._terms.pause_on and self._terms.stoppable
         return self._execution.root.losses[self._name] if counted else None
 
     def _observe(self, outcome: str, began: float, span: CallSpan | None) -> None:
