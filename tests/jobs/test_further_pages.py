@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from fanfold.connectors.transfer.getting import get_file
-from fanfold.outcomes import Failed
+from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.pages import FROM_THE_TOP
 
 DATA = 'items = "data"\n'
@@ -68,6 +68,13 @@ FIELDS_OF_A_FIRST_PAGE = {
     "offset": {"offset": "itrA1/recB2"},
     "total": {"startAt": 0, "maxResults": 10, "total": 500},
     "meta.total": {"meta": {"total": 500}},
+    "info.total": {"info": {"total": 500, "per_page": 10, "currency": "EUR"}},
+    "_meta.total": {"_meta": {"total": 500, "count": 10}},
+    "pagination.total": {"pagination": {"total": 500, "sort": "name"}},
+    "meta.pages": {"meta": {"pages": 50}},
+    "metadata.pages": {"metadata": {"pages": 50, "total": 500, "took": 3}},
+    "totalItems": {"kind": "people", "totalItems": 500},
+    "total_records": {"total_records": 500, "included": people(0, 4)},
     "total_count": {"total_count": 11},
     "totalSize": {"totalSize": 500, "done": False},
     "totalElements": {"totalElements": 500, "number": 0},
@@ -120,6 +127,10 @@ async def test_a_total_is_found_beside_the_list_that_items_reshapes(read):
         ({"total": 1250, "page": 1, "per_page": 50}, {}),
         ({"total": 1250, "page": 1, "total_pages": 1}, {}),
         ({"meta": {"total": 1250.5}}, {}),
+        ({"meta": {"total": 4500, "currency": "EUR"}}, {}),
+        ({"metadata": {"title": "Statement", "pages": 4}}, {}),
+        ({"document_metadata": {"page_count": 4}}, {}),
+        ({"id": "order-1", "total_items": 70, "total_pages": 4}, {}),
         ({"summary": {"total": 1250, "total_count": 90}}, {}),
         ({"total_count": 10, "offset": "0", "LastEvaluatedKey": {}}, {}),
         ({"total_count": 500, "has_more": False}, {}),
@@ -138,6 +149,44 @@ async def test_a_total_is_found_beside_the_list_that_items_reshapes(read):
 async def test_a_whole_list_raises_no_alarm(read, fields, headers):
     answer = {"data": people(0, 10), **fields}
     assert await read(lambda _: reply(answer, headers), DATA) == list(range(10))
+
+
+async def test_a_quantity_in_an_order_is_no_total(read):
+    lines = 'items = "order.lines"'
+    order = {"number": "A1", "total_items": 7, "lines": people(0, 3)}
+    assert await read(lambda _: {"order": order}, lines) == [0, 1, 2]
+    with pytest.raises(Failed, match=r"order\.total_items"):
+        await read(lambda _: {"order": {**order, "per_page": 3}}, lines)
+
+
+GROUPS = [{"members": people(0, 3)}, *[{"members": []}] * 4]
+
+
+@pytest.mark.parametrize(
+    ("items", "answer"),
+    [
+        ("active", {"active": people(0, 3), "inactive": people(3, 5)}),
+        ("data[].members[]", {"data": GROUPS}),
+        ("data[0].members", {"data": GROUPS}),
+    ],
+)
+async def test_a_total_may_count_other_lists_of_the_reply(read, items, answer):
+    lines = f'items = "{items}"'
+    assert await read(lambda _: {**answer, "total_count": 5}, lines) == [0, 1, 2]
+    assert await read(lambda _: reply(answer, {"X-Total-Count": "5"}), lines) == [0, 1, 2]
+    with pytest.raises(Failed, match="total_count"):
+        await read(lambda _: {**answer, "total_count": 6}, lines)
+
+
+@pytest.mark.parametrize("paging", [BY_CURSOR, 'next = { url = "links.forward" }'])
+async def test_an_only_page_without_the_jobs_pointer_may_state_an_estimate(read, paging):
+    def answer(rows, stated):
+        return lambda _: {"data": people(0, rows), "pageInfo": {"totalResults": stated}}
+
+    assert await read(answer(7, 9), DATA + paging) == list(range(7))
+    for stated in (20, 500):
+        with pytest.raises(Failed, match="totalResults"):
+            await read(answer(10, stated), DATA + paging)
 
 
 async def test_a_guess_that_the_job_asked_for_is_no_total(read):
@@ -192,6 +241,48 @@ async def test_a_stated_total_ends_the_pages(read, rows, past_the_end):
 
 async def test_a_stated_total_ends_the_offsets(read):
     assert await read(by_offset, 'next = { offset = "offset" }') == list(range(30))
+
+
+def refusing_page_two(status):
+    def answer(request):
+        is_first = request.query["page"] == "1"
+        return {"data": people(0, 10), "total_count": 10} if is_first else reply({}, status=status)
+
+    return answer
+
+
+@pytest.mark.parametrize("status", [400, 404, 416, 422])
+async def test_some_statuses_mean_past_the_stated_end(read, status):
+    assert await read(refusing_page_two(status), DATA + BY_PAGE, "/?page=1") == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(200, Failed), (403, Failed), (409, Failed), (500, TryAgain)]
+)
+async def test_other_trouble_past_the_stated_end_is_not_the_end(read, status, error):
+    with pytest.raises(error, match="matches nothing" if status == 200 else f"HTTP {status}"):
+        await read(refusing_page_two(status), DATA + BY_PAGE, "/?page=1")
+
+
+async def test_a_lower_bound_shows_more_but_ends_nothing(read):
+    def answer(request):
+        start = int(request.query.get("from", 0))
+        found = {"total": {"value": 20, "relation": "gte"}, "hits": people(start, start + 10)}
+        return {"hits": found} if start < 20 else reply({"error": "window"}, status=400)
+
+    with pytest.raises(Failed, match="HTTP 400"):
+        await read(answer, 'items = "hits.hits"\nnext = { offset = "from" }')
+    with pytest.raises(Failed, match=r"hits\.total"):
+        await read(answer, 'items = "hits.hits"')
+
+
+async def test_a_short_page_at_an_understated_total_is_not_the_end(read):
+    pages = {"1": people(0, 10), "2": people(10, 18), "3": people(18, 28), "4": people(28, 30)}
+
+    def answer(request):
+        return {"data": pages.get(request.query["page"], []), "total_pages": 2}
+
+    assert await read(answer, DATA + BY_PAGE) == list(range(30))
 
 
 async def test_a_refusal_before_the_stated_end_fails_the_source(read):

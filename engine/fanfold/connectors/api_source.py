@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from fanfold.connectors import lenient_json
 from fanfold.connectors.cursor import Cursor, Trail
 from fanfold.connectors.endpoint import Endpoint, described
-from fanfold.connectors.fetching import ServerFault, fetch, named
+from fanfold.connectors.fetching import ServerFault, named, whole_reply
 from fanfold.connectors.http import Reply, Request
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.listing import Listing
 from fanfold.connectors.paging import Onward, Paging, Position, Progress
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import check_count, in_batches, row_of
-from fanfold.outcomes import Failed, Unauthorized
+from fanfold.outcomes import Failed
 from fanfold.templates.program import Variables
 from fanfold.templates.scope import Scope
 from fanfold.templates.values import kind_of
@@ -27,6 +27,7 @@ from fanfold_contracts.pages import Page, Row
 
 MOST_EMPTY_PAGES = 1000
 _PARSED_ON_THE_LOOP = 256 * KIB
+_PAST_THE_END = (400, 404, 416, 422)
 
 
 class _Read(NamedTuple):
@@ -128,21 +129,30 @@ class ApiSource:
     ) -> _Read:
         """Asked for a page past its stated total, an API may refuse, or repeat the last page."""
         progress = Progress(trail.replies, before + trail.left_out, trail.page_size)
-        if not trail.last_by_total:
-            return await self._read(request, here, progress)
-        try:
-            read = await self._read(request, here, progress)
-        except Unauthorized:
-            raise
-        except (Failed, ServerFault):
-            return _Read([], 0, Onward())
-        is_repeat = await self._digest(read.items) == trail.last_by_total
+        read = await self._read(request, here, progress, total_met=bool(trail.last_by_total))
+        is_repeat = trail.last_by_total and await self._digest(read.items) == trail.last_by_total
         return _Read([], 0, Onward()) if is_repeat else read
 
-    async def _read(self, request: Request, here: Position, progress: Progress) -> _Read:
+    async def _read(
+        self, request: Request, here: Position, progress: Progress, *, total_met: bool = False
+    ) -> _Read:
         url = self._paging.url_of(here, request.url)
-        async with self._endpoint.slot:
-            reply = await fetch(self._endpoint, request, PAGE_BYTES, url)
+        status = None
+
+        async def exchange(sent: Request, limit: int, host: str | None) -> Reply:
+            nonlocal status
+            answer = await self._endpoint.exchange(sent, limit, host)
+            status = answer.status
+            return answer
+
+        try:
+            async with self._endpoint.slot:
+                with named(self._endpoint.key):
+                    reply = await whole_reply(exchange, request, PAGE_BYTES, url)
+        except Failed:
+            if total_met and status in _PAST_THE_END:
+                return _Read([], 0, Onward())
+            raise
         try:
             if len(reply.body) <= _PARSED_ON_THE_LOOP:
                 return self._parse(reply, request, here, progress)

@@ -22,7 +22,8 @@ class Listing:
         self._countable = listed is not None and "count=planned" not in self._prefer
         self.totals = totals_in(self.places, len(self.listed)) if self._countable else Totals()
 
-    def shortfall_as_only_page(self, read: int) -> str | None:
+    def shortfall_as_only_page(self, read: int, *, follows_pointer: bool) -> str | None:
+        """`follows_pointer` says that the job names a cursor or link, which this reply lacks."""
         rows, pages, number = self.totals
         if has_blank_pointer(self.places):
             return None
@@ -30,7 +31,10 @@ class Listing:
             is_last = pages.number <= max(number.number if number else 1, 1)
             return None if is_last else unfollowed(pages.field, BY_PAGE)
         if rows:
-            return unfollowed(rows.field, BY_OFFSET) if rows.number > read else None
+            # With a whole page missing, the job has more likely misspelt the pointer's path.
+            is_estimate = follows_pointer and rows.number < read + len(self.listed)
+            is_whole = rows.number <= read or is_estimate or rows.number in self._list_lengths()
+            return None if is_whole else unfollowed(rows.field, BY_OFFSET)
         is_partial = self._countable and self.reply.status == 206
         return unfollowed("HTTP 206", BY_OFFSET) if is_partial else None
 
@@ -48,3 +52,11 @@ class Listing:
             " gives no more for one query, narrow the query; if the total is only an estimate,"
             " set a next.while that is false on the last page"
         )
+
+    def _list_lengths(self) -> set[int]:
+        """A total may count another list than `items` does, or several lists side by side."""
+        found = {len(self.data)} if isinstance(self.data, list) else set()
+        for place in self.places:
+            lengths = [len(it.value) for it in place.fields.values() if isinstance(it.value, list)]
+            found.update(lengths, [sum(lengths)])
+        return found

@@ -27,7 +27,7 @@ class Place(NamedTuple):
     about_items: bool = True
     """It surely speaks of this page's items."""
     about_paging: bool = False
-    """Its name says that it holds nothing but such fields."""
+    """Its name says that it is where an API would describe the page, as `meta` does."""
 
 
 def places_in(headers: Mapping[str, str], body: Any, items: list[Any]) -> list[Place]:

@@ -86,8 +86,6 @@ class Paging:
             return Onward()
         sign = sign_of_more(page.places, empty=not page.listed)
         total_met = not (wanted or sign) and self._meets_total(here, page, before)
-        if total_met and len(page.listed) < before.page_size:
-            return Onward()
         if wanted or not self._while:
             # A page may hold rows of which `items` keeps none.
             unread = page.listed and (page.totals.rows or page.totals.pages) and not total_met
@@ -110,6 +108,8 @@ class Paging:
         if not page.listed or self._style not in ("page", "offset"):
             return False
         rows, pages, _ = page.totals
+        if rows and rows.is_lower_bound:
+            return False
         if pages and self._style == "page" and pages.number == here.value:
             return True
         return rows is not None and rows.number == self._rows_passed(here, page, before)
@@ -122,7 +122,7 @@ class Paging:
         read = self._rows_passed(here, page, before)
         if before.replies:
             return page.shortfall_as_last_page(read, before.page_size)
-        return page.shortfall_as_only_page(read)
+        return page.shortfall_as_only_page(read, follows_pointer=self._path is not None)
 
     def _following(
         self, here: Position, page: Listing, *, insist: bool, more: bool
