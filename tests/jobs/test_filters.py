@@ -36,6 +36,10 @@ def test_default_keeps_zero_and_false(render, value):
     assert render("customer.v | default('friend')", value) == value.strip('"')
 
 
+def test_blank_text_stays_when_its_default_is_missing_too(render):
+    assert render("'a' ~ customer.v | default(customer.other)", '""') == "a"
+
+
 def test_a_parameter_that_is_given_as_empty_stays_empty(render):
     assert render("'a' ~ params.v | default('-test')", '""') == "a"
     assert render("params.other | default('north')") == "north"
@@ -102,10 +106,10 @@ def test_a_record_with_no_true_zone_fails(render, zone):
         ("customer.v ** 2", "1.1", "1.21"),
         ("customer.v / 3 * 3", "1.0", "1.0"),
         ("customer.v + 1", "1e-999999999", "1.0"),
-        ("customer.v | round(2)", "2.675", "2.68"),
+        ("customer.v | round(none)", "2.5", "2"),
         ("customer.v | round(2, 'ceil')", "1.10", "1.1"),
         ("customer.v | round(2, method='floor')", "4.35", "4.35"),
-        ("customer.v | round", "-2.5", "-3.0"),
+        ("customer.v | round", "-2.5", "-2.0"),
         ("customer.v | round", "7", "7"),
     ],
 )

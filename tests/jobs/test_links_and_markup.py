@@ -2,12 +2,13 @@
 
 import json
 from html.parser import HTMLParser
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fanfold.outcomes import Failed
 from fanfold.templates.scope import Scope
 from fanfold.templates.text import Text
 
@@ -18,6 +19,7 @@ CUSTOMER = {
     "path": "a/b%20c?d=1",
     "phone": "+44 7700",
     "note": "<1\n2",
+    "token": "a%2Bb%3D",
 }
 E, NAME, ESCAPED = "ivy%2Bclub%40example.com", "A & <B>", "A &amp; &lt;B&gt;"
 
@@ -71,6 +73,12 @@ def in_json(deliver):
         ("https://a.b?{% if not $e %}a=1&{% endif %}e={{ $e }}", "https://a.b?e=E"),
         ("{% if not $e %}https://a.b?e={% else %}{{ $link }}{% endif %}", "{link}"),
         ("{% if not $e %}https://a.b?e=1{% endif %}{{ $e }}", "{e}"),
+        ("https://a.b/x_(y)?e={{ $e }}", "https://a.b/x_(y)?e=E"),
+        ("{{ 'https://a.b?e=%s' | format($e) }}", "https://a.b?e=E"),
+        ("Go {{ 'https://a.b?e={}'.format($e) }}", "Go https://a.b?e=E"),
+        ("https://a.b?t={{ $token }}", "https://a.b?t={token}"),
+        ("https://a.b?e={{ $e }}{{ params.more | d('&t=1') }}", "https://a.b?e=E&t=1"),
+        ("s3://a/{{ $phone }}", "s3://a/{phone}"),
         ("{% set tail = '&t=1' %}https://a.b?e={{ $e }}{{ tail }}", "https://a.b?e=E&t=1"),
     ],
 )
@@ -128,6 +136,9 @@ async def test_what_is_neither_html_nor_in_a_query_stays(in_json, source):
         ("{{ $name }}<BR>", "…<BR>"),
         ("<Say>{{ $name }}</Say>", "<Say>…</Say>"),
         ("{{ '<b>' ~ $name ~ '</b>' }}", "<b>…</b>"),
+        ("{{ '<b>' + $name + '</b>' }}", "<b>…</b>"),
+        ("{{ '<b>%s</b>' | format($name) }}", "<b>…</b>"),
+        ("{{ '<b>' ~ $name ~ '</b>' if $name else none }}", "<b>…</b>"),
         ("<p>{{ $name | e }}{{ $name | safe }}", f"<p>…{NAME}"),
         ("<p>{{ $name | replace('&', '&amp;') | replace('<', '&lt;') }}", "<p>…"),
         ("<p>{{ $note | replace('\\n', '<br>') }}", "<p>&lt;1<br>2"),
@@ -195,6 +206,22 @@ async def test_a_header_s_link_is_encoded(deliver):
     assert received.headers["Callback"] == f"https://a.b?e={E}"
 
 
+async def test_a_secret_in_a_header_s_link_stays_as_it_is(deliver, monkeypatch):
+    monkeypatch.setenv("FANFOLD_SECRET_TOKEN", "a+b=&c=d")
+    received = await deliver('headers.Callback = "https://a.b?t={{ secret.TOKEN }}"')
+    assert received.headers["Callback"] == "https://a.b?t=a+b=&c=d"
+
+
+def test_a_parameter_may_add_to_a_query():
+    text = Text.of("https://a.b?e={{ params.e }}{{ params.more }}", Scope("t", ("params",)))
+    assert text.render({"params": {"e": "&", "more": "&t=1"}}) == "https://a.b?e=%26&t=1"
+
+
+def test_a_missing_field_in_html_is_named_as_it_was_written():
+    with pytest.raises(Failed, match=r"customer\['R&D'\] is missing"):
+        Text.of("<p>{{ customer['R&D'] }}", Scope("t", ("customer",))).render({"customer": {}})
+
+
 def test_a_function_s_arguments_and_a_notice_are_treated_alike(plan_of, variables):
     notice = HTML.replace("customer.name", "notice.text").replace("customer.e", "notice.job")
     plan = plan_of(
@@ -218,7 +245,9 @@ def test_once_per_keeps_its_value_even_if_it_looks_like_a_link(plan_of, variable
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.text(min_size=1), st.sampled_from(['"', "'", ""]))
+@given(
+    st.text(min_size=1).filter(lambda text: unquote(text) == text), st.sampled_from(['"', "'", ""])
+)
 def test_any_text_reads_back_from_a_link(value, mark):
     source = f"<a href={mark}https://a.b/?v={{{{ customer.v }}}}&amp;w=1{mark}>x</a>"
     text, variables = Text.of(source, Scope("t", ("customer",))), {"customer": {"v": value}}

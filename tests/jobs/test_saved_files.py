@@ -182,6 +182,20 @@ async def test_a_row_with_only_its_key_is_a_record(read, keys, first_name):
     assert (list(records)[: len(keys)], problems) == (keys, [])
 
 
+@pytest.mark.parametrize(
+    ("keys", "note"),
+    [
+        (("Ada Byron", "Bob Hale"), "North Region"),
+        (("Ada", "Bob"), "All amounts in euros"),
+        (("1001", "1002"), "2026-12-26 10.30"),
+    ],
+)
+async def test_a_heading_among_full_records_is_not_sent(read, keys, note):
+    records, [problem] = await read(f"id,town\n{keys[0]},York\n{note},\n{keys[1]},Hull\n")
+    assert tuple(records) == keys
+    assert problem.startswith("row 3 looks like a total or a note")
+
+
 async def test_a_last_row_like_the_one_above_is_a_record(read):
     records, problems = await read("id,name\nSW1A 1AA,Ada\nEC1A 1BB,\nPage 1 of 1,\n")
     assert (list(records), len(problems)) == (["SW1A 1AA", "EC1A 1BB"], 1)

@@ -4,7 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterable
-from decimal import MAX_PREC, ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
+from decimal import MAX_PREC, ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -25,7 +25,8 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "**": operator.pow,
 }
 
-_ROUNDINGS = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLOOR}
+# Plain `round` stays Python's. A `once_per` value may rest on which way a half goes.
+_ROUNDINGS = {"ceil": ROUND_CEILING, "floor": ROUND_FLOOR}
 _EXACT = Context(prec=MAX_PREC)
 # Past this many digits, or this exponent, exact arithmetic would be slow, so floats are used.
 _MAX_DIGITS = 100

@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
-from jinja2 import nodes
 
 from fanfold.connectors import exact_json
 from fanfold.outcomes import Failed
@@ -71,9 +70,7 @@ def is_file(given: object) -> bool:
 
 
 def _json(given: Any, scope: Scope) -> _Render:
-    sole = sole_expression(given, scope) if isinstance(given, str) else None
-    # What ~ joins is always text, and may be HTML.
-    if sole and not isinstance(sole, nodes.Concat):
+    if isinstance(given, str) and sole_expression(given, scope):
         return Content(given, scope).evaluate
     if isinstance(given, str) or is_file(given):
         return Text.of(given, scope).render

@@ -14,6 +14,7 @@ from fanfold.templates.values import Unrenderable, as_text
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NOT_IN_A_LINK = re.compile(r'[\s"<>]|%(?![0-9A-Fa-f]{2})')
+_PERCENT_ENCODED = re.compile(r"[\w.~+-]*+(?:%[0-9A-Fa-f]{2}[\w.~+-]*+)+", re.A)
 
 
 class Landing(StrEnum):
@@ -72,7 +73,9 @@ def _unescaped(value: Any, label: str) -> str:
 
 
 def _in_query(value: Any, label: str) -> str:
-    return quote(_unescaped(value, label), safe="")
+    """A source may give a token that is encoded already, which a second encoding would spoil."""
+    text = _unescaped(value, label)
+    return text if _PERCENT_ENCODED.fullmatch(text) else quote(text, safe="")
 
 
 def _in_path(value: Any, label: str) -> str:

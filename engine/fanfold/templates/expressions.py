@@ -6,6 +6,7 @@ from jinja2 import nodes
 
 from fanfold.outcomes import Failed
 from fanfold.templates.links import encode_links
+from fanfold.templates.markup import keep_own_markup, shows_markup
 from fanfold.templates.program import Variables, compiled, compiling, follow, run_within_budget
 from fanfold.templates.rewriting import Rewriter, label_of, path_of, through
 from fanfold.templates.sandbox import SANDBOXES
@@ -25,6 +26,8 @@ def sole_expression(source: str, scope: Scope) -> nodes.Expr | None:
 class Expression:
     """Gives JSON data. Its source may stand with or without the braces."""
 
+    _is_html = False
+
     def __init__(self, source: str, scope: Scope) -> None:
         self.key = scope.key
         self.source = source = source.strip()
@@ -37,7 +40,7 @@ class Expression:
             self._path, self._label = path_of(node), label_of(node)
             value = through(":json", self._rewritten(node), self._label)
             assignment = nodes.Assign(nodes.Name("result", "store"), value)
-            self._template = compiled(nodes.Template([assignment]), scope)
+            self._template = compiled(nodes.Template([assignment]), scope, html=self._is_html)
 
     def _rewritten(self, node: nodes.Expr) -> nodes.Expr:
         rewritten: nodes.Expr = Rewriter().visit(node)
@@ -58,11 +61,15 @@ class Expression:
 
 
 class Content(Expression):
-    """A value of a JSON body, which may join a link together."""
+    """A value of a JSON body, which may join a link or HTML together."""
 
     def _rewritten(self, node: nodes.Expr) -> nodes.Expr:
-        encode_links(node)
-        return super()._rewritten(node)
+        tree = nodes.Template([output := nodes.Output([node])])
+        self._is_html = shows_markup(tree)
+        encode_links(tree, html=self._is_html)
+        if self._is_html:
+            keep_own_markup(tree)
+        return super()._rewritten(output.nodes[0])
 
 
 class Condition(Expression):

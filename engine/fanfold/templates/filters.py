@@ -82,7 +82,9 @@ def _converter(kind: Callable[[Any], object]) -> Callable[..., object]:
 def or_default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
     """Blank text counts as missing, since a table has no other way to leave a value out."""
     is_blank = isinstance(value, str) and not trimmed(value)
-    return default_value if is_blank else unless_null(value, default_value, boolean)
+    if is_blank and not (default_value is None or isinstance(default_value, Undefined)):
+        return default_value
+    return unless_null(value, default_value, boolean)
 
 
 def unless_null(value: Any, default_value: Any = "", boolean: bool = False) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from jinja2 import nodes
 
 from fanfold.templates.by_hand import ByHand, operation, own_text
-from fanfold.templates.rewriting import label_of, through
+from fanfold.templates.rewriting import label_of, path_of, through
 
 # Stands for an earlier value in the text that is judged.
 _VALUE = "\0"
@@ -25,7 +25,9 @@ _ENDS_A_LINK = re.compile(
 # A scheme; a query after a host, a path or a value; or a parameter that is added to a value.
 _LINK = re.compile(r"://|[/:.\0][^/:.\0?]*\?[^=]+=|^[^=]*\0&")
 _IN_A_PARAMETER = re.compile(r"[?&#][^&#=]*=[^&#]*\Z")
-_IN_A_PATH = re.compile(r"://[^/]+/(?:.*[/#_-])?\Z")
+_IN_A_PATH = re.compile(r"https?://[^/]+/(?:.*[/#_-])?\Z", re.I)
+_PARENTHESES_IN_A_LINK = re.compile(r"\([^():\s]*\)")
+_PLACEHOLDER = re.compile(r"%s|\{\}")
 _UNQUOTED_ATTRIBUTE = re.compile(
     r"""<[A-Za-z][\w:-]*\s(?:"[^"]*"|'[^']*'|[^"'<>])*=\s*[^\s"'<>]*\Z"""
 )
@@ -42,6 +44,7 @@ def _encodes(node: nodes.Node) -> bool:
     last = own_text(args[-1]) if args else None
     return (
         name in ("urlencode", "safe")
+        or path_of(node) == ("secret",)
         or (name, last) in (("map", "urlencode"), ("replace", "+"), ("join", "+"))
         or bool(_ENCODED_TEXT.search(own_text(node) or ""))
     )
@@ -64,6 +67,10 @@ class _Walk:
                 node.left, before = self._printed(node.left, before)
                 node.right, before = self._printed(node.right, before)
                 return before
+            case nodes.Filter() | nodes.Call() if pieces := _format_pieces(node):
+                for index, piece in enumerate(pieces[:-1]):
+                    node.args[index], before = self._printed(node.args[index], before + piece)
+                return before + pieces[-1]
             case nodes.If():
                 branches = node.body, *(each.body for each in node.elif_), node.else_
                 return self._least(self._block(branch, before) for branch in branches)
@@ -88,7 +95,7 @@ class _Walk:
     def _printed(self, node: nodes.Expr, before: str) -> tuple[nodes.Expr, str]:
         if (text := own_text(node)) is not None:
             return node, (before + text)[-_LOOK_BACK:]
-        if isinstance(node, nodes.Concat) or _adds_text(node):
+        if isinstance(node, nodes.Concat) or _adds_text(node) or _format_pieces(node):
             return node, self.visit(node, before)
         if isinstance(node, nodes.CondExpr):
             node.expr1, after = self._printed(node.expr1, before)
@@ -96,7 +103,9 @@ class _Walk:
                 node.expr2, before = self._printed(node.expr2, before)
             return node, self._least([after, before])
         self.visit(node, "")
-        if (encoder := self._encoder(before)) and node not in self._encoded:
+        # A parameter after a value, as in `?id={{ id }}{{ params.more }}`, adds to the query.
+        is_suffix = before.endswith(_VALUE) and (path_of(node) or ("",))[0] == "params"
+        if (encoder := self._encoder(before)) and not is_suffix and node not in self._encoded:
             node = through(encoder, node, label_of(node))
         return node, before + _VALUE
 
@@ -107,12 +116,22 @@ class _Walk:
     def _encoder(self, before: str) -> str:
         # A space does not end a link that stands in an attribute's quotes.
         quoted = _QUOTED_LINK.search(before)
-        link = quoted[1] or quoted[2] or "" if quoted else _ENDS_A_LINK.split(before)[-1]
+        bare = _ENDS_A_LINK.split(_PARENTHESES_IN_A_LINK.sub("_", before))[-1]
+        link = quoted[1] or quoted[2] or "" if quoted else bare
         if _IN_A_PARAMETER.search(link) and (quoted or _LINK.search(link)):
             return ":query"
         if _IN_A_PATH.search(link):
             return ":path"
         return ":unquoted" if self._html and _UNQUOTED_ATTRIBUTE.search(before) else ""
+
+
+def _format_pieces(node: nodes.Node) -> list[str] | None:
+    """For `'a %s b' | format(x)` or `'a {} b'.format(x)`, the text round the arguments."""
+    name, subject, args = operation(node)
+    if name != "format" or not subject or not args:
+        return None
+    pieces = _PLACEHOLDER.split(own_text(subject) or "")
+    return pieces if len(pieces) == len(args) + 1 else None
 
 
 def _adds_text(node: nodes.Node) -> bool:

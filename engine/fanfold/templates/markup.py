@@ -23,9 +23,11 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"', re.S)
 
 
 def shows_markup(tree: nodes.Template) -> bool:
-    joined = tree.find_all((nodes.Output, nodes.Concat))
-    pieces = (own_text(piece) or "\0" for node in joined for piece in node.iter_child_nodes())
-    return bool(_TAG.search("".join(pieces)))
+    joined = tree.find_all((nodes.Output, nodes.Concat, nodes.Add))
+    pieces = [piece for node in joined for piece in node.iter_child_nodes()]
+    called = map(operation, tree.find_all((nodes.Filter, nodes.Call)))
+    pieces += [subject for name, subject, _ in called if name == "format" and subject]
+    return bool(_TAG.search("".join(own_text(piece) or "\0" for piece in pieces)))
 
 
 def keep_own_markup(tree: nodes.Template) -> None:
@@ -79,6 +81,10 @@ class _OwnStrings(NodeTransformer):
 
     def visit_Const(self, node: nodes.Const) -> nodes.Node:
         return through("safe", node) if _SPECIAL.search(own_text(node) or "") else node
+
+    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
+        node.node = self.visit(node.node)
+        return node
 
     def visit_Filter(self, node: nodes.Filter | nodes.Call) -> nodes.Node:
         name, subject, args = operation(node)

@@ -12,7 +12,8 @@ _TOTAL = re.compile(
     re.I,
 )
 _WORD = re.compile(r"[^\W\d]{4}")
-_NUMBER = re.compile(r"[+(]*\d[\d ()./-]*")
+_DATE = r"\d{4}-\d\d-\d\d |\d\d?[./]\d\d?[./]\d{4} "
+_NUMBER = re.compile(rf"(?!{_DATE})[+(]*\d[\d ()./-]*")
 _LETTER, _DIGIT, _ADDRESS_OR_TIME = map(re.compile, (r"[^\W\d]", r"\d", "[@:]"))
 _REMOVE = "remove it if it is one"
 _DOUBT = "looks like a total or a note; {}, and csv.footer = 0 takes such rows as records"
@@ -44,9 +45,7 @@ def _at_the_end(
     """Notes are common here, so words alone are never taken for a record."""
     advice = _REMOVE
     is_record = [
-        not _is_total(row, columns)
-        and bool(_DIGIT.search(_first(row)))
-        and _is_like(row, above, word_for_word=True)
+        not _is_total(row, columns) and bool(_DIGIT.search(_first(row))) and _is_like(row, above)
         for row in rows
     ]
     footer = [*is_record[::-1], True].index(True)
@@ -75,12 +74,17 @@ def _is_phrase(row: Cells, columns: int) -> bool:
     return " " in (cell := _first(row)) and not _NUMBER.fullmatch(cell)
 
 
-def _is_like(row: Cells, records: list[Cells], *, word_for_word: bool = False) -> bool:
-    """Whether its only cell has the kinds of character that a record has in that column."""
+def _is_like(row: Cells, records: list[Cells]) -> bool:
+    """Whether its only cell has the shape that a record has in that column.
+
+    Words alone may be a name or a heading, so they count only beside a record of one cell.
+    """
+    column = row.cells.index(cell := _first(row))
+    has_digit = bool(_DIGIT.search(cell))
 
     def shape(text: str) -> object:
         kinds = [bool(kind.search(text)) for kind in (_LETTER, _DIGIT, _ADDRESS_OR_TIME)]
-        return kinds, word_for_word and len(text.split())
+        return kinds, has_digit and len(text.split())
 
-    column = row.cells.index(cell := _first(row))
-    return any(shape(it.cells[column]) == shape(cell) for it in records if column < len(it.cells))
+    peers = [it for it in records if column < len(it.cells) and (has_digit or it.filled == 1)]
+    return any(shape(it.cells[column]) == shape(cell) for it in peers)

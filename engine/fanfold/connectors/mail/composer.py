@@ -2,6 +2,7 @@
 
 import mimetypes
 import re
+import string
 from email.utils import formatdate
 from urllib.parse import quote
 
@@ -81,7 +82,7 @@ def _with_ascii_links(header: str, value: str) -> str:
     """A header that is not ASCII is sent as encoded words, in which no reader finds a link."""
     if value.isascii() or not header.lower().startswith("list-"):
         return value
-    return re.sub(r"[^\0-\x7f]+(?=[^<>]*>)", lambda text: quote(text[0]), value)
+    return re.sub(r"<[^<>]*>", lambda link: quote(link[0], safe=string.printable), value)
 
 
 class _Line:
