@@ -1,5 +1,6 @@
 """The keys with which a job is scheduled, approved, paused, paced, reported and forgotten."""
 
+import math
 from datetime import timedelta
 
 import pytest
@@ -87,7 +88,7 @@ async def test_every_key_is_read_and_survives_storage(plan_of, variables):
     rates = [plan.orders.rate, plan.lookups[0].rate, plan.delivery.rate]
     assert [rate.per_second for rate in rates] == [0.5, 2, 500]
     assert len({rate.name for rate in rates}) == 3
-    assert (plan.customers.rate, plan.delivery.concurrency) == (None, 7)
+    assert (plan.customers.rate.per_second, plan.delivery.concurrency) == (math.inf, 7)
     assert (plan.hook.events, plan.secrets) == (("paused",), ["HOOK"])
     assert job.tracked == (Event.STARTED, Event.CUSTOM)
     assert job.retention == Retention(tracking=timedelta(days=7), ledger=timedelta(days=7))

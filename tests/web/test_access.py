@@ -164,10 +164,10 @@ async def test_a_server_that_is_down_is_reported(deployment):
         assert (await browser.get("/")).status == 200
 
 
-async def test_a_token_in_a_malformed_header_reaches_no_log(api, caplog):
+async def test_a_token_in_a_malformed_header_reaches_no_log(live_api, deployment):
     # As when it is read from a file with Windows line ends.
-    secret = api.secrets["viewer"]
-    address = URL(api.url)
+    secret = live_api.secrets["viewer"]
+    address = URL(live_api.url)
     reader, writer = await asyncio.open_connection(address.host, address.port)
     writer.write(
         f"GET /api/me HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {secret}\r\r\n\r\n".encode()
@@ -175,4 +175,4 @@ async def test_a_token_in_a_malformed_header_reaches_no_log(api, caplog):
 
     assert b" 400 " in await reader.readline()
     writer.close()
-    assert secret not in caplog.text
+    assert not any(secret in replica.output for replica in deployment.replicas)
