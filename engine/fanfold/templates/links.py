@@ -68,8 +68,8 @@ class _Walk:
                 node.right, before = self._printed(node.right, before)
                 return before
             case nodes.Filter() | nodes.Call() if pieces := _format_pieces(node):
-                for index, piece in enumerate(pieces[:-1]):
-                    node.args[index], before = self._printed(node.args[index], before + piece)
+                for index, text in enumerate(pieces[:-1]):
+                    node.args[index], before = self._printed(node.args[index], before + text)
                 return before + pieces[-1]
             case nodes.If():
                 branches = node.body, *(each.body for each in node.elif_), node.else_
