@@ -6,6 +6,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY cli cli
 COPY contracts contracts
 COPY engine engine
+COPY jobs jobs
 COPY services services
 COPY store store
 RUN python -m venv --without-pip /opt/fanfold \

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from fanfold_contracts.asyncapi import asyncapi
-from fanfold_contracts.job_schema import job_schema
+from fanfold_contracts.jobs.asyncapi import asyncapi
+from fanfold_jobs.jobfile.schema import job_schema
 
 DOCUMENTS = {"asyncapi.json": asyncapi, "job.schema.json": job_schema}
 

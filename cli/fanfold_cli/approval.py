@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fanfold_cli.output import local_time
 from fanfold_cli.text import counted, one_line
-from fanfold_contracts.oversight import Approval, Sample
+from fanfold_contracts.jobs.approvals import Approval, Sample
 
 
 def subject(approval: Approval) -> str:

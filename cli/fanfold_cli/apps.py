@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fanfold import App
 from fanfold_cli.replica import SERVICES
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
 
 
 def load_app(service: str) -> App:

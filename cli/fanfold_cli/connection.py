@@ -9,7 +9,7 @@ from fanfold import Client, Settings, migrate
 from fanfold_cli.local import places
 from fanfold_cli.local.servers import LocalServers
 from fanfold_cli.output import note
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
 
 DATABASE, BROKER = "FANFOLD_DATABASE_URL", "FANFOLD_BROKER_URL"
 

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from fanfold import Client, Instance
-from fanfold.jobs import Runs
 from fanfold_cli import output
 from fanfold_cli.actor import actor
-from fanfold_contracts.errors import NotFound, UsageError
-from fanfold_contracts.instances import PARKED
-from fanfold_store import trees
+from fanfold_contracts.engine.errors import NotFound, UsageError
+from fanfold_contracts.engine.instances import PARKED
+from fanfold_jobs import Runs
+from fanfold_store.instances import trees
 
 POLL_SECONDS = 0.25
 

@@ -6,9 +6,9 @@ import re
 
 import click
 
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.ledger import RecordKey
-from fanfold_contracts.report import cell
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.jobs.ledger import RecordKey
+from fanfold_contracts.jobs.report import cell
 
 # A spreadsheet may save the report with quotes, semicolons or tabs.
 _REPORT_HEADING = re.compile(r'"?order"?([,;\t])"?customer\b')

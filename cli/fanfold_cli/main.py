@@ -8,7 +8,7 @@ import click
 from fanfold_cli import options
 from fanfold_cli.repeats import refuse_repeats
 from fanfold_cli.text import ERROR_PREFIX, one_line
-from fanfold_contracts.errors import FanfoldError, UsageError
+from fanfold_contracts.engine.errors import FanfoldError, UsageError
 
 # A subcommand is the attribute of that name in `fanfold_cli.commands.<module>`. Its line of help
 # stands here, so that `--help` imports none of them.

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from fanfold_cli.options import wants_json
 from fanfold_cli.text import one_line
-from fanfold_contracts.report import visible
+from fanfold_contracts.jobs.report import visible
 
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 

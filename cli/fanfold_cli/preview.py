@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fanfold_cli.text import counted
-from fanfold_contracts.preview import Failure, Preview, Rendered
+from fanfold_contracts.jobs.preview import Failure, Preview, Rendered
 
 MOST_CAUSES = 20
 MOST_NAMED = 10

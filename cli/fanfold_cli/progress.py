@@ -8,8 +8,8 @@ from typing import Self
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from fanfold_cli.output import note, stderr
-from fanfold_contracts.ledger import Summary
-from fanfold_contracts.states import RunState
+from fanfold_contracts.jobs.ledger import Summary
+from fanfold_contracts.jobs.states import RunState
 
 RATE_WINDOW_SECONDS = 10
 LINE_SECONDS = 5

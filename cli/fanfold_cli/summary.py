@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import msgspec
 
 from fanfold import Client
-from fanfold.jobs import Approvals, Runs
 from fanfold_cli import approval, output
 from fanfold_cli.text import counted
-from fanfold_contracts.ledger import Problem, Summary
-from fanfold_contracts.states import RecordState, RunState
+from fanfold_contracts.jobs.ledger import Problem, Summary
+from fanfold_contracts.jobs.states import RecordState, RunState
+from fanfold_jobs import Approvals, Runs
 
 APPROVALS_NAMED = 5
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from fanfold import Client
 from fanfold_cli.output import note
 from fanfold_cli.replica import SERVICES, Replica
-from fanfold_contracts.errors import FanfoldError, Unavailable
+from fanfold_contracts.engine.errors import FanfoldError, Unavailable
 
 START_SECONDS = 120
 # A service that ends this many times in a row, each time this soon, is not going to stay up.

@@ -1,6 +1,6 @@
 """Other people's text, made fit for a line of the terminal."""
 
-from fanfold_contracts.report import visible
+from fanfold_contracts.jobs.report import visible
 
 ERROR_PREFIX = "Error: "
 

@@ -4,15 +4,15 @@ import asyncio
 import time
 
 from fanfold import Client
-from fanfold.jobs import Approvals, Runs
 from fanfold_cli import approval
 from fanfold_cli.output import note
 from fanfold_cli.progress import RunProgress
 from fanfold_cli.roll_call import RollCall
 from fanfold_cli.summary import APPROVALS_NAMED
-from fanfold_contracts.errors import Unavailable
-from fanfold_contracts.ledger import Summary
-from fanfold_contracts.states import RunState
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_contracts.jobs.ledger import Summary
+from fanfold_contracts.jobs.states import RunState
+from fanfold_jobs import Approvals, Runs
 
 POLL_SECONDS = 0.2
 APPROVAL_SECONDS = 1

@@ -16,18 +16,18 @@ from fanfold.outcomes import (
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold.workflows.callback import Callback
-from fanfold.workflows.collecting import Collection, Once
+from fanfold.workflows.collection import Collection, Once
 from fanfold.workflows.context import Context
 from fanfold.workflows.dialog import Dialog
-from fanfold.workflows.parenting import Tally
+from fanfold.workflows.fan_out import Tally
 from fanfold.workflows.waits import Wait
-from fanfold_contracts.errors import FanfoldError
-from fanfold_contracts.instances import Instance
-from fanfold_contracts.oversight import Decision
-from fanfold_contracts.pages import Page, Row
-from fanfold_contracts.policies import PauseOn, Rate
-from fanfold_contracts.retry import Retry
-from fanfold_contracts.signatures import Signature
+from fanfold_contracts.engine.approvals import Decision
+from fanfold_contracts.engine.errors import FanfoldError
+from fanfold_contracts.engine.instances import Instance
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_contracts.engine.policies import PauseOn, Rate
+from fanfold_contracts.engine.retry import Retry
+from fanfold_contracts.engine.signatures import Signature
 
 __all__ = [
     "App",

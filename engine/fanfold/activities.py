@@ -1,11 +1,11 @@
 """A job's connectors, for the steps of one's own workflows. Only the names listed are public."""
 
-from fanfold.connectors.files.reading import read_file
-from fanfold.connectors.http_client import HttpClient
+from fanfold.connectors.files.batches import read_file
+from fanfold.connectors.http.client import HttpClient
 from fanfold.connectors.mail.mailer import Mailer
 from fanfold.connectors.sql.database import Database
 from fanfold.connectors.transfer.getting import get_file
 from fanfold.connectors.transfer.protocols import Downloaded
-from fanfold_contracts.job import OAuth2
+from fanfold_jobs.jobfile.definition import OAuth2
 
 __all__ = ["Database", "Downloaded", "HttpClient", "Mailer", "OAuth2", "get_file", "read_file"]

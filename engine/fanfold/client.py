@@ -6,30 +6,24 @@ from typing import Any, Self, TypeVar, cast
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
+from fanfold.base import values
 from fanfold.outcomes import error_for
 from fanfold.sender import Sender, no_such_instance
 from fanfold.settings import Settings
-from fanfold.workflows import values
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.instances import Instance
-from fanfold_contracts.owners import Owner
-from fanfold_contracts.reasons import storable
-from fanfold_contracts.signatures import MANAGE_RUN, Signature
-from fanfold_contracts.states import Outcome
-from fanfold_store import (
-    actions,
-    instances,
-    joining,
-    owners,
-    pausing,
-    schema,
-    standings,
-    steering,
-    trees,
-)
-from fanfold_store.controls import Control
-from fanfold_store.store import Store
-from fanfold_store.transaction import Transaction
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.instances import Instance
+from fanfold_contracts.engine.owners import Owner
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.signatures import Signature
+from fanfold_contracts.engine.states import Outcome
+from fanfold_contracts.jobs.signatures import MANAGE_RUN
+from fanfold_store import steering
+from fanfold_store.control import audit, owners, pausing
+from fanfold_store.control.controls import Control
+from fanfold_store.db.store import Store
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import instances, status, trees, user_transactions
+from fanfold_store.migrations import schema
 
 T = TypeVar("T")
 
@@ -76,7 +70,7 @@ class Client(Sender):
             connection = transaction
             if isinstance(connection, AsyncSession):
                 connection = await connection.connection()
-            return await work(await joining.join(connection, self.settings.namespace))
+            return await work(await user_transactions.join(connection, self.settings.namespace))
 
         return Sender(write)
 
@@ -95,18 +89,18 @@ class Client(Sender):
     async def unloaded(self, instance_id: str) -> Instance:
         """Wait until the instance has done all that it can: it waits, is parked, or has ended."""
         pauses = _pauses()
-        while await self._run(standings.is_busy, storable(instance_id)):
+        while await self._run(status.is_busy, storable(instance_id)):
             await asyncio.sleep(next(pauses))
         return await self.inspect(instance_id)
 
     async def inspect(self, instance_id: str) -> Instance:
-        if (found := await self._run(standings.one, storable(instance_id))) is None:
+        if (found := await self._run(status.one, storable(instance_id))) is None:
             raise no_such_instance(instance_id)
         return found
 
     async def parked(self, limit: int = 100) -> list[Instance]:
         """The instances that the deployed code cannot run, each with its reason as `error`."""
-        return await self._run(standings.parked, limit)
+        return await self._run(status.parked, limit)
 
     async def pause(self, instance_id: str, *, by: str = "a program") -> None:
         """Hold a root instance, and its children, before their next stoppable call."""
@@ -120,7 +114,7 @@ class Client(Sender):
     async def resume(self, instance_id: str, *, by: str = "a program") -> None:
         async def resume(tx: Transaction) -> None:
             if (control := await _live_root(tx, instance_id)) and control.paused:
-                await actions.add(tx, instance_id, storable(by), "resume")
+                await audit.add(tx, instance_id, storable(by), "resume")
                 await steering.resume(tx, instance_id)
 
         await self._write_and_tell(resume)
@@ -130,7 +124,7 @@ class Client(Sender):
 
         async def cancel(tx: Transaction) -> None:
             if await _live_root(tx, instance_id):
-                await actions.add(tx, instance_id, storable(by), "cancel")
+                await audit.add(tx, instance_id, storable(by), "cancel")
                 await steering.cancel(tx, instance_id, storable(f"Cancelled by {by}."))
 
         await self._write_and_tell(cancel)

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from fanfold_contracts.states import Outcome
+from fanfold_contracts.engine.states import Outcome
 
 
 class Failed(Exception):

@@ -4,15 +4,21 @@ from collections.abc import Awaitable, Callable
 from secrets import token_hex
 from typing import Any
 
+from fanfold.base import values
 from fanfold.outcomes import Failed
-from fanfold.workflows import values
-from fanfold_contracts.conversations import INSTANCE_ID, INSTANCE_ID_WORDS, NAME_WORDS, is_name
-from fanfold_contracts.errors import NotFound, UsageError
-from fanfold_contracts.ids import derive_id
-from fanfold_contracts.limits import RECORD_BYTES
-from fanfold_contracts.signatures import Signature
-from fanfold_store import inbox, instances
-from fanfold_store.transaction import Transaction
+from fanfold_contracts.engine.conversations import (
+    INSTANCE_ID,
+    INSTANCE_ID_WORDS,
+    NAME_WORDS,
+    is_name,
+)
+from fanfold_contracts.engine.errors import NotFound, UsageError
+from fanfold_contracts.engine.ids import derive_id
+from fanfold_contracts.engine.limits import RECORD_BYTES
+from fanfold_contracts.engine.signatures import Signature
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import instances
+from fanfold_store.messaging import inbox
 
 
 class Sender:

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from yarl import URL
 
-from fanfold_contracts.durations import parse_duration
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.hosts import urls_by_host
+from fanfold_contracts.engine.durations import parse_duration
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.hosts import urls_by_host
 
 # RabbitMQ's quorum queues allow no more.
 MOST_PREFETCH = 2000

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from fanfold.jobs import Jobs
+from fanfold_jobs import Jobs
 from fanfold_management.workflow import app
 
 app.every(timedelta(seconds=1), lambda client: Jobs(client).tick())

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import to_builtins
 
 from fanfold import Context, Failed
-from fanfold.jobs import Catalog, Runs
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.ledger import Summary
-from fanfold_contracts.oversight import Notice
-from fanfold_contracts.signatures import NOTIFY
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.jobs.ledger import Summary
+from fanfold_contracts.jobs.notices import Notice
+from fanfold_contracts.jobs.signatures import NOTIFY
+from fanfold_jobs import Catalog, Runs
 from fanfold_management.workflow import app
 
 log = logging.getLogger(__name__)

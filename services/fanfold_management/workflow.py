@@ -8,10 +8,10 @@ from functools import partial
 from msgspec.structs import asdict
 
 from fanfold import App, Cancelled, Client, Context, Failed, Page, Row
-from fanfold.jobs import Asker, Catalog, Runs, Variables
-from fanfold_contracts.ledger import Started, Summary
-from fanfold_contracts.messages import RUN_START, RunRequest
-from fanfold_contracts.signatures import EXISTING_RUN, MANAGE_RUN, ORDERS, PROCESS_ORDER, Run
+from fanfold_contracts.jobs.ledger import Started, Summary
+from fanfold_contracts.jobs.messages import RUN_START, RunRequest
+from fanfold_contracts.jobs.signatures import EXISTING_RUN, MANAGE_RUN, ORDERS, PROCESS_ORDER, Run
+from fanfold_jobs import Asker, Catalog, Runs, Variables
 
 # All at once: an order that waits for a person costs only its row, and must hold up no other.
 ORDERS_IN_FLIGHT = 1_000_000

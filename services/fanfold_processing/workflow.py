@@ -5,8 +5,15 @@ from functools import partial
 from msgspec import Raw
 
 from fanfold import App, Context, Once
-from fanfold.jobs import Asker, Catalog, Variables
-from fanfold_contracts.signatures import CUSTOMERS, ORDERS, PROCESS_ORDER, SEND_DOCUMENT, Order, Run
+from fanfold_contracts.jobs.signatures import (
+    CUSTOMERS,
+    ORDERS,
+    PROCESS_ORDER,
+    SEND_DOCUMENT,
+    Order,
+    Run,
+)
+from fanfold_jobs import Asker, Catalog, Variables
 
 app = App("processing", prefetch=10)
 app.provide(Catalog, Catalog.open)

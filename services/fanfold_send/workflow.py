@@ -3,8 +3,8 @@
 from msgspec import Raw
 
 from fanfold import App, Context, Skipped
-from fanfold.jobs import Catalog, Variables
-from fanfold_contracts.signatures import SEND_DOCUMENT, Order
+from fanfold_contracts.jobs.signatures import SEND_DOCUMENT, Order
+from fanfold_jobs import Catalog, Variables
 
 app = App("send", prefetch=40)
 app.provide(Catalog, Catalog.open)

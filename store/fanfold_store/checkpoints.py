@@ -7,32 +7,23 @@ from itertools import compress
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fanfold_contracts.messages import Outgoing
-from fanfold_contracts.oversight import Notice
-from fanfold_contracts.signatures import PROCESS_ORDER
-from fanfold_contracts.states import Outcome
-from fanfold_store import (
-    approvals,
-    callbacks,
-    callers,
-    controls,
-    events,
-    instances,
-    notices,
-    outbox,
-    packs,
-    speaking,
-    steps,
-)
-from fanfold_store.callbacks import Bookmark
-from fanfold_store.committed import Committed
-from fanfold_store.controls import Control
-from fanfold_store.events import Happening
-from fanfold_store.instances import End, Fence, Restart, Unload
-from fanfold_store.locks import Loaded
-from fanfold_store.speaking import Say
-from fanfold_store.steps import TRYING, Entry
-from fanfold_store.transaction import Transaction
+from fanfold_contracts.engine.messages import Outgoing
+from fanfold_contracts.engine.states import Outcome
+from fanfold_contracts.jobs.notices import Notice
+from fanfold_contracts.jobs.signatures import PROCESS_ORDER
+from fanfold_store.control import controls, tracking
+from fanfold_store.control.committed import Committed
+from fanfold_store.control.controls import Control
+from fanfold_store.control.tracking import Happening
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import instances, steps
+from fanfold_store.instances.instances import End, Fence, Restart, Unload
+from fanfold_store.instances.ownership import Loaded
+from fanfold_store.instances.steps import TRYING, Entry
+from fanfold_store.jobs import notices
+from fanfold_store.messaging import approvals, callbacks, callers, dialogs_out, outbox, packs
+from fanfold_store.messaging.callbacks import Bookmark
+from fanfold_store.messaging.dialogs_out import Say
 
 
 class Checkpoint(Struct):
@@ -68,15 +59,15 @@ async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed
     held = {it.instance.root_id for it in unusual if isinstance(it.leave, Unload) and it.leave.held}
     holding = await controls.read(tx, held, "share") if held else {}
     says = [say for each in unusual for _, say in each.says]
-    listeners = await speaking.listeners(tx, says, [way.id for way in _partings(unusual)])
+    listeners = await dialogs_out.listeners(tx, says, [way.id for way in _partings(unusual)])
     fences = await instances.lock(tx, listeners | {each.fence.id for each in checkpoints})
     answers = [each.fence in fences for each in checkpoints]
     standing = list(compress(checkpoints, answers))
     unusual = [each for each in unusual if each.fence in fences]
 
-    messages, woke = await speaking.say(tx, await _unsaid(tx, unusual))
+    messages, woke = await dialogs_out.say(tx, await _unsaid(tx, unusual))
     await callbacks.add(tx, [bookmark for each in unusual for bookmark in each.bookmarks])
-    await events.add(tx, [happening for each in unusual for happening in each.happenings])
+    await tracking.add(tx, [happening for each in unusual for happening in each.happenings])
     await instances.forgive(tx, [each.fence.id for each in unusual if _got_further(each)])
     made_due = await instances.unload(tx, list(_unloads(unusual, holding)))
     ended = [(each.instance, each.leave) for each in standing if isinstance(each.leave, End)]
@@ -96,8 +87,8 @@ async def part(tx: Transaction, leaving: Sequence[End | Restart]) -> tuple[list[
     if not leaving:
         return [], False
     await approvals.withdraw_of(tx, [way.id for way in leaving], supersede=False)
-    said = await speaking.say(tx, await speaking.last_words(tx, leaving))
-    await speaking.abandon(tx, [way.id for way in leaving if isinstance(way, Restart)])
+    said = await dialogs_out.say(tx, await dialogs_out.last_words(tx, leaving))
+    await dialogs_out.abandon(tx, [way.id for way in leaving if isinstance(way, Restart)])
     return said
 
 

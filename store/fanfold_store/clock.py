@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from msgspec import Struct
 
-from fanfold_store.checks import OVERDUE_AT
-from fanfold_store.transaction import Statement, Transaction
+from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.fan_outs.child_checks import OVERDUE_AT
 
 
 class Scene(Struct, frozen=True):

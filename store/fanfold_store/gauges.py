@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from fanfold_contracts.states import Outcome
-from fanfold_store.outbox import LONGEST_WAIT_SECONDS
-from fanfold_store.transaction import Statement, Transaction
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.messaging.outbox import LONGEST_WAIT_SECONDS
 
 MOST_PARKED = 100_000
 MOST_MESSAGES = 1000

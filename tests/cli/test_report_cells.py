@@ -5,9 +5,9 @@ import io
 
 import pytest
 
-from fanfold_contracts.ledger import Record
-from fanfold_contracts.report import as_csv
-from fanfold_contracts.states import RecordState
+from fanfold_contracts.jobs.ledger import Record
+from fanfold_contracts.jobs.report import as_csv
+from fanfold_contracts.jobs.states import RecordState
 
 
 async def report_of(text, **options):

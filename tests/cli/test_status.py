@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from fanfold.jobs import Approvals, Jobs
+from fanfold_jobs import Approvals, Jobs
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 from tests.runs.test_steering import ME, answering, at_rest

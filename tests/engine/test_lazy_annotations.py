@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from fanfold import App
-from fanfold.connectors.python.parameters import wanted_by
+from fanfold_jobs.calls.parameters import wanted_by
 from tests.engine.desk import Offer
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from fanfold import (
     Signature,
 )
 from fanfold.workflows.race import Race
-from fanfold_store import fan_outs
+from fanfold_store.fan_outs import fan_outs
 from tests.engine.test_hosting import ORDER, Renamed, shop
 from tests.harness.waiting import until
 

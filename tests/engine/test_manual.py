@@ -14,7 +14,7 @@ import aiohttp
 import pytest
 
 from fanfold import App, Cancelled, Context, Failed, Signature
-from fanfold.jobs import Records
+from fanfold_jobs import Records
 from tests.harness.replicas import ROOT
 
 DAY = timedelta(days=1)

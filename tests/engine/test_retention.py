@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 
 from fanfold import App, Context, DialogEnded, Once, Page, Row
-from fanfold.host.expiring import expire
-from fanfold.jobs import Approvals
-from fanfold_store import erasing
-from fanfold_store.tables import metadata
+from fanfold.host.retention import expire
+from fanfold_jobs import Approvals
+from fanfold_store.cleanup import deletion
+from fanfold_store.db.tables import metadata
 from tests.harness.waiting import until
 
 DAY = timedelta(days=1)
@@ -68,7 +68,7 @@ async def impatient(ctx: Context, _: None) -> None:
 @pytest.fixture
 async def client(deployment, monkeypatch):
     # Every table then takes several commits.
-    monkeypatch.setattr(erasing, "ROWS_A_COMMIT", 2)
+    monkeypatch.setattr(deletion, "ROWS_A_COMMIT", 2)
     async with deployment.running(app):
         yield deployment.client
 

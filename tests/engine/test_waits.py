@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from fanfold import Cancelled, Failed, FanfoldError, TimedOut
-from fanfold.jobs import Approvals
+from fanfold_jobs import Approvals
 from tests.engine import desk
 from tests.engine.desk import DAY, Offer
 from tests.harness.amqp import publish

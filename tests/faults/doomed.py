@@ -17,7 +17,7 @@ import asyncpg
 import fanfold
 from fanfold.host import loader
 from fanfold_store.checkpoints import Checkpoint
-from fanfold_store.store import Store
+from fanfold_store.db.store import Store
 from tests.cli.forked import FORKS
 from tests.faults import tour
 

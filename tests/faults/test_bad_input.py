@@ -8,7 +8,7 @@ import pamqp.encode
 from aiohttp import web
 from pamqp.commands import Basic
 
-from fanfold_contracts.limits import MESSAGE_BYTES, NESTING, RECORD_BYTES
+from fanfold_contracts.engine.limits import MESSAGE_BYTES, NESTING, RECORD_BYTES
 from tests.harness import amqp
 from tests.harness.outside import customers
 from tests.harness.waiting import until

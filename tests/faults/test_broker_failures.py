@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 
 from fanfold.broker.connection import connected, ignoring_failures
-from fanfold_contracts.errors import Unavailable
+from fanfold_contracts.engine.errors import Unavailable
 from tests.harness.proxy import Proxy
 
 

@@ -10,7 +10,7 @@ from time import monotonic
 
 import pytest
 
-from fanfold.jobs import Approvals
+from fanfold_jobs import Approvals
 from tests.faults.hub import EXAMPLE, SYSTEMS, Systems, installed
 from tests.harness.waiting import until
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import aio_pika
 import aiohttp
 
-from fanfold.jobs import Approvals
+from fanfold_jobs import Approvals
 from tests.faults import doomed, tour
 from tests.harness.waiting import until
 

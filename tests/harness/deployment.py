@@ -12,8 +12,8 @@ import aio_pika
 import asyncpg
 
 import fanfold
-from fanfold.jobs import Runs, read_job
-from fanfold_contracts.errors import Unavailable
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_jobs import Runs, read_job
 from tests.harness.replicas import SERVICES, Replica
 from tests.harness.waiting import until
 

@@ -9,10 +9,10 @@ from aiohttp import web
 from multidict import CIMultiDictProxy
 from yarl import URL
 
-from fanfold.connectors.pools import Pools
-from fanfold.jobs.plan import Plan
-from fanfold.jobs.reading import read_job
-from fanfold_contracts.job import Job
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.jobfile.reading import read_job
+from fanfold_jobs.plan import Plan
 
 
 @dataclass

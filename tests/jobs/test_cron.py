@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from fanfold.jobs.cron import tick_after, ticks_between
-from fanfold_contracts.job import Schedule
+from fanfold_jobs.jobfile.cron import tick_after, ticks_between
+from fanfold_jobs.jobfile.definition import Schedule
 
 BERLIN = ZoneInfo("Europe/Berlin")
 SPRING, AUTUMN = date(2027, 3, 28), date(2027, 10, 31)

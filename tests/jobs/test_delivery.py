@@ -9,10 +9,10 @@ import msgspec
 import pytest
 from aiohttp import web
 
-from fanfold.connectors import exact_json
-from fanfold.connectors.delivery import Document
+from fanfold.base import exact_json
 from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, TryAgain
-from fanfold_contracts.limits import REPLY_BYTES
+from fanfold_contracts.engine.limits import REPLY_BYTES
+from fanfold_jobs.deliveries.delivery import Document
 
 
 @pytest.fixture

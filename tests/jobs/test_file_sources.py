@@ -10,12 +10,12 @@ import pytest
 import trustme
 from aiohttp import web
 
-from fanfold.connectors.pools import Pools
-from fanfold.jobs import read_job
-from fanfold.jobs.plan import Plan
-from fanfold.jobs.reading import check_secrets
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import read_job
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.jobfile.reading import check_secrets
+from fanfold_jobs.plan import Plan
 from tests.harness.file_servers import PASSWORD, USER, ftp_server, sftp_server
 
 AUTHORITY = trustme.CA()

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from fanfold.connectors import exact_json
-from fanfold.connectors.pools import Pools
-from fanfold.jobs.plan import Plan
+from fanfold.base import exact_json
 from fanfold.outcomes import Failed
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.job import Call, Deliver, Job, Source
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.jobfile.definition import Call, Deliver, Job, Source
+from fanfold_jobs.plan import Plan
 
 LOS_ANGELES = 'timezone = "America/Los_Angeles"'
 

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from fanfold.connectors.python import importing
-from fanfold.jobs import preview, read_job
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import preview, read_job
+from fanfold_jobs.calls import importing
 
 ROWS = "def rows(): return [{'id': 1}]\n"
 SEND = "def send(): pass\n"

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from fanfold.connectors.transfer.getting import get_file
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.pages import FROM_THE_TOP
+from fanfold_contracts.engine.pages import FROM_THE_TOP
 
 DATA = 'items = "data"\n'
 BY_PAGE = 'next = { page = "page" }'

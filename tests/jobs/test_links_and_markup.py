@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanfold.outcomes import Failed
-from fanfold.templates.scope import Scope
-from fanfold.templates.text import Text
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.text import Text
 
 CUSTOMER = {
     "e": "ivy+club@example.com",

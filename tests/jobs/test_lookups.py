@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from fanfold.connectors import cache
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.limits import REPLY_BYTES
+from fanfold_contracts.engine.limits import REPLY_BYTES
+from fanfold_jobs.lookups import cache
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fanfold.connectors.mail.letter import Letter
-from fanfold.jobs.reading import read_job
 from fanfold.outcomes import Failed
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.jobfile.reading import read_job
 from tests.harness.mail_server import MailServer
 
 PDF = '[lookups.pdf]\nurl = "http://127.0.0.1/pdf"\nformat = "bytes"'

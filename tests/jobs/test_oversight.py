@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 from aiohttp import web
 
-from fanfold.jobs.reading import read_job
 from fanfold.outcomes import Failed, SlowDown, TryAgain, Unauthorized
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.job import Retention, Schedule
-from fanfold_contracts.policies import PROFILES, Event, PauseOn
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.policies import PROFILES, Event, PauseOn
+from fanfold_jobs.jobfile.definition import Retention, Schedule
+from fanfold_jobs.jobfile.reading import read_job
 
 FULL = """
     [orders]

@@ -2,10 +2,10 @@
 
 import pytest
 
-from fanfold.connectors import exact_json
-from fanfold.jobs import read_job
-from fanfold.jobs.params import resolve_params
-from fanfold_contracts.errors import UsageError
+from fanfold.base import exact_json
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import read_job
+from fanfold_jobs.jobfile.params import resolve_params
 
 DECLARED = """
 [params]

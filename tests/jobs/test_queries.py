@@ -5,10 +5,10 @@ from yarl import URL
 
 from fanfold import Failed, TryAgain, Unauthorized
 from fanfold.activities import Database
-from fanfold.connectors.pools import Pools
-from fanfold.jobs import read_job
-from fanfold.jobs.plan import Plan
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import read_job
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.plan import Plan
 from tests.harness.proxy import Proxy
 
 MANY = "SELECT n AS id FROM generate_series(1, 5000) n"

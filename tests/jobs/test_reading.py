@@ -3,11 +3,11 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from fanfold.jobs.reading import check_secrets, read_job
 from fanfold.outcomes import Failed
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.job import Job
-from fanfold_contracts.retry import Retry
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.retry import Retry
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.jobfile.reading import check_secrets, read_job
 
 FULL = """\
 name = "statements"

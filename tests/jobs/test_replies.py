@@ -7,7 +7,6 @@ from time import time
 import pytest
 from aiohttp import web
 
-from fanfold.connectors.delivery import Document
 from fanfold.outcomes import (
     Failed,
     MustPause,
@@ -17,6 +16,7 @@ from fanfold.outcomes import (
     TryAgain,
     Unauthorized,
 )
+from fanfold_jobs.deliveries.delivery import Document
 
 ENVOY = "upstream connect error or disconnect/reset before headers. "
 

@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from fanfold.connectors.pools import Pools
-from fanfold.jobs import read_job
-from fanfold.jobs.plan import Plan
+from fanfold.connectors.files.columns import plain_name
 from fanfold.outcomes import Failed
-from fanfold.templates.columns import plain_name
+from fanfold_jobs import read_job
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.plan import Plan
 
 CLEAN = 'id,first_name,street\n00123,Zoë,"Hof 1\nKöln"\n00124,"Ann ""A"", Jr.",\n'
 HEADER, BODY = CLEAN.split("\n", 1)

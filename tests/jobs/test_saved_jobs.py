@@ -4,8 +4,8 @@ import codecs
 
 import pytest
 
-from fanfold.jobs import preview, read_job
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import preview, read_job
 
 JOB = """\
 name = "letters"

@@ -5,9 +5,9 @@ import tomllib
 import jsonschema
 import pytest
 
-from fanfold.jobs import read_job
-from fanfold.jobs.table import Table
-from fanfold_contracts.job_schema import job_schema
+from fanfold_jobs import read_job
+from fanfold_jobs.jobfile.schema import job_schema
+from fanfold_jobs.jobfile.table import Table
 from tests.harness.replicas import ROOT
 
 JOBS = [*ROOT.glob("examples/*/job.toml"), ROOT / "cli/fanfold_cli/starter/job.toml"]

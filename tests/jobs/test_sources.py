@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.limits import MIB, NESTING, PAGE_BYTES
+from fanfold_contracts.engine.limits import MIB, NESTING, PAGE_BYTES
 
 PEOPLE = [{"id": number} for number in range(7)]
 KEYS = [str(number) for number in range(7)]

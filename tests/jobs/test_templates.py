@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fanfold.connectors import exact_json
+from fanfold.base import exact_json
 from fanfold.outcomes import Failed
-from fanfold.templates.address import Address
-from fanfold.templates.escaping import Landing
-from fanfold.templates.expressions import Condition, Expression
-from fanfold.templates.scope import Scope
-from fanfold.templates.text import Text
+from fanfold_jobs.templates.address import Address
+from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.expressions import Condition, Expression
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.text import Text
 
 SCOPE = Scope("t", ("customer", "run", "params"))
 CUSTOMER = exact_json.loads(

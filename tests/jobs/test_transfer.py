@@ -18,13 +18,13 @@ from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import DTPHandler, TLS_DTPHandler
 
 from fanfold import Failed, TryAgain, Unauthorized
-from fanfold.connectors.endpoint import Endpoint
-from fanfold.connectors.pools import Pools
-from fanfold.connectors.transfer.download import SCHEMES, Download
+from fanfold.base.values import result_decoder
 from fanfold.connectors.transfer.getting import get_file
-from fanfold.templates.scope import Scope
-from fanfold.workflows.values import result_decoder
-from fanfold_contracts.job import Call
+from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.jobfile.definition import Call
+from fanfold_jobs.sources.download import SCHEMES, Download
+from fanfold_jobs.templates.scope import Scope
 from tests.harness.file_servers import PASSWORD, USER, FileServer, ftp_server, sftp_server
 
 CONTENT = random.Random(5).randbytes(2_500_001)

@@ -3,8 +3,8 @@
 import pytest
 
 from fanfold.outcomes import Failed
-from fanfold.templates.scope import Scope
-from fanfold.templates.text import Text
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.text import Text
 
 
 def render(cell, filters):

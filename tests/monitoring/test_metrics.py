@@ -12,7 +12,7 @@ import fanfold_processing
 import fanfold_send
 from fanfold import App, Context, Signature
 from fanfold.host import vitals
-from fanfold.monitoring import reading
+from fanfold.monitoring import on_scrape
 from tests.harness.outside import customers
 from tests.harness.proxy import Proxy
 from tests.harness.waiting import until
@@ -21,8 +21,8 @@ from tests.monitoring.watching import Watcher
 
 @pytest.fixture(autouse=True)
 def _quick_readings(monkeypatch):
-    monkeypatch.setattr(reading, "FRESH_SECONDS", 0.05)
-    monkeypatch.setattr(reading, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(on_scrape, "FRESH_SECONDS", 0.05)
+    monkeypatch.setattr(on_scrape, "PATIENCE_SECONDS", 0.3)
 
 
 def shop():

@@ -6,7 +6,7 @@ import aiohttp
 from msgspec import Raw
 
 from fanfold import App, Context, Failed, OutcomeUnknown, Retry
-from fanfold_contracts.signatures import PROCESS_ORDER, SEND_DOCUMENT, Order, Run
+from fanfold_contracts.jobs.signatures import PROCESS_ORDER, SEND_DOCUMENT, Order, Run
 from fanfold_processing import app as stock
 
 send = App("send")

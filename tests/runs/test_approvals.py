@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from fanfold import FanfoldError
-from fanfold.jobs import Approvals
+from fanfold_jobs import Approvals
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 

@@ -8,7 +8,7 @@ from aiohttp import BasicAuth, web
 from aiohttp.test_utils import TestServer as Server
 from yarl import URL
 
-from fanfold.jobs import read_job
+from fanfold_jobs import read_job
 from tests.harness.file_servers import ftp_server
 from tests.harness.mail_server import MailServer
 from tests.harness.replicas import ROOT

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from aiohttp import web
 
-from fanfold.jobs import Jobs
+from fanfold_jobs import Jobs
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 

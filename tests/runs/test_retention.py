@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from aiohttp import web
 
-from fanfold.jobs import Jobs
-from fanfold_contracts.errors import UsageError
-from fanfold_store.retention import ROWS_A_COMMIT
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import Jobs
+from fanfold_store.jobs.retention import ROWS_A_COMMIT
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import pytest
 
-from fanfold.jobs import Jobs, read_job
-from fanfold.jobs.ticking import MOST_PASSED_OVER
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import Jobs, read_job
+from fanfold_jobs.schedules.ticking import MOST_PASSED_OVER
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 

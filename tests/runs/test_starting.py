@@ -6,9 +6,9 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from fanfold.jobs import Jobs, read_job
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.ledger import Summary
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.jobs.ledger import Summary
+from fanfold_jobs import Jobs, read_job
 from tests.harness import amqp
 from tests.harness.outside import customers
 from tests.harness.waiting import until

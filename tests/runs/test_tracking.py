@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from fanfold.jobs import Records
+from fanfold_jobs import Records
 from tests.harness.outside import customers
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fanfold.broker import dead_letters, topology
-from fanfold_contracts.errors import Unavailable
+from fanfold_contracts.engine.errors import Unavailable
 from tests.faults.test_bad_input import WithoutId
 from tests.harness.stage import staged
 from tests.harness.waiting import until

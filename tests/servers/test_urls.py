@@ -11,8 +11,8 @@ from yarl import URL
 import fanfold
 from fanfold.activities import Database
 from fanfold_cli.local.postgres import Postgres
-from fanfold_store.store import Store
-from fanfold_store.transaction import Statement
+from fanfold_store.db.store import Store
+from fanfold_store.db.transaction import Statement
 from tests.harness.outside import customers
 from tests.harness.proxy import Proxy, with_hosts
 from tests.harness.waiting import until

@@ -3,7 +3,7 @@
 import math
 import random
 
-from fanfold_store.pacing import Pace
+from fanfold_store.control.pacing import Pace
 
 TICK = 0.1
 FASTEST = 1000

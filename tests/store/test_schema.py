@@ -7,8 +7,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, text
 from yarl import URL
 
-from fanfold_store import schema, tables
-from fanfold_store.store import Store
+from fanfold_store.db import tables
+from fanfold_store.db.store import Store
+from fanfold_store.migrations import schema
 
 
 async def test_the_migrations_produce_the_declared_schema(deployment):

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from fanfold.host.group_commit import GroupCommit
-from fanfold_contracts.errors import NotFound, Unavailable
-from fanfold_store import store as store_module
-from fanfold_store.committed import Committed
-from fanfold_store.store import Refused, Store
-from fanfold_store.transaction import Statement
+from fanfold.runtime.group_commit import GroupCommit
+from fanfold_contracts.engine.errors import NotFound, Unavailable
+from fanfold_store.control.committed import Committed
+from fanfold_store.db import store as store_module
+from fanfold_store.db.store import Refused, Store
+from fanfold_store.db.transaction import Statement
 from tests.harness.proxy import Proxy
 
 WRAPAROUND = (

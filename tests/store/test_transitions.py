@@ -17,24 +17,18 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from fanfold_contracts.pages import Page, Row
-from fanfold_contracts.states import Outcome
-from fanfold_store import (
-    checkpoints,
-    checks,
-    fan_outs,
-    instances,
-    leftovers,
-    loading,
-    locks,
-    owners,
-)
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store import checkpoints
 from fanfold_store.checkpoints import Checkpoint
-from fanfold_store.instances import End, Unload
-from fanfold_store.steps import TRYING, Entry
-from fanfold_store.store import Store
-from fanfold_store.transaction import Statement
-from fanfold_store.windows import Policy
+from fanfold_store.control import owners
+from fanfold_store.db.store import Store
+from fanfold_store.db.transaction import Statement
+from fanfold_store.fan_outs import child_checks, fan_outs, leftovers, loading
+from fanfold_store.fan_outs.windows import Policy
+from fanfold_store.instances import instances, ownership
+from fanfold_store.instances.instances import End, Unload
+from fanfold_store.instances.steps import TRYING, Entry
 
 WINDOW = 5
 choice = st.integers(0, 1000)
@@ -102,7 +96,7 @@ class Run(RuleBasedStateMachine):
     def claim(self, which, who, parked):
         owner = None if parked else _pick(self.owners, who)
         starts = [_pick(self.starts, each) for each in which]
-        self._loaded(self.do(locks.claim, self.service, starts, owner).loaded, owner)
+        self._loaded(self.do(ownership.claim, self.service, starts, owner).loaded, owner)
 
     @rule(who=choice)
     def take_due(self, who):
@@ -114,7 +108,7 @@ class Run(RuleBasedStateMachine):
         gone = self.owners.pop(who % 2)
         self.owners.append(self._new_owner())
         self.do(owners.remove, gone)
-        self.do(locks.recover)
+        self.do(ownership.recover)
         self.holder = {child: it for child, it in self.holder.items() if it[0] != gone}
         if at_once:
             self.take_due(who)
@@ -145,7 +139,7 @@ class Run(RuleBasedStateMachine):
     @rule(which=choice)
     def fail_as_unhealthy(self, which):
         child = _pick(self.copies, which).fence.id
-        self.do(checks.fail_unhealthy, [child])
+        self.do(child_checks.fail_unhealthy, [child])
         self.holder.pop(child, None)
         self.outcomes.setdefault(child, "unknown" if child in self.marked else "failed")
 
@@ -209,7 +203,9 @@ class Run(RuleBasedStateMachine):
     def _sent(self, committed):
         for message in committed.messages:
             positions = json.loads(message.body)["positions"]
-            self.starts.append(locks.Start(message.correlation_id, "w", positions, "replies", 0))
+            self.starts.append(
+                ownership.Start(message.correlation_id, "w", positions, "replies", 0)
+            )
 
     def _loaded(self, copies, owner):
         for copy in copies:
@@ -223,8 +219,8 @@ def _pick(among, number):
 
 
 async def _take_due(tx, service, workflow, owner):
-    return await locks.take(
-        tx, [each for each, _ in await locks.due(tx, service, [workflow], 99)], owner
+    return await ownership.take(
+        tx, [each for each, _ in await ownership.due(tx, service, [workflow], 99)], owner
     )
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from fanfold.jobs import Approvals, Tokens
 from fanfold_cli.local import programs
 from fanfold_cli.local.servers import LocalServers
+from fanfold_jobs import Approvals, Tokens
 from tests.harness.deployment import Deployment
 from tests.harness.outside import Outside, customers
 from tests.harness.replicas import SERVICES

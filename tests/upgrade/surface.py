@@ -14,8 +14,8 @@ import click
 from fanfold import App
 from fanfold.host.callback_routes import callback_routes
 from fanfold_cli.main import fanfold
-from fanfold_contracts.asyncapi import asyncapi
-from fanfold_contracts.job_schema import job_schema
+from fanfold_contracts.jobs.asyncapi import asyncapi
+from fanfold_jobs.jobfile.schema import job_schema
 from fanfold_management.web import openapi
 from fanfold_management.web.api import ROUTES
 

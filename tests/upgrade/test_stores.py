@@ -8,7 +8,7 @@ from importlib.metadata import version
 import aiohttp
 import pytest
 
-from fanfold.jobs import Approvals, Jobs, Tokens
+from fanfold_jobs import Approvals, Jobs, Tokens
 from tests.harness.deployment import Deployment
 from tests.harness.outside import Call, customers
 from tests.harness.replicas import SERVICES

@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from fanfold.jobs import Tokens
-from fanfold_contracts.access import Role
+from fanfold_contracts.jobs.access import Role
+from fanfold_jobs import Tokens
 
 
 class Api:

@@ -9,9 +9,9 @@ from aiohttp.test_utils import TestClient, TestServer, unused_port
 from yarl import URL
 
 from fanfold import Client
-from fanfold.jobs import Overview, Tokens
-from fanfold_contracts.access import Role
-from fanfold_contracts.errors import NotFound, UsageError
+from fanfold_contracts.engine.errors import NotFound, UsageError
+from fanfold_contracts.jobs.access import Role
+from fanfold_jobs import Overview, Tokens
 from fanfold_management.web import build
 from fanfold_management.web.api import ROUTES
 

@@ -8,9 +8,9 @@ import msgspec
 import pytest
 from aiohttp import ClientPayloadError, web
 
-from fanfold.jobs import Runs
-from fanfold_contracts.errors import Unavailable
-from fanfold_contracts.states import RecordState
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_contracts.jobs.states import RecordState
+from fanfold_jobs import Runs
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 from tests.runs.test_steering import answering

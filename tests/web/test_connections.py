@@ -8,9 +8,9 @@ from aiohttp import web
 
 import fanfold
 from fanfold.host import callback_routes, probes
-from fanfold.jobs import Tokens
 from fanfold.workflows.callback import PATH
-from fanfold_contracts.access import Role
+from fanfold_contracts.jobs.access import Role
+from fanfold_jobs import Tokens
 from fanfold_management.web import build, dispatch
 from tests.harness.waiting import until
 

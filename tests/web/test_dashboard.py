@@ -8,7 +8,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from fanfold import App, Context, Signature
-from fanfold.jobs import Tokens
+from fanfold_jobs import Tokens
 from tests.harness.outside import customers
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold.jobs import Approvals, Runs
 from fanfold_cli import approval, connection, instance, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
-from fanfold_contracts.oversight import Approval
+from fanfold_contracts.jobs.approvals import Approval
+from fanfold_jobs import Approvals, Runs
 
 PAGE = 100
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import click
 
-from fanfold import jobs
+import fanfold_jobs
 from fanfold_cli import options, output
 from fanfold_cli.invocation import command
 from fanfold_cli.preview import in_words
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.job_schema import job_schema
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.jobfile.schema import job_schema
 
 
 @command()
@@ -53,6 +53,8 @@ async def preview(path: Path, everyone: bool, limit: int, params: dict[str, str]
     """
     # What a job's functions print is no part of the result.
     with redirect_stdout(sys.stderr):
-        found = await jobs.preview(jobs.read_job(path), params, show=limit, everyone=everyone)
+        found = await fanfold_jobs.preview(
+            fanfold_jobs.read_job(path), params, show=limit, everyone=everyone
+        )
     output.result(found, in_words(found))
     return int(bool(found.failed or found.failed_sources))

@@ -4,7 +4,6 @@ import click
 from msgspec.structs import replace
 
 from fanfold import Client
-from fanfold.jobs import Runs
 from fanfold_cli import connection, instance, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
@@ -12,8 +11,9 @@ from fanfold_cli.key_file import read_keys
 from fanfold_cli.summary import print_summary
 from fanfold_cli.text import counted
 from fanfold_cli.waiting import exit_code, wait_for
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.ledger import RecordKey
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.jobs.ledger import RecordKey
+from fanfold_jobs import Runs
 
 KEYS_NAMED = 20
 

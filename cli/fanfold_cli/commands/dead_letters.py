@@ -5,7 +5,7 @@ import click
 from fanfold.broker import dead_letters as queue
 from fanfold_cli import connection, output
 from fanfold_cli.invocation import command
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
 
 EVERY = "all"
 

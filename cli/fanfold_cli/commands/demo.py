@@ -6,7 +6,6 @@ import click
 import msgspec
 
 from fanfold import Client
-from fanfold.jobs import Runs, Tokens
 from fanfold_cli import output, supervisor
 from fanfold_cli.actor import actor
 from fanfold_cli.dashboard import sign_in_link
@@ -16,8 +15,9 @@ from fanfold_cli.invocation import command
 from fanfold_cli.summary import in_words
 from fanfold_cli.text import counted
 from fanfold_cli.waiting import POLL_SECONDS, exit_code, wait_for
-from fanfold_contracts.ledger import Summary
-from fanfold_contracts.states import RecordState, RunState
+from fanfold_contracts.jobs.ledger import Summary
+from fanfold_contracts.jobs.states import RecordState, RunState
+from fanfold_jobs import Runs, Tokens
 
 
 @command()

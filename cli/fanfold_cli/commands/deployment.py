@@ -10,7 +10,7 @@ from fanfold_cli import connection, options, output, tether
 from fanfold_cli.apps import load_app
 from fanfold_cli.invocation import command
 from fanfold_cli.replica import SERVICES
-from fanfold_contracts.errors import FanfoldError, UsageError
+from fanfold_contracts.engine.errors import FanfoldError, UsageError
 
 log = logging.getLogger(__name__)
 

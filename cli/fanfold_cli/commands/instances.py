@@ -2,11 +2,11 @@
 
 import click
 
-from fanfold.jobs import Records
 from fanfold_cli import connection, options, output
 from fanfold_cli.instance import state_of
 from fanfold_cli.invocation import command
-from fanfold_contracts.instances import STATES
+from fanfold_contracts.engine.instances import STATES
+from fanfold_jobs import Records
 
 
 @command()

@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 
 from fanfold import Client
-from fanfold.jobs import Jobs, Runs, read_job
 from fanfold_cli import connection, options, output
 from fanfold_cli.actor import actor
 from fanfold_cli.invocation import command
 from fanfold_cli.summary import print_summary
 from fanfold_cli.waiting import exit_code, wait_for
-from fanfold_contracts.schedules import JobInfo
+from fanfold_contracts.jobs.schedules import JobInfo
+from fanfold_jobs import Jobs, Runs, read_job
 
 
 @command()

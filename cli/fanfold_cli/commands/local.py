@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from fanfold.jobs import Runs, Tokens, check_functions, check_secrets, read_job, resolve_params
 from fanfold_cli import connection, options, output, supervisor
 from fanfold_cli.actor import actor
 from fanfold_cli.dashboard import sign_in_link
@@ -15,8 +14,9 @@ from fanfold_cli.invocation import command
 from fanfold_cli.output import note
 from fanfold_cli.summary import print_summary
 from fanfold_cli.waiting import exit_code, wait_for
-from fanfold_contracts.errors import Unavailable
-from fanfold_contracts.states import RunState
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_contracts.jobs.states import RunState
+from fanfold_jobs import Runs, Tokens, check_functions, check_secrets, read_job, resolve_params
 
 # Marks the runs that `run` began, so that it never takes over one that somebody else started.
 KEY_PREFIX = "local:"

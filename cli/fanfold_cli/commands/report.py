@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 
 import click
 
-from fanfold.jobs import Runs
 from fanfold_cli import connection, options, output
 from fanfold_cli.invocation import command
-from fanfold_contracts.ledger import Record
-from fanfold_contracts.report import as_csv
-from fanfold_contracts.states import RecordState
+from fanfold_contracts.jobs.ledger import Record
+from fanfold_contracts.jobs.report import as_csv
+from fanfold_contracts.jobs.states import RecordState
+from fanfold_jobs import Runs
 
 
 @command()

@@ -2,11 +2,11 @@
 
 import click
 
-from fanfold.jobs import Runs
 from fanfold_cli import connection, options, output
 from fanfold_cli.invocation import command
 from fanfold_cli.summary import print_summary
 from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_jobs import Runs
 
 COUNTS = ("total", "pending", "sent", "failed", "skipped", "unknown", "cancelled")
 

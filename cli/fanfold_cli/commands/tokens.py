@@ -2,10 +2,10 @@
 
 import click
 
-from fanfold.jobs import Tokens
 from fanfold_cli import connection, options, output
 from fanfold_cli.invocation import command
-from fanfold_contracts.access import Role
+from fanfold_contracts.jobs.access import Role
+from fanfold_jobs import Tokens
 
 
 @command()

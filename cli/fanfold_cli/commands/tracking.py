@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold.jobs import Records
 from fanfold_cli import connection, options, output
 from fanfold_cli.invocation import command
 from fanfold_cli.replica import SERVICES
-from fanfold_contracts.oversight import Node, Trace
+from fanfold_contracts.engine.tracking import Node, Trace
+from fanfold_jobs import Records
 
 
 @command()

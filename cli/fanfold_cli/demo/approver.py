@@ -5,12 +5,12 @@ import time
 from contextlib import suppress
 
 from fanfold import Client
-from fanfold.jobs import Approvals
 from fanfold_cli import approval
 from fanfold_cli.output import note, stderr
 from fanfold_cli.text import one_line
-from fanfold_contracts.errors import Unavailable, UsageError
-from fanfold_contracts.oversight import Approval
+from fanfold_contracts.engine.errors import Unavailable, UsageError
+from fanfold_contracts.jobs.approvals import Approval
+from fanfold_jobs import Approvals
 
 NAME = "demo"
 POLL_SECONDS = 0.2

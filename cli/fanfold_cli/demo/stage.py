@@ -16,14 +16,14 @@ import msgspec
 from fanfold import Client, Settings
 from fanfold.broker import topology
 from fanfold.broker.connection import connected
-from fanfold.jobs import read_job
 from fanfold_cli import connection, tether
 from fanfold_cli.demo.comparison import Accepted
 from fanfold_cli.demo.stand_ins import TOKEN_VARIABLE
 from fanfold_cli.replica import SERVICES
-from fanfold_contracts.errors import FanfoldError
-from fanfold_contracts.job import Job
-from fanfold_store import schema
+from fanfold_contracts.engine.errors import FanfoldError
+from fanfold_jobs import read_job
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_store.migrations import schema
 
 REMOVAL_SECONDS = 10
 

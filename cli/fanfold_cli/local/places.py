@@ -5,7 +5,7 @@ import re
 import stat
 from pathlib import Path
 
-from fanfold_contracts.errors import FanfoldError, UsageError
+from fanfold_contracts.engine.errors import FanfoldError, UsageError
 
 # RabbitMQ's scripts split at spaces, and a longer path does not fit into the binaries.
 _INSTALLABLE = re.compile(r"[\w/.@+-]{1,150}", re.ASCII)

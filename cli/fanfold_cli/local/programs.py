@@ -8,7 +8,7 @@ from pathlib import Path
 from fanfold_cli import tether
 from fanfold_cli.local import places
 from fanfold_cli.local.locks import lock, open_lock, try_lock
-from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.engine.errors import FanfoldError
 
 PACKAGES = ("postgresql 18.*", "rabbitmq-server 4.2.*")
 FOLDER = "postgresql-18-rabbitmq-4.2"

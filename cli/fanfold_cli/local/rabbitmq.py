@@ -14,7 +14,7 @@ from fanfold_cli.local import places, programs
 from fanfold_cli.local.access import HOST, USER
 from fanfold_cli.local.keeper import Plan
 from fanfold_cli.local.server import Server
-from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.engine.errors import FanfoldError
 
 # The data belongs to the node's name, so it must not follow the machine's.
 _NODE = "fanfold@localhost"

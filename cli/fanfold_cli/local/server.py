@@ -22,7 +22,7 @@ from fanfold_cli.local import places
 from fanfold_cli.local.access import Access
 from fanfold_cli.local.keeper import Plan
 from fanfold_cli.local.locks import lock, open_lock, try_lock
-from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.engine.errors import FanfoldError
 
 START_SECONDS = 180
 LAUNCHES = 3

@@ -9,7 +9,7 @@ from pathlib import Path
 from fanfold_cli.local.postgres import Postgres
 from fanfold_cli.local.rabbitmq import RabbitMQ
 from fanfold_cli.local.server import Server
-from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.engine.errors import FanfoldError
 
 log = logging.getLogger(__name__)
 

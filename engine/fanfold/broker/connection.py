@@ -12,11 +12,11 @@ from aiormq.exceptions import AMQPError
 from pamqp.exceptions import PAMQPException
 from yarl import URL
 
-from fanfold import transports
+from fanfold.base import transports
 from fanfold.broker import odd_properties
-from fanfold_contracts import tls
-from fanfold_contracts.errors import Unavailable, UsageError
-from fanfold_contracts.hosts import Hosts, urls_by_host
+from fanfold_contracts.engine import tls
+from fanfold_contracts.engine.errors import Unavailable, UsageError
+from fanfold_contracts.engine.hosts import Hosts, urls_by_host
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 10

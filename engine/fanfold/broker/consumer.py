@@ -17,7 +17,7 @@ from fanfold.broker.connection import (
     ignoring_failures,
 )
 from fanfold.broker.delivery import Delivery
-from fanfold_contracts.messages import reply_queue, start_queue
+from fanfold_contracts.engine.messages import reply_queue, start_queue
 
 REPLY_PREFETCH = 500
 REDECLARE_SECONDS = 5

@@ -17,8 +17,8 @@ from msgspec import Struct
 from fanfold.broker import topology
 from fanfold.broker.connection import ANSWER_SECONDS, connected
 from fanfold.settings import Settings
-from fanfold_contracts.messages import dead_letter_queue
-from fanfold_contracts.reasons import storable
+from fanfold_contracts.engine.messages import dead_letter_queue
+from fanfold_contracts.engine.reasons import storable
 
 REASON = "x-fanfold-reason"
 QUEUE = "x-fanfold-queue"

@@ -19,7 +19,7 @@ from fanfold.broker.connection import (
     is_blocked,
 )
 from fanfold.broker.dead_letters import PERSISTENT, as_dead_letter
-from fanfold_contracts.messages import Outgoing, dead_letter_queue
+from fanfold_contracts.engine.messages import Outgoing, dead_letter_queue
 
 # RabbitMQ 3 returns a mandatory message for this address even when it has delivered it.
 DIRECT_REPLY_TO = "amq.rabbitmq.reply-to."

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from aio_pika.abc import AbstractChannel, AbstractQueue
 
-from fanfold_contracts.messages import dead_letter_queue, reply_queue, start_queue
+from fanfold_contracts.engine.messages import dead_letter_queue, reply_queue, start_queue
 
 # A lost connection counts against every message it held, so this is well above the odd restart.
 DELIVERY_LIMIT = 20

@@ -9,7 +9,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
 from fanfold.outcomes import Failed
-from fanfold.templates.scope import Scope, suggestion
+from fanfold_jobs.templates.scope import Scope, suggestion
 
 # A path to a list and one projection of it, as in `data[?active].customer`.
 _PROJECTION = re.compile(

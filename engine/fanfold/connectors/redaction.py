@@ -7,7 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from fanfold.outcomes import Failed
-from fanfold.templates.escaping import CONTROL
+from fanfold_jobs.templates.escaping import CONTROL
 
 EXCERPT_CHARACTERS = 200
 HIDDEN = "[secret]"

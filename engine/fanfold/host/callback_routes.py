@@ -6,11 +6,11 @@ import re
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from fanfold.host.commits import Commits
-from fanfold.host.post import REFUSALS, content
+from fanfold.host.inbox_router import REFUSALS, content
+from fanfold.runtime.commits import Commits
 from fanfold.workflows.callback import PATH
-from fanfold_contracts.errors import UsageError
-from fanfold_store.callbacks import Report, Verdict
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_store.messaging.callbacks import Report, Verdict
 
 PATIENCE_SECONDS = 10
 BODY_SECONDS = 30

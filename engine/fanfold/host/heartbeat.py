@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from fanfold.broker.consumer import Consumer
-from fanfold.host.commits import Commits
 from fanfold.host.relay import Relay
-from fanfold_contracts.states import Outcome
-from fanfold_store import checks, outbox
-from fanfold_store.checks import Check
-from fanfold_store.fan_outs import Reply
-from fanfold_store.leftovers import Leftovers
+from fanfold.runtime.commits import Commits
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.fan_outs import child_checks
+from fanfold_store.fan_outs.child_checks import Check
+from fanfold_store.fan_outs.fan_outs import Reply
+from fanfold_store.fan_outs.leftovers import Leftovers
+from fanfold_store.messaging import outbox
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +35,17 @@ class Heartbeat:
         ids: Sequence[str] = [""] * FAN_OUTS_A_QUERY
         while len(ids) == FAN_OUTS_A_QUERY:
             ids = await self._store.run(
-                checks.take_due, self._service, self._interval, FAN_OUTS_A_QUERY
+                child_checks.take_due, self._service, self._interval, FAN_OUTS_A_QUERY
             )
             if ids:
                 await self._check(ids)
 
     async def _check(self, ids: Sequence[str]) -> None:
-        found = await self._store.run(checks.children_out, ids)
+        found = await self._store.run(child_checks.children_out, ids)
         if overdue := [child for check in found for child in check.overdue]:
             log.warning("%d children are past their deadline, and end as unhealthy.", len(overdue))
-            await self._store.run(checks.fail_unhealthy, overdue)
-            found = await self._store.run(checks.children_out, ids)
+            await self._store.run(child_checks.fail_unhealthy, overdue)
+            found = await self._store.run(child_checks.children_out, ids)
         await self._settle_ended(found)
         await self._resend_lost(found)
 
@@ -70,7 +71,7 @@ class Heartbeat:
         lost = await self._lost(doubtful) if doubtful else []
         if lost:
             log.warning("%d lost starts are sent again.", sum(len(each) for _, each in lost))
-        self._relay.send(await self._store.run(checks.note_and_resend, in_order, lost))
+        self._relay.send(await self._store.run(child_checks.note_and_resend, in_order, lost))
 
     async def _lost(
         self, doubtful: Sequence[tuple[Check, list[int]]]
@@ -82,7 +83,7 @@ class Heartbeat:
         lost = []
         for service in {check.route.child_service for check, _ in doubtful}:
             waiting = await self._consumer.waiting_starts(service)
-            passed = await self._store.run(checks.latest_claimed, service) or 0
+            passed = await self._store.run(child_checks.latest_claimed, service) or 0
             lost += [
                 (check, missing)
                 for check, missing in doubtful

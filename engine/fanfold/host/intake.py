@@ -5,31 +5,26 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from fanfold.base.loops import Tasks
 from fanfold.broker.delivery import Delivery
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
-from fanfold.host.commits import Commits
-from fanfold.host.group_commit import Ticket
-from fanfold.host.loops import Tasks
-from fanfold.host.post import TYPES, Post, key_of
-from fanfold.host.reading import optional, read, read_versioned, required
+from fanfold.host.inbox_router import TYPES, Post, key_of
+from fanfold.host.message_fields import optional, read, read_versioned, required
 from fanfold.host.relay import Relay
+from fanfold.runtime.commits import Commits
+from fanfold.runtime.group_commit import Ticket
 from fanfold.workflows.app import App, Starter
-from fanfold_contracts.conversations import WAKE
-from fanfold_contracts.errors import FanfoldError, UsageError
-from fanfold_contracts.messages import (
-    REPLY,
-    START,
-    ReplyPack,
-    StartPack,
-    reply_queue,
-)
-from fanfold_contracts.reasons import describe, storable
-from fanfold_store import callers, locks
-from fanfold_store.committed import Committed
-from fanfold_store.fan_outs import Reply
-from fanfold_store.locks import Start
-from fanfold_store.store import Refused
+from fanfold_contracts.engine.conversations import WAKE
+from fanfold_contracts.engine.errors import FanfoldError, UsageError
+from fanfold_contracts.engine.messages import REPLY, START, ReplyPack, StartPack, reply_queue
+from fanfold_contracts.engine.reasons import describe, storable
+from fanfold_store.control.committed import Committed
+from fanfold_store.db.store import Refused
+from fanfold_store.fan_outs.fan_outs import Reply
+from fanfold_store.instances import ownership
+from fanfold_store.instances.ownership import Start
+from fanfold_store.messaging import callers
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +92,7 @@ class Intake:
         """As rows, its instances go to a replica that has the workflow, or are parked."""
         service = self._app.name
         try:
-            claimed = await self._commits.store.persist(locks.claim, service, [start], None)
+            claimed = await self._commits.store.persist(ownership.claim, service, [start], None)
         except Refused as refusal:
             self.refuse(delivery, str(refusal))
             return

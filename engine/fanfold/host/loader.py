@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from time import monotonic
 
+from fanfold.base.loops import Loop
 from fanfold.broker.delivery import Delivery
-from fanfold.host.loops import Loop
 from fanfold.workflows.branches import watch_tasks
 from fanfold.workflows.execution import Execution, Surroundings
-from fanfold_store import instances, locks
-from fanfold_store.instances import End, Restart
-from fanfold_store.locks import Claimed, Loaded, Start
-from fanfold_store.store import Refused
-from fanfold_store.transaction import Transaction
+from fanfold_store.db.store import Refused
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import instances, ownership
+from fanfold_store.instances.instances import End, Restart
+from fanfold_store.instances.ownership import Claimed, Loaded, Start
 
 POLL_SECONDS = 0.5
 SWEEP_SECONDS = 2
@@ -108,12 +108,12 @@ class Loader:
         room = self._room
 
         async def take(tx: Transaction) -> tuple[list[Loaded], bool]:
-            due = await locks.due(tx, self._app.name, list(self._app._workflows), room)
+            due = await ownership.due(tx, self._app.name, list(self._app._workflows), room)
             ids = [each for each, _ in takewhile(lambda it: it[1] < RECOVERIES_OF_A_SUSPECT, due)]
             suspect_is_next = len(ids) < len(due)
             if suspect_is_next and not ids and not self.executions:
                 ids = [due[0][0]]
-            loaded = await locks.take(tx, ids, owner_id)
+            loaded = await ownership.take(tx, ids, owner_id)
             if tracer := self._around.tracer:
                 await tracer.prepare(tx, loaded)
             return loaded, suspect_is_next
@@ -131,7 +131,9 @@ class Loader:
             return
 
         async def claim(tx: Transaction) -> Claimed:
-            claimed = await locks.claim(tx, self._app.name, [it.start for it in packs], owner_id)
+            claimed = await ownership.claim(
+                tx, self._app.name, [it.start for it in packs], owner_id
+            )
             if tracer := self._around.tracer:
                 await tracer.prepare(tx, claimed.loaded)
             return claimed
@@ -188,13 +190,13 @@ class Loader:
 
     async def _sweep(self, owner_id: str) -> None:
         """Make the rows that this owner has locked and the instances that it runs the same."""
-        held = await self._store.run(locks.held_by, owner_id)
+        held = await self._store.run(ownership.held_by, owner_id)
         running = {execution.fence for execution in self.executions}
         for execution in self.executions:
             if execution.fence not in held:
                 execution.lose_lock()
         if held - running:
-            await self._store.run(locks.free_idle, owner_id, [fence.id for fence in running])
+            await self._store.run(ownership.free_idle, owner_id, [fence.id for fence in running])
             self._look_at = 0.0
         queued = {it.fence.id: it.queue_time.take(SWEEP_SECONDS) for it in self.executions}
         if excuses := {each: seconds for each, seconds in queued.items() if seconds}:

@@ -9,7 +9,7 @@ from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fanfold.host.replica import READY, Replica
-from fanfold_contracts.errors import FanfoldError
+from fanfold_contracts.engine.errors import FanfoldError
 
 log = logging.getLogger(__name__)
 

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterable
 
+from fanfold.base.loops import Tasks
 from fanfold.broker.publisher import Published, Publisher, properties_of
-from fanfold.host.loops import Tasks
-from fanfold_contracts.conversations import DIALOG
-from fanfold_contracts.messages import ANSWER, Outgoing
-from fanfold_store import hearing, outbox
-from fanfold_store.store import Store
+from fanfold_contracts.engine.conversations import DIALOG
+from fanfold_contracts.engine.messages import ANSWER, Outgoing
+from fanfold_store.db.store import Store
+from fanfold_store.messaging import dialogs_in, outbox
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Relay:
         ids = {"correlation_id": message.correlation_id}
         log.warning("A message goes to the dead letters. %s", reason, extra=ids)
         if message.type == DIALOG:
-            await self._store.run(hearing.break_off, str(message.correlation_id), reason)
+            await self._store.run(dialogs_in.break_off, str(message.correlation_id), reason)
         return await self._publisher.dead_letter(
             message.queue, message.body, properties_of(message), reason
         )

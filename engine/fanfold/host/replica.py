@@ -9,33 +9,35 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from fanfold.base.loops import Loop, Tasks
 from fanfold.broker.consumer import Consumer
 from fanfold.broker.delivery import Delivery
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
-from fanfold.host.board import Board
 from fanfold.host.callback_routes import callback_routes
-from fanfold.host.commits import Commits
-from fanfold.host.expiring import EXPIRY_SECONDS, expire
 from fanfold.host.heartbeat import Heartbeat
 from fanfold.host.intake import Intake
-from fanfold.host.lease import Lease
 from fanfold.host.loader import Loader
-from fanfold.host.loops import Loop, Tasks
-from fanfold.host.permits import Permits
 from fanfold.host.relay import Relay
+from fanfold.host.retention import EXPIRY_SECONDS, expire
 from fanfold.host.vitals import Vitals
 from fanfold.monitoring.meter import Meter
 from fanfold.monitoring.metrics import Metrics
-from fanfold.monitoring.reading import Reading
+from fanfold.monitoring.on_scrape import Reading
+from fanfold.runtime.commits import Commits
+from fanfold.runtime.control_cache import Board
+from fanfold.runtime.lease import Lease
+from fanfold.runtime.permits import Permits
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold.workflows.execution import Surroundings
-from fanfold_contracts.errors import FanfoldError
-from fanfold_store import controls, gauges, locks, parking
-from fanfold_store.committed import Committed
-from fanfold_store.owners import Process
-from fanfold_store.store import Store
+from fanfold_contracts.engine.errors import FanfoldError
+from fanfold_store import gauges
+from fanfold_store.control import controls
+from fanfold_store.control.committed import Committed
+from fanfold_store.control.owners import Process
+from fanfold_store.db.store import Store
+from fanfold_store.instances import ownership, parking
 
 if TYPE_CHECKING:
     from fanfold.monitoring.tracer import Tracer
@@ -226,7 +228,7 @@ class Replica:
             self._board.update((await self._commits.store.run(controls.read, roots)).values())
 
     async def _recover(self) -> None:
-        if count := await self._commits.store.run(locks.recover):
+        if count := await self._commits.store.run(ownership.recover):
             log.warning("%d instances of an owner that is gone will run again.", count)
             self._meter.recoveries += count
             self._loader.look_for_due()

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from typing import Any
 
+from fanfold.base.introspection import signature_of
 from fanfold.client import Client
-from fanfold.introspection import signature_of
 from fanfold.workflows.app import App
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
 
 
 async def open_resources(

@@ -14,17 +14,17 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 from fanfold.broker import topology
 from fanfold.broker.connection import connected
 from fanfold.client import Client
-from fanfold.host.commits import LENT_CONNECTIONS
 from fanfold.host.probes import probes
 from fanfold.host.replica import Replica
 from fanfold.host.resources import check_resources, open_resources
 from fanfold.monitoring.tracing import tracing
+from fanfold.runtime.commits import LENT_CONNECTIONS
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
-from fanfold_contracts import tls
-from fanfold_contracts.errors import Unavailable
-from fanfold_store import schema
-from fanfold_store.store import Store
+from fanfold_contracts.engine import tls
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_store.db.store import Store
+from fanfold_store.migrations import schema
 
 log = logging.getLogger(__name__)
 

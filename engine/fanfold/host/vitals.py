@@ -4,8 +4,8 @@ import asyncio
 from time import monotonic
 from typing import Protocol
 
-from fanfold.host.lease import Lease
-from fanfold_store.store import Store
+from fanfold.runtime.lease import Lease
+from fanfold_store.db.store import Store
 
 # Many times the limit on a statement.
 WEDGED_SECONDS = 300

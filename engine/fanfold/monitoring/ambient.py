@@ -2,7 +2,7 @@
 
 from contextvars import ContextVar
 
-from fanfold_store.locks import Loaded
+from fanfold_store.instances.ownership import Loaded
 
 current_instance: ContextVar[Loaded | None] = ContextVar("current_instance", default=None)
 traceparent: ContextVar[str | None] = ContextVar("traceparent", default=None)

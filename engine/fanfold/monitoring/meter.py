@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from fanfold.outcomes import TryAgain, outcome_of
-from fanfold_contracts.states import Outcome
+from fanfold_contracts.engine.states import Outcome
 
 BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
 MOST_CALL_LABELS = 50

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from fanfold.monitoring.meter import BOUNDS, Meter
-from fanfold.monitoring.reading import Reading
+from fanfold.monitoring.on_scrape import Reading
 from fanfold_store.gauges import Gauges
 
 

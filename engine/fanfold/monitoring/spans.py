@@ -10,7 +10,7 @@ from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode, set_spa
 from opentelemetry.trace.span import NonRecordingSpan
 
 from fanfold.monitoring.ambient import traceparent
-from fanfold_store.locks import Loaded
+from fanfold_store.instances.ownership import Loaded
 
 _TROUBLE = ("failed", "unknown", "try_again", "error")
 

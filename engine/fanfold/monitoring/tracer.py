@@ -13,10 +13,10 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT, SpanContext, TraceFlags, s
 from opentelemetry.trace.span import NonRecordingSpan
 
 from fanfold.monitoring.spans import InstanceSpan, Spans
-from fanfold_store import ancestry
-from fanfold_store.ancestry import Ancestor
-from fanfold_store.locks import Loaded
-from fanfold_store.transaction import Transaction
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import ancestry
+from fanfold_store.instances.ancestry import Ancestor
+from fanfold_store.instances.ownership import Loaded
 
 _NO_PARENT = set_span_in_context(NonRecordingSpan(INVALID_SPAN_CONTEXT))
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
-from fanfold.workflows.blocking import awaitable
+from fanfold.base.threads import awaitable
 
 if TYPE_CHECKING:
     from fanfold.monitoring.tracer import Tracer

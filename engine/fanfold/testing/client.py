@@ -7,9 +7,9 @@ from time import monotonic
 from typing import TypeVar
 
 from fanfold.client import Client
-from fanfold.jobs.approvals import Approvals
-from fanfold_contracts.errors import UsageError
-from fanfold_contracts.signatures import Signature
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.signatures import Signature
+from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_store import clock
 from fanfold_store.clock import Scene
 

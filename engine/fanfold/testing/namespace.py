@@ -16,8 +16,9 @@ from fanfold.host.serve import START_SECONDS, running
 from fanfold.settings import Settings
 from fanfold.testing.client import POLL_SECONDS, TestClient
 from fanfold.workflows.app import App
-from fanfold_contracts.errors import UsageError
-from fanfold_store import parking, schema
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_store.instances import parking
+from fanfold_store.migrations import schema
 
 # It runs on the real clock, and is what notices that a child is past its deadline.
 HEARTBEAT = timedelta(seconds=1)

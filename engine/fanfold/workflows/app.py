@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from aiohttp import web
 from msgspec import json
 
+from fanfold.base import values
 from fanfold.client import Client
-from fanfold.workflows import values
-from fanfold_contracts.signatures import Signature
+from fanfold_contracts.engine.signatures import Signature
 
 T = TypeVar("T")
 Start = TypeVar("Start", bound=Callable[[Client, Any, str], Awaitable[str]])

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from secrets import token_urlsafe
 from typing import TypeVar
 
+from fanfold.base import values
+from fanfold.base.threads import awaitable
 from fanfold.outcomes import TryAgain, outcome_of
-from fanfold.workflows import values
-from fanfold.workflows.blocking import awaitable
 from fanfold.workflows.step import Step, Terms
 from fanfold.workflows.waits import Wait
-from fanfold_store import inbox
-from fanfold_store.callbacks import Bookmark
-from fanfold_store.choices import Option
+from fanfold_store.messaging import inbox
+from fanfold_store.messaging.callbacks import Bookmark
+from fanfold_store.messaging.waits import Option
 
 T = TypeVar("T")
 

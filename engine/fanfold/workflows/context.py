@@ -9,21 +9,22 @@ from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack, cast, overload
 
+from fanfold.base import values
+from fanfold.base.threads import awaitable
 from fanfold.outcomes import Failed
-from fanfold.workflows import parenting, values
-from fanfold.workflows.blocking import awaitable
-from fanfold.workflows.collecting import Collection, Once, Pages
+from fanfold.workflows import fan_out
+from fanfold.workflows.collection import Collection, Once, Pages
 from fanfold.workflows.dialog import Dialog, peer_of
-from fanfold.workflows.parenting import Release, Tally
+from fanfold.workflows.fan_out import Release, Tally
 from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Step, StepOptions, Terms
-from fanfold.workflows.transacting import Attempt
+from fanfold.workflows.transaction import Attempt
 from fanfold.workflows.wait_calls import WaitCalls
-from fanfold_contracts.ids import derive_id
-from fanfold_contracts.limits import RECORD_BYTES
-from fanfold_contracts.policies import Event, PauseOn, Rate
-from fanfold_contracts.retry import Retry
-from fanfold_contracts.signatures import Signature
-from fanfold_store.windows import Policy
+from fanfold_contracts.engine.ids import derive_id
+from fanfold_contracts.engine.limits import RECORD_BYTES
+from fanfold_contracts.engine.policies import Event, PauseOn, Rate
+from fanfold_contracts.engine.retry import Retry
+from fanfold_contracts.engine.signatures import Signature
+from fanfold_store.fan_outs.windows import Policy
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
@@ -184,7 +185,7 @@ class Context(WaitCalls):
         """Store all that `pages(cursor)` yields. A source that fails leaves nothing to send."""
         with self._execution.call(name):
             terms = Terms(retry, rate=rate, resumable=True)
-            return await parenting.collect(self._execution, name, pages, terms, once)
+            return await fan_out.collect(self._execution, name, pages, terms, once)
 
     async def fan_out(
         self,
@@ -214,9 +215,7 @@ class Context(WaitCalls):
                 limit = rate.per_second if rate and rate.per_second < math.inf else None
                 policy = Policy(concurrency, limit, pause_on)
                 release = Release(workflow, window, in_flight, deadline, shared, policy)
-                self._journal.complete(
-                    name, await parenting.fan_out(execution, collection, release)
-                )
+                self._journal.complete(name, await fan_out.fan_out(execution, collection, release))
         return cast(Tally, self._journal.result(name, values.decoder_for(Tally)))
 
     async def child(
@@ -229,9 +228,7 @@ class Context(WaitCalls):
     ) -> T:
         """Run a workflow of any service, and return its result or raise its error."""
         with self._execution.call(name):
-            return cast(
-                T, await parenting.child(self._execution, name, workflow, argument, deadline)
-            )
+            return cast(T, await fan_out.child(self._execution, name, workflow, argument, deadline))
 
     async def _step(
         self,

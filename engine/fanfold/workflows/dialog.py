@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from msgspec import json
 
+from fanfold.base import values
 from fanfold.outcomes import DialogEnded, Failed
-from fanfold.workflows import values
-from fanfold.workflows.transacting import said_in_transaction
+from fanfold.workflows.transaction import said_in_transaction
 from fanfold.workflows.waits import Wait
-from fanfold_contracts.conversations import Kind
-from fanfold_contracts.limits import MESSAGE_BYTES
-from fanfold_contracts.reasons import storable
-from fanfold_contracts.signatures import Signature
-from fanfold_contracts.states import Outcome
-from fanfold_store import inbox
-from fanfold_store.choices import Option
-from fanfold_store.speaking import Peer, Say
+from fanfold_contracts.engine.conversations import Kind
+from fanfold_contracts.engine.limits import MESSAGE_BYTES
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.signatures import Signature
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.messaging import inbox
+from fanfold_store.messaging.dialogs_out import Peer, Say
+from fanfold_store.messaging.waits import Option
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

@@ -8,30 +8,30 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from fanfold.host.board import Board
-from fanfold.host.commits import Commits
-from fanfold.host.lease import Lease
-from fanfold.host.permits import Permits
+from fanfold.base import values
 from fanfold.monitoring.ambient import current_instance
 from fanfold.monitoring.meter import Meter
 from fanfold.outcomes import Cancelled, Failed
-from fanfold.workflows import values
+from fanfold.runtime.commits import Commits
+from fanfold.runtime.control_cache import Board
+from fanfold.runtime.lease import Lease
+from fanfold.runtime.permits import Permits
 from fanfold.workflows.app import App
 from fanfold.workflows.branches import Branches, current_branches
+from fanfold.workflows.invoke import Restarting, end_as, play
 from fanfold.workflows.journal import Journal
-from fanfold.workflows.playing import Restarting, end_as, play
 from fanfold.workflows.queue_time import QueueTime
-from fanfold.workflows.transacting import said_in_transaction
-from fanfold_contracts.ids import derive_id
-from fanfold_contracts.policies import Event
-from fanfold_contracts.reasons import storable
-from fanfold_contracts.states import Outcome
-from fanfold_store import parking
-from fanfold_store.controls import Control
-from fanfold_store.events import Happening
-from fanfold_store.instances import End, Restart, Unload
-from fanfold_store.leftovers import Leftovers
-from fanfold_store.locks import Loaded
+from fanfold.workflows.transaction import said_in_transaction
+from fanfold_contracts.engine.ids import derive_id
+from fanfold_contracts.engine.policies import Event
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.control.controls import Control
+from fanfold_store.control.tracking import Happening
+from fanfold_store.fan_outs.leftovers import Leftovers
+from fanfold_store.instances import parking
+from fanfold_store.instances.instances import End, Restart, Unload
+from fanfold_store.instances.ownership import Loaded
 
 if TYPE_CHECKING:
     from fanfold.monitoring.tracer import Tracer

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from fanfold.outcomes import Postponed, SlowDown
-from fanfold_contracts.policies import Rate
+from fanfold_contracts.engine.policies import Rate
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

@@ -10,22 +10,22 @@ from typing import Any, NoReturn
 
 from msgspec import json
 
-from fanfold.host.commits import Commits
-from fanfold.host.group_commit import Ticket
+from fanfold.base import values
 from fanfold.outcomes import Failed, error_for
-from fanfold.workflows import values
-from fanfold_contracts.limits import RECORDED_VALUE_BYTES
-from fanfold_contracts.reasons import storable
-from fanfold_contracts.states import Outcome
-from fanfold_store.callbacks import Bookmark
+from fanfold.runtime.commits import Commits
+from fanfold.runtime.group_commit import Ticket
+from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.states import Outcome
 from fanfold_store.checkpoints import Checkpoint
-from fanfold_store.events import Happening
-from fanfold_store.instances import End, Restart, Unload
-from fanfold_store.late_outcomes import LateOutcome
-from fanfold_store.locks import Loaded
-from fanfold_store.speaking import Say
-from fanfold_store.steps import TRYING, Entry
-from fanfold_store.store import Refused
+from fanfold_store.control.tracking import Happening
+from fanfold_store.db.store import Refused
+from fanfold_store.fan_outs.late_outcomes import LateOutcome
+from fanfold_store.instances.instances import End, Restart, Unload
+from fanfold_store.instances.ownership import Loaded
+from fanfold_store.instances.steps import TRYING, Entry
+from fanfold_store.messaging.callbacks import Bookmark
+from fanfold_store.messaging.dialogs_out import Say
 
 HAND_IN_AGAIN_SECONDS = 0.5
 

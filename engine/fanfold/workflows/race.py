@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import json
 
+from fanfold.base import values
 from fanfold.outcomes import Cancelled, Failed, outcome_of
-from fanfold.workflows import values
-from fanfold.workflows.collecting import fenced
-from fanfold_contracts.states import Outcome
-from fanfold_store.choices import Choice, Option, Sight, Waiting, Won
-from fanfold_store.steps import TRYING, Entry
+from fanfold.workflows.collection import fenced
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.instances.steps import TRYING, Entry
+from fanfold_store.messaging.waits import Choice, Option, Sight, Waiting, Won
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

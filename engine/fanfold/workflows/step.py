@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, TypedDict
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
-from fanfold.host.board import Losses
 from fanfold.monitoring.meter import call_outcome
 from fanfold.outcomes import (
     Failed,
@@ -24,13 +23,14 @@ from fanfold.outcomes import (
     Unauthorized,
     outcome_of,
 )
+from fanfold.runtime.control_cache import Losses
 from fanfold.workflows.gate import Gate
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
-from fanfold_contracts.policies import Event, PauseOn, Rate
-from fanfold_contracts.reasons import describe
-from fanfold_contracts.retry import Retry, wait_after
-from fanfold_contracts.states import Outcome
-from fanfold_store.pausing import Pause
+from fanfold_contracts.engine.policies import Event, PauseOn, Rate
+from fanfold_contracts.engine.reasons import describe
+from fanfold_contracts.engine.retry import Retry, wait_after
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.control.pausing import Pause
 
 if TYPE_CHECKING:
     from fanfold.monitoring.spans import CallSpan

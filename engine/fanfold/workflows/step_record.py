@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from msgspec import json
 from msgspec.structs import replace
 
+from fanfold.base import values
 from fanfold.outcomes import Failed
-from fanfold.workflows import values
-from fanfold_contracts.limits import RECORDED_VALUE_BYTES
-from fanfold_contracts.reasons import storable
-from fanfold_contracts.states import Outcome
-from fanfold_store.steps import DOUBT_SUFFIX, TRYING, Entry, Progress
+from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.instances.steps import DOUBT_SUFFIX, TRYING, Entry, Progress
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

@@ -7,12 +7,12 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from fanfold.workflows import race
-from fanfold.workflows.approving import Approval
+from fanfold.workflows.approval import Approval
 from fanfold.workflows.callback import Report
 from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Terms
 from fanfold.workflows.waits import Message, Timer, Wait
-from fanfold_contracts.oversight import Decision
-from fanfold_contracts.retry import Retry
+from fanfold_contracts.engine.approvals import Decision
+from fanfold_contracts.engine.retry import Retry
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

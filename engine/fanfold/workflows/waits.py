@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from msgspec import json
 
+from fanfold.base import values
 from fanfold.outcomes import Failed, TimedOut
-from fanfold.workflows import values
 from fanfold.workflows.race import Race
-from fanfold_contracts.durations import LONGEST
-from fanfold_store import inbox
-from fanfold_store.choices import Option, Won
+from fanfold_contracts.engine.durations import LONGEST
+from fanfold_store.messaging import inbox
+from fanfold_store.messaging.waits import Option, Won
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution

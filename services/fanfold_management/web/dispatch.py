@@ -8,9 +8,9 @@ from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 
 from fanfold import Client, FanfoldError
-from fanfold.jobs import Overview, Tokens
-from fanfold_contracts.access import Token
-from fanfold_contracts.errors import Unavailable
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_contracts.jobs.access import Token
+from fanfold_jobs import Overview, Tokens
 from fanfold_management.web.errors import Refusal, refusal_for
 from fanfold_management.web.routes import Call, Route
 

@@ -6,8 +6,8 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 from msgspec import Struct, json
 
-from fanfold_contracts.errors import FanfoldError, Forbidden, NotFound, Unavailable
-from fanfold_contracts.reasons import storable
+from fanfold_contracts.engine.errors import FanfoldError, Forbidden, NotFound, Unavailable
+from fanfold_contracts.engine.reasons import storable
 
 
 class Error(Struct, frozen=True):

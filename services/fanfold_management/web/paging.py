@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from fanfold_contracts.overview import Listing
+from fanfold_contracts.jobs.overview import Listing
 from fanfold_management.web.errors import Refusal
 
 T = TypeVar("T")

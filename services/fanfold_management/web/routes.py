@@ -8,8 +8,8 @@ from typing import Any, TypeVar, get_type_hints
 from aiohttp import web
 
 from fanfold import Client
-from fanfold.jobs import Overview
-from fanfold_contracts.access import Role, Token
+from fanfold_contracts.jobs.access import Role, Token
+from fanfold_jobs import Overview
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 

@@ -5,7 +5,7 @@ from functools import partial
 from aiohttp import web
 
 from fanfold import Client
-from fanfold_contracts.limits import PARAMS_BYTES
+from fanfold_contracts.engine.limits import PARAMS_BYTES
 from fanfold_management.web import errors, shell
 from fanfold_management.web.api import ROUTES
 from fanfold_management.web.dispatch import Dispatcher

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from itertools import repeat
 
 from fanfold.connectors.files.cells import Cells
+from fanfold.connectors.files.columns import plain_name
 from fanfold.connectors.files.header import Layout, table_of
 from fanfold.connectors.files.key import Key
 from fanfold.connectors.files.notes import with_notes
 from fanfold.connectors.rows import refused, row_of
-from fanfold.templates.columns import plain_name
-from fanfold_contracts.files import Csv
-from fanfold_contracts.pages import Row
+from fanfold_contracts.engine.files import Csv
+from fanfold_contracts.engine.pages import Row
 
 _DIGIT = re.compile(r"\d")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from fanfold.connectors import lenient_json
+from fanfold.base import lenient_json
 from fanfold.connectors.files.key import Key
 from fanfold.connectors.rows import refused, row_of
 from fanfold.outcomes import Failed
-from fanfold_contracts.files import EMPTY_ROWS
-from fanfold_contracts.pages import Row
+from fanfold_contracts.engine.files import EMPTY_ROWS
+from fanfold_contracts.engine.pages import Row
 
 
 def json_rows(lines: Iterator[str], key: Key) -> Iterator[Row]:

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from fanfold.connectors.files.columns import Columns, plain_name, spelling
 from fanfold.connectors.json_path import JsonPath
-from fanfold.templates.columns import Columns, plain_name, spelling
-from fanfold.templates.scope import Scope
-from fanfold_contracts.errors import UsageError
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.templates.scope import Scope
 
 # A name in JMESPath that is neither in a literal nor a function's.
 _FIELD = re.compile(r"""'[^']*'|`[^`]*`|"([^"]*)"|([A-Za-z_]\w*+)(?!\s*\()""")

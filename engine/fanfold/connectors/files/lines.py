@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import webencodings
 
 from fanfold.outcomes import Failed
-from fanfold_contracts.files import GZIP_RATIO, ROW_CHARACTERS, TEXT_BYTES
-from fanfold_contracts.limits import KIB, MIB
+from fanfold_contracts.engine.files import GZIP_RATIO, ROW_CHARACTERS, TEXT_BYTES
+from fanfold_contracts.engine.limits import KIB, MIB
 
 _CHUNK_BYTES = 64 * KIB
 _ANY_RATIO_BYTES = 16 * MIB

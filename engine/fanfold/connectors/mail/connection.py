@@ -12,7 +12,7 @@ from typing import cast
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPStatus
 from aiosmtplib.protocol import SMTPProtocol
 
-from fanfold import transports
+from fanfold.base import transports
 from fanfold.connectors.mail.parcel import Parcel
 from fanfold.connectors.mail.server import Server
 from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain, Unauthorized

@@ -8,9 +8,9 @@ from typing import Self
 from msgspec import Struct
 from yarl import URL
 
-from fanfold.templates.escaping import CONTROL
-from fanfold.templates.values import trimmed
-from fanfold_contracts.mail import NAME_CHARACTERS
+from fanfold_contracts.engine.mail import NAME_CHARACTERS
+from fanfold_jobs.templates.escaping import CONTROL
+from fanfold_jobs.templates.values import trimmed
 
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~\x80-\U0010ffff-]+"
 # Quotes may also hold < > @ and \, but servers disagree on where such an address ends or leads.

@@ -16,7 +16,7 @@ from fanfold.connectors.mail.parcel import Parcel, check_limits
 from fanfold.connectors.mail.pool import Pool
 from fanfold.connectors.mail.server import Server
 from fanfold.outcomes import Failed
-from fanfold_contracts.mail import CONNECTIONS, TIMEOUT
+from fanfold_contracts.engine.mail import CONNECTIONS, TIMEOUT
 
 _ADDRESS_HEADERS = ("From", "Sender", "To", "Cc", "Bcc", "Reply-To")
 _WIDE = SMTP.clone(max_line_length=LONGEST_LINE)

@@ -12,7 +12,7 @@ from email.utils import encode_rfc2231
 from fanfold.connectors.mail.letter import Enclosure, Letter
 from fanfold.connectors.mail.mailbox import Mailbox, is_plain
 from fanfold.connectors.mail.parcel import Parcel
-from fanfold.templates.program import Variables
+from fanfold_jobs.templates.program import Variables
 
 LONGEST_LINE = 998
 _BASE64_LINE = 76

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from fanfold.connectors.mail.mailbox import Mailbox
 from fanfold.outcomes import Failed
-from fanfold_contracts.limits import MIB
-from fanfold_contracts.mail import MAIL_BYTES, RECIPIENTS
+from fanfold_contracts.engine.limits import MIB
+from fanfold_contracts.engine.mail import MAIL_BYTES, RECIPIENTS
 
 
 class Parcel:

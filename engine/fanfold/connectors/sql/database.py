@@ -22,20 +22,20 @@ from sqlalchemy.exc import (
 )
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from fanfold.connectors import exact_json, lenient_json
+from fanfold.base import exact_json, lenient_json
 from fanfold.connectors.files.key import Key
 from fanfold.connectors.rows import in_batches, pages_of, row_of
 from fanfold.connectors.sql import postgres
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
-from fanfold.templates.scope import Scope
-from fanfold.templates.values import Unrenderable
-from fanfold_contracts import tls
-from fanfold_contracts.errors import Unavailable
-from fanfold_contracts.job import Expect
-from fanfold_contracts.pages import Page, Row
-from fanfold_store.connecting import Address
-from fanfold_store.failures import FAILURES, sqlstate_of, words_of
-from fanfold_store.url_options import WrongOption
+from fanfold_contracts.engine import tls
+from fanfold_contracts.engine.errors import Unavailable
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_jobs.jobfile.definition import Expect
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.values import Unrenderable
+from fanfold_store.db.connecting import Address
+from fanfold_store.db.failures import FAILURES, sqlstate_of, words_of
+from fanfold_store.db.url_options import WrongOption
 
 ROWS_A_FETCH = 1000
 # A lost connection, a deadlock, a lack of resources, or a server that is stopping or starting.

@@ -15,9 +15,9 @@ from sqlalchemy import event
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from fanfold.templates.values import as_text
-from fanfold_store.connecting import Address, Connection, engine_for
-from fanfold_store.failures import FAILURES
+from fanfold_jobs.templates.values import as_text
+from fanfold_store.db.connecting import Address, Connection, engine_for
+from fanfold_store.db.failures import FAILURES
 
 
 def _moment(text: str, *, in_utc: bool = False) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from fanfold.connectors.transfer.terms import Terms, check_age
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.limits import MIB
+from fanfold_contracts.engine.limits import MIB
 
 _WRITTEN_AT_ONCE = 1 * MIB
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from fanfold.connectors.http import Http, Reply, Request
-from fanfold.connectors.plain_request import plain_request
+from fanfold.connectors.http.exchange import Http, Reply, Request
+from fanfold.connectors.http.plain_request import plain_request
 from fanfold.connectors.transfer.protocols import SCHEMES, Downloaded, transfer
 from fanfold.connectors.transfer.terms import DEADLINE, FILE_BYTES, Terms
 

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 import aioftp
 from aioftp.common import SSLSessionBoundContext
 
-from fanfold import transports
-from fanfold.connectors.http import Request
+from fanfold.base import transports
+from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.transfer.arrival import Arrival, Stat
 from fanfold.connectors.transfer.busy import says_busy
@@ -19,7 +19,7 @@ from fanfold.connectors.transfer.network import connected, connecting
 from fanfold.connectors.transfer.remote_path import RemotePath
 from fanfold.connectors.transfer.terms import Terms
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
-from fanfold_contracts.limits import KIB
+from fanfold_contracts.engine.limits import KIB
 
 IMPLICIT_TLS_PORT = 990
 

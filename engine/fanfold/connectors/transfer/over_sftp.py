@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import asyncssh
 from asyncssh.constants import FILEXFER_TYPE_DIRECTORY
 
-from fanfold.connectors.http import Request
+from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.transfer.arrival import UNKNOWN, Arrival, Stat
 from fanfold.connectors.transfer.busy import says_busy
@@ -16,7 +16,7 @@ from fanfold.connectors.transfer.remote_path import RemotePath
 from fanfold.connectors.transfer.ssh import log_in
 from fanfold.connectors.transfer.terms import Terms
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.limits import KIB
+from fanfold_contracts.engine.limits import KIB
 
 # The largest read that every server must serve, and as many as fill a distant link.
 _BLOCK, _READS_IN_FLIGHT = 32 * KIB, 64

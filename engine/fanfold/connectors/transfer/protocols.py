@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fanfold.connectors.fetching import Exchange
-from fanfold.connectors.http import Request
+from fanfold.connectors.http.exchange import Request
+from fanfold.connectors.http.fetching import Exchange
 from fanfold.connectors.transfer import over_http
 from fanfold.connectors.transfer.arrival import Arrival
 from fanfold.connectors.transfer.terms import Terms, spelled
 from fanfold.outcomes import TryAgain
-from fanfold.templates.address import WEB
+from fanfold_jobs.templates.address import WEB
 
 SCHEMES = (*WEB, "ftp", "ftps", "ftpis", "sftp")
 

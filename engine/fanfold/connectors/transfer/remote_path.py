@@ -2,10 +2,10 @@
 
 from urllib.parse import unquote_to_bytes
 
-from fanfold.connectors.http import Request
+from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed
-from fanfold.templates.escaping import CONTROL
+from fanfold_jobs.templates.escaping import CONTROL
 
 
 class RemotePath:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import asyncssh
 
-from fanfold.connectors.http import Request
+from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.connectors.transfer.network import connecting

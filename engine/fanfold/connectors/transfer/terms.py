@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from fanfold.outcomes import Failed
-from fanfold_contracts.limits import MIB
+from fanfold_contracts.engine.limits import MIB
 
 DEADLINE = timedelta(hours=2)
 FILE_BYTES = 32 * 1024 * MIB

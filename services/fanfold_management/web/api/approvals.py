@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from fanfold.jobs import Approvals
-from fanfold_contracts.access import Role
-from fanfold_contracts.limits import ERROR_CHARACTERS
-from fanfold_contracts.oversight import Approval
-from fanfold_contracts.overview import Listing
+from fanfold_contracts.engine.limits import ERROR_CHARACTERS
+from fanfold_contracts.jobs.access import Role
+from fanfold_contracts.jobs.approvals import Approval
+from fanfold_contracts.jobs.overview import Listing
+from fanfold_jobs import Approvals
 from fanfold_management.web.paging import Input, Paged
 from fanfold_management.web.routes import Call, Routes
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
 
-from fanfold.jobs import Runs
-from fanfold_contracts.access import Role
-from fanfold_contracts.ledger import Summary
+from fanfold_contracts.jobs.access import Role
+from fanfold_contracts.jobs.ledger import Summary
+from fanfold_jobs import Runs
 from fanfold_management.web.paging import Input
 from fanfold_management.web.routes import Call, Routes
 

@@ -1,8 +1,8 @@
 """The caller, the replicas and the queues."""
 
-from fanfold_contracts.access import Token
-from fanfold_contracts.overview import Listing, Queues
-from fanfold_contracts.owners import Owner
+from fanfold_contracts.engine.owners import Owner
+from fanfold_contracts.jobs.access import Token
+from fanfold_contracts.jobs.overview import Listing, Queues
 from fanfold_management.web.paging import Paged
 from fanfold_management.web.routes import Call, Routes
 

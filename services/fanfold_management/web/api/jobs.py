@@ -1,9 +1,9 @@
 """The applied jobs, and switching their schedules."""
 
-from fanfold.jobs import Jobs
-from fanfold_contracts.access import Role
-from fanfold_contracts.overview import Listing
-from fanfold_contracts.schedules import JobInfo
+from fanfold_contracts.jobs.access import Role
+from fanfold_contracts.jobs.overview import Listing
+from fanfold_contracts.jobs.schedules import JobInfo
+from fanfold_jobs import Jobs
 from fanfold_management.web.paging import Paged
 from fanfold_management.web.routes import Call, Routes
 

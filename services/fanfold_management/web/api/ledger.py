@@ -3,13 +3,13 @@
 from aiohttp import web
 
 from fanfold import FanfoldError
-from fanfold.jobs import Records, Runs
-from fanfold_contracts.instances import Instance
-from fanfold_contracts.ledger import Record
-from fanfold_contracts.oversight import Sending, Trace
-from fanfold_contracts.overview import Listing
-from fanfold_contracts.report import as_csv
-from fanfold_contracts.states import RecordState
+from fanfold_contracts.engine.instances import Instance
+from fanfold_contracts.engine.tracking import Trace
+from fanfold_contracts.jobs.ledger import Record, Sending
+from fanfold_contracts.jobs.overview import Listing
+from fanfold_contracts.jobs.report import as_csv
+from fanfold_contracts.jobs.states import RecordState
+from fanfold_jobs import Records, Runs
 from fanfold_management.web.paging import Input, Paged
 from fanfold_management.web.routes import Call, Routes
 

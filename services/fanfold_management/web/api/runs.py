@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from fanfold.jobs import Runs
-from fanfold_contracts.access import Role
-from fanfold_contracts.ledger import Problem, Started, Summary
-from fanfold_contracts.oversight import Action
-from fanfold_contracts.overview import Listing, OrderState, OrderSummary, Throughput
+from fanfold_contracts.engine.tracking import Action
+from fanfold_contracts.jobs.access import Role
+from fanfold_contracts.jobs.ledger import Problem, Started, Summary
+from fanfold_contracts.jobs.overview import Listing, OrderState, OrderSummary, Throughput
+from fanfold_jobs import Runs
 from fanfold_management.web.paging import Input, Limit, Paged
 from fanfold_management.web.routes import Call, Routes
 

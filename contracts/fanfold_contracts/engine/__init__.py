@@ -1,0 +1,1 @@
+"""What the engine's processes share: messages, states, signatures and limits."""

@@ -1,0 +1,22 @@
+"""How one service names another's workflow without importing it."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from fanfold_contracts.engine.messages import LARGEST_PACK
+
+Result_co = TypeVar("Result_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Signature(Generic[Result_co]):
+    """A workflow's address, the type of its result, and how many starts share a message."""
+
+    service: str
+    name: str
+    result: type[Result_co]
+    pack: int = 25
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.pack <= LARGEST_PACK:
+            raise ValueError(f"A pack holds 1 to {LARGEST_PACK} starts, not {self.pack}.")

@@ -1,0 +1,1 @@
+"""What people and programs see of jobs, runs and records."""

@@ -1,0 +1,1 @@
+"""HTTP: one exchange, and what its reply means."""

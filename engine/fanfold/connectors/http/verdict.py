@@ -1,0 +1,125 @@
+"""What a delivery system's reply means for the record."""
+
+import re
+from functools import partial
+
+from fanfold.connectors.http.exchange import Reply, Request
+from fanfold.connectors.http.throttling import try_again, turned_away
+from fanfold.connectors.redaction import redactor_of
+from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, Unauthorized
+from fanfold_contracts.engine.limits import KEY_CHARACTERS
+from fanfold_jobs.calls.endpoint import described
+from fanfold_jobs.calls.reply_rules import Overrides
+from fanfold_jobs.jobfile.definition import ReplyRules
+from fanfold_jobs.templates.escaping import CONTROL
+from fanfold_jobs.templates.expressions import Condition, Expression
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+
+# These ask for the same request at another address, so this address did not act on it.
+_MOVED = (301, 307, 308)
+_SEE_OTHER = 303
+_CLOSED_MIDWAY = 499
+# Envoy answers 503 or 408 also when it lost the receiver after passing the request on. Only these
+# reasons show that it had no connection, and only if it made no earlier try of its own.
+_PASSED_ON_BY_ENVOY = re.compile(
+    r"^stream timeout|upstream connect error or disconnect/reset before headers(?!\. reset reason: "
+    r"((local |remote )?(connection failure|refused stream reset)|connection timeout|overflow))"
+)
+
+
+class Verdict:
+    def __init__(self, rules: ReplyRules, scope: Scope, *, idempotent: bool) -> None:
+        self._overrides = Overrides(rules, scope)
+        scope = scope.knowing("reply")
+        sources = {"retry_if": rules.retry_if, "skip_if": rules.skip_if, "ok_if": rules.ok_if}
+        self._conditions = {
+            name: Condition(source, scope.at(name)) for name, source in sources.items() if source
+        }
+        self._id = Expression(rules.id, scope.at("id")) if rules.id else None
+        self._idempotent = idempotent
+        self._reads_reply = rules != ReplyRules()
+
+    def judge(self, reply: Reply, request: Request, variables: Variables) -> str | None:
+        """The receiver's id if the record is sent. Any other outcome is raised."""
+        if self._reads_reply:
+            variables = {**variables, "reply": reply.as_variable()}
+        holds, doubt = self._evaluate(reply, request, variables)
+        outcome = self._usual_outcome(reply, request, holds, doubt)
+        if self._overrides:
+            if self._overrides.unknown_if and reply.cut and not reply.ok:
+                # The part of the body that is missing might have met it.
+                outcome = OutcomeUnknown(described(reply, request, " was cut off"))
+            # Only of a 2xx that nothing else vouches for can pause_if say that it was refused.
+            accepted = outcome is None and (holds.get("ok_if") or not reply.ok)
+            in_doubt = bool(accepted) or isinstance(outcome, OutcomeUnknown)
+            reason = described(reply, request)
+            outcome = self._overrides.outcome(variables, reason, in_doubt=in_doubt) or outcome
+        if outcome:
+            raise outcome
+        return self._receiver_id(request, variables)
+
+    def _evaluate(
+        self, reply: Reply, request: Request, variables: Variables
+    ) -> tuple[dict[str, bool], str | None]:
+        """Whether each condition holds, and why one could not be evaluated."""
+        holds, doubt = {}, None
+        for name, condition in self._conditions.items():
+            try:
+                holds[name] = condition.holds(variables)
+            except Failed as failure:
+                doubt = redactor_of(request.secrets).excerpt(str(failure))
+        if "ok_if" in holds and reply.status >= 300 and not self._ok_if_judges(reply.status):
+            doubt = None if holds.pop("ok_if") else "ok_if is not about redirects"
+        return holds, doubt
+
+    def _ok_if_judges(self, redirect: int) -> bool:
+        """A test for "no error" is met by any redirect, also one to HTTPS or to a login page."""
+        words = str(redirect) if redirect in _MOVED else r"reply\W+status|\blocation\b"
+        return bool(re.search(words, self._conditions["ok_if"].source, re.I))
+
+    def _usual_outcome(
+        self, reply: Reply, request: Request, holds: dict[str, bool], doubt: str | None
+    ) -> Exception | None:
+        """What the reply means without `unknown_if` and `pause_if`. None is sent."""
+        said = partial(described, reply, request)
+        if _is_indefinite(reply):
+            return OutcomeUnknown(said())
+        # A job's rules know better than headers what a 403 means.
+        if turned_away(reply) and not (reply.status == 403 and holds.get("skip_if")):
+            return try_again(reply, said())
+        if holds.get("retry_if"):
+            return try_again(reply, said(" meets retry_if"))
+        if holds.get("skip_if"):
+            return Skipped(said(" meets skip_if"))
+        if reply.status == 409 and self._idempotent:
+            return OutcomeUnknown(said())
+        if reply.status >= 400:
+            return (Unauthorized if reply.status in (401, 407) else Failed)(said())
+        if "ok_if" in holds:
+            return None if holds["ok_if"] else Failed(said(" fails ok_if"))
+        if reply.status in _MOVED:
+            return Failed(said(", a redirect, which a delivery never follows"))
+        if doubt:
+            return OutcomeUnknown(said(f" cannot be judged ({doubt})"))
+        if reply.ok or reply.status == _SEE_OTHER:
+            return None
+        return OutcomeUnknown(said(", which only a reply.ok_if on the status can judge"))
+
+    def _receiver_id(self, request: Request, variables: Variables) -> str | None:
+        try:
+            found = self._id.evaluate(variables) if self._id else None
+        except Failed:
+            return None
+        if isinstance(found, bool) or not isinstance(found, str | int | float):
+            return None
+        text = str(found)
+        if len(text) > KEY_CHARACTERS or CONTROL.search(text):
+            return None
+        return redactor_of(request.secrets).redact(text) if request.secrets else text
+
+
+def _is_indefinite(reply: Reply) -> bool:
+    if reply.status in (408, 503):
+        return bool(_PASSED_ON_BY_ENVOY.search(reply.text))
+    return not 200 <= reply.status < _CLOSED_MIDWAY

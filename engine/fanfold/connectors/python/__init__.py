@@ -1,1 +1,0 @@
-"""The functions that a job names with `python`."""

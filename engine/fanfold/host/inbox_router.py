@@ -1,0 +1,93 @@
+"""Putting what a plain AMQP client sends into the inbox of the instance that it is for."""
+
+from secrets import token_hex
+
+from msgspec import Raw, json
+
+from fanfold.base import values
+from fanfold.broker.delivery import Delivery
+from fanfold.host.message_fields import optional, read, required
+from fanfold.runtime.commits import Commits
+from fanfold.workflows.app import App
+from fanfold_contracts.engine.conversations import (
+    CALLBACK,
+    DIALOG,
+    INSTANCE_ID,
+    INSTANCE_ID_WORDS,
+    MESSAGE,
+    CallbackReport,
+    DialogMessage,
+    Kind,
+    TopicMessage,
+)
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.jobs.signatures import OF_JOBS
+from fanfold_store.messaging import inbox
+from fanfold_store.messaging.callbacks import Report, Verdict
+from fanfold_store.messaging.dialogs_in import Heard
+
+TYPES = (DIALOG, MESSAGE, CALLBACK)
+
+REFUSALS = {
+    Verdict.UNKNOWN: "There is no such callback.",
+    Verdict.GONE: "The callback has been used, has timed out, or is no longer waited for.",
+}
+
+
+class Post:
+    def __init__(self, app: App, commits: Commits) -> None:
+        self._app = app
+        self._commits = commits
+        # A conversation would give a job's workflows an input that no run has checked or recorded.
+        hosted = app._workflows.items()
+        self._conversing = {name for name, each in hosted if each.signature not in OF_JOBS}
+
+    async def hand_over(self, delivery: Delivery) -> None:
+        """Return once it is committed. Messages are submitted in the order of their arrival."""
+        kind, addressee = delivery.properties.message_type, required(delivery, "correlation_id")
+        if kind == DIALOG:
+            refusal = await self._commits.hear(self._heard(delivery, addressee))
+        elif kind == MESSAGE:
+            refusal = await self._commits.post(_posted(delivery, addressee))
+        else:
+            report = read(delivery, CallbackReport)
+            verdict = await self._commits.report(
+                Report(addressee, *content(report.result, report.error))
+            )
+            refusal = REFUSALS.get(verdict)
+        if refusal:
+            raise UsageError(refusal)
+
+    def _heard(self, delivery: Delivery, dialog_id: str) -> Heard:
+        if not INSTANCE_ID.fullmatch(dialog_id):
+            raise UsageError(f"A conversation's correlation_id has {INSTANCE_ID_WORDS}.")
+        message = read(delivery, DialogMessage)
+        workflow = message.workflow if message.workflow in self._conversing else None
+        said: tuple[Kind, bytes] = (
+            ("end", b"null") if message.end else content(message.body, message.error)
+        )
+        reply_to = optional(delivery, "reply_to")
+        return Heard(dialog_id, self._app.name, workflow, reply_to, message.sequence, *said)
+
+
+def content(body: Raw | bytes, error: str | None) -> tuple[Kind, bytes]:
+    if error is not None:
+        return "error", json.encode(storable(error) or "No reason was given.")
+    return "message", values.from_outside(bytes(body), "The body")
+
+
+def _posted(delivery: Delivery, instance_id: str) -> inbox.Post:
+    message = read(delivery, TopicMessage)
+    body = values.from_outside(bytes(message.body), "The body")
+    return inbox.Post(instance_id, message.topic, key_of(delivery), body)
+
+
+def key_of(delivery: Delivery) -> str:
+    """What makes a second copy of the message harmless."""
+    if not (key := optional(delivery, "message_id")) and delivery.redelivered:
+        raise UsageError(
+            "The message has come again and has no message_id, so it may have been acted"
+            " on already; look, and replay it if not."
+        )
+    return key or token_hex(12)

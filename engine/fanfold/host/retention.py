@@ -1,0 +1,19 @@
+"""Deleting a service's instances once they are past its app's retention."""
+
+from datetime import timedelta
+
+from fanfold_store.cleanup import retention
+from fanfold_store.db.store import Store
+
+EXPIRY_SECONDS = 30
+
+
+async def expire(store: Store, service: str, age: timedelta) -> None:
+    """Any number of replicas may do so at once."""
+    while True:
+        more = await store.run(retention.delete_ended, service, age)
+        if endless := await store.run(retention.take_endless, service, age):
+            while await store.run(retention.trim, endless):
+                pass
+        elif not more:
+            return

@@ -1,0 +1,1 @@
+"""What a process's instances share: commits, the lease, permits and the roots' flags."""

@@ -1,0 +1,137 @@
+"""A parent's calls: collect items, release them as children, and wait for those to end."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, cast
+
+from msgspec import Raw, Struct
+
+from fanfold.base import values
+from fanfold.outcomes import Cancelled, Failed, Skipped
+from fanfold.workflows import collection
+from fanfold.workflows.collection import Collection, Once, Pages, fenced
+from fanfold.workflows.step import DEFAULT_RETRY, Step, Terms
+from fanfold_contracts.engine.limits import RECORD_BYTES
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_contracts.engine.signatures import Signature
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.fan_outs import fan_outs
+from fanfold_store.fan_outs.fan_outs import Opening
+from fanfold_store.fan_outs.windows import Policy
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+MOST_IN_FLIGHT = 1_000_000
+
+
+class Tally(Struct, frozen=True):
+    """How a fan-out's children ended."""
+
+    total: int
+    completed: int
+    failed: int
+    skipped: int
+    unknown: int
+    cancelled: int
+
+
+@dataclass(frozen=True)
+class Release:
+    """How items become children. `Context.fan_out` says what each means."""
+
+    workflow: Signature[Any]
+    window: str
+    in_flight: int
+    deadline: timedelta | None
+    shared: object = None
+    policy: Policy = field(default_factory=Policy)
+
+
+async def collect(
+    execution: Execution, name: str, pages: Pages, terms: Terms, once: Once | None
+) -> Collection:
+    execution.is_parent = True
+    if not execution.journal.has_ended(name):
+        step: Step = Step(
+            execution,
+            name,
+            lambda: collection.collect(execution, name, pages, once, step.go_on),
+            terms,
+        )
+        await step.run()
+    try:
+        return cast(Collection, execution.journal.result(name, values.decoder_for(Collection)))
+    except (Failed, Skipped, Cancelled) as error:
+        # Recorded first, or a recovery would go on loading a collection that is closed.
+        await execution.journal.recorded()
+        skipped = isinstance(error, Skipped)
+        await execution.settle_leftovers(
+            collection.collection_id(execution, name),
+            Outcome.SKIPPED if skipped else Outcome.CANCELLED,
+            f"Not sent, since its source failed: {error}"
+            if isinstance(error, Failed)
+            else str(error),
+        )
+        raise
+
+
+async def fan_out(execution: Execution, collection: Collection, release: Release) -> Tally:
+    if not 1 <= release.in_flight <= MOST_IN_FLIGHT:
+        raise Failed(f"in_flight must be from 1 to {MOST_IN_FLIGHT:,}, not {release.in_flight}.")
+    opening = Opening(
+        execution.fence,
+        collection.id,
+        execution.instance.root_id,
+        release.window,
+        release.in_flight,
+        release.workflow.service,
+        release.workflow.name,
+        release.workflow.pack,
+        values.encode(release.shared, "What the children share", 4 * RECORD_BYTES),
+        release.deadline,
+        release.policy,
+    )
+    withdrawn = False
+    while not (it := await fenced(execution, execution.around.commits.open(opening))).finished:
+        if execution.control.cancelled and not withdrawn:
+            reason = execution.control.reason or ""
+            await execution.settle_leftovers(collection.id, Outcome.CANCELLED, reason)
+            withdrawn = True
+        else:
+            await execution.park(None)
+    if it.cancelled:
+        execution.check_not_cancelled()
+    if it.window_id != release.window:
+        raise Failed("A collection can be fanned out only once.")
+    return Tally(it.total, it.completed, it.failed, it.skipped, it.unknown, it.cancelled)
+
+
+async def child(
+    execution: Execution,
+    name: str,
+    workflow: Signature[Any],
+    argument: object,
+    deadline: timedelta | None,
+) -> Any:
+    # The collection is recorded under the call's own name. No call's name has a line break.
+    journal, ending = execution.journal, f"{name}\nend"
+    if not journal.has_ended(ending):
+        data = values.encode(argument, f"The input of {name!r}", RECORD_BYTES)
+
+        async def one_item(_: str | None) -> AsyncIterator[Page]:
+            yield Page([Row("", data)])
+
+        only = await collect(execution, name, one_item, Terms(DEFAULT_RETRY), None)
+        await fan_out(execution, only, Release(workflow, only.id, 1, deadline))
+        store = execution.around.commits.store
+        state, result, error = await store.persist(fan_outs.first_item, only.id)
+        execution.check_open()
+        if state == Outcome.COMPLETED:
+            journal.complete(ending, Raw(result or b"null"))
+        else:
+            journal.conclude(ending, Outcome(state), error or "")
+    return journal.result(ending, values.decoder_for(workflow.result), shown_as=name)

@@ -1,0 +1,104 @@
+"""A user's SQL, its journal entry and the messages sent meanwhile, in one commit."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from msgspec import Raw
+from sqlalchemy.exc import StatementError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from fanfold.base import values
+from fanfold.outcomes import Failed, TryAgain
+from fanfold_contracts.engine.errors import Unavailable, UsageError
+from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store import checkpoints
+from fanfold_store.checkpoints import Checkpoint
+from fanfold_store.db.failures import FAILURES
+from fanfold_store.db.store import STATEMENT_SECONDS, Refused
+from fanfold_store.instances import user_transactions
+from fanfold_store.instances.steps import Entry
+from fanfold_store.messaging.dialogs_out import Say
+
+if TYPE_CHECKING:
+    from fanfold.workflows.execution import Execution
+
+SOON = timedelta(milliseconds=200)
+
+said_in_transaction: ContextVar[list[Say] | None] = ContextVar("said_in_transaction", default=None)
+
+
+class Attempt:
+    def __init__(
+        self,
+        execution: Execution,
+        name: str,
+        work: Callable[[AsyncConnection], Awaitable[object]],
+        timeout: timedelta,
+    ) -> None:
+        self._execution = execution
+        self._name = name
+        self._work = work
+        self._timeout = timeout
+        self._committing = False
+
+    async def __call__(self) -> Raw:
+        """Raise only if it has certainly not committed: a failure is written over its entry."""
+        execution, self._committing = self._execution, False
+        try:
+            async with asyncio.timeout(self._timeout.total_seconds() + STATEMENT_SECONDS):
+                return await self._transact()
+        except Exception as error:
+            if self._committing:
+                try:
+                    entry = await execution.around.commits.store.persist(
+                        user_transactions.committed_entry, execution.fence.id, self._name
+                    )
+                except Refused:
+                    # The instance is loaded again, and its journal then shows what happened.
+                    execution.fenced_out()
+                if entry:
+                    return Raw(entry.value)
+            raise self._judged(error) from None
+
+    async def _transact(self) -> Raw:
+        execution, commits = self._execution, self._execution.around.commits
+        async with user_transactions.lend(commits.lender, self._timeout) as lent:
+            said: list[Say] = []
+            token = said_in_transaction.set(said)
+            try:
+                async with asyncio.timeout(self._timeout.total_seconds()):
+                    result = await self._work(lent.connection)
+            finally:
+                said_in_transaction.reset(token)
+            value = values.encode(result, f"The result of {self._name!r}", RECORDED_VALUE_BYTES)
+            entry = Entry(execution.fence.id, self._name, Outcome.COMPLETED, value)
+            says = [(self._name, say) for say in said]
+            checkpoint = Checkpoint(execution.instance, {self._name: entry}, says=says)
+            execution.check_open()
+            self._committing = True
+            committed = await checkpoints.write(await lent.take_back(), [checkpoint])
+            if not committed.answers[0]:
+                execution.fenced_out()
+        commits.follow(committed)
+        return Raw(value)
+
+    def _judged(self, error: Exception) -> Exception:
+        if isinstance(error, UsageError):
+            return Failed(str(error))
+        if isinstance(error, Unavailable) or user_transactions.may_pass(error):
+            return TryAgain(
+                "The transaction was cut off, met another, or could not write.", after=SOON
+            )
+        if isinstance(error, TimeoutError) and not isinstance(error, Failed):
+            return TryAgain(f"The transaction took over {self._timeout.total_seconds():g} s.")
+        if isinstance(error, StatementError) or (self._committing and isinstance(error, FAILURES)):
+            # Its further lines quote the statement and the row.
+            cause = getattr(getattr(error, "orig", None), "__cause__", None) or error
+            return TryAgain(f"{type(cause).__name__}: {str(cause).partition(chr(10))[0]}")
+        return error

@@ -1,0 +1,30 @@
+"""Jobs and their runs, for the three services and the command. It is not public."""
+
+from fanfold_jobs.approvals.asking import Asker
+from fanfold_jobs.approvals.deciding import Approvals
+from fanfold_jobs.catalog import Catalog, Variables
+from fanfold_jobs.jobfile.params import resolve_params
+from fanfold_jobs.jobfile.reading import check_functions, check_secrets, read_job
+from fanfold_jobs.preview.previewing import preview
+from fanfold_jobs.runs.overview import Overview
+from fanfold_jobs.runs.records import Records
+from fanfold_jobs.runs.runs import Runs
+from fanfold_jobs.schedules.jobs import Jobs
+from fanfold_jobs.tokens import Tokens
+
+__all__ = [
+    "Approvals",
+    "Asker",
+    "Catalog",
+    "Jobs",
+    "Overview",
+    "Records",
+    "Runs",
+    "Tokens",
+    "Variables",
+    "check_functions",
+    "check_secrets",
+    "preview",
+    "read_job",
+    "resolve_params",
+]

@@ -1,0 +1,1 @@
+"""Asking people to approve a run or an order, and their decisions."""

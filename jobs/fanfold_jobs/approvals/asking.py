@@ -1,0 +1,97 @@
+"""The workflows' side of a job's approvals: what is asked, and when."""
+
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from msgspec import Raw
+
+from fanfold.client import Client
+from fanfold.outcomes import Cancelled, Failed, Skipped, TryAgain
+from fanfold.workflows.approval import of_a_job
+from fanfold.workflows.collection import Collection
+from fanfold.workflows.context import Context
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.jobs.approvals import Sample
+from fanfold_contracts.jobs.signatures import Order, Run
+from fanfold_jobs.catalog import Variables
+from fanfold_jobs.lookups.lookup import Lookup
+from fanfold_jobs.plan import Gate, Plan
+from fanfold_store.jobs import samples
+from fanfold_store.messaging import approvals
+from fanfold_store.messaging.approvals import Question
+
+SAMPLES = 3
+SAMPLE_CHARACTERS = 100_000
+
+
+class Asker:
+    def __init__(self, client: Client) -> None:
+        self._run = client._run
+
+    async def for_run(self, ctx: Context, plan: Plan, run: Run) -> None:
+        """Ask the run's own approvals once its orders have loaded. The orders act on the answer."""
+        if not (gates := [gate for gate in plan.approvals if gate.per == "run"]):
+            return
+        with suppress(Cancelled):
+            await ctx.step("orders loaded", self._orders_loaded, run.id, timeout=None)
+            for gate in gates:
+                ask = partial(self._question, ctx, plan, gate, run, None, Variables(run))
+                decision = await of_a_job(ctx._execution, gate.name, ask, gate.approve_on_timeout)
+                if not decision.approved:
+                    return
+
+    async def for_order(
+        self, ctx: Context, plan: Plan, order: Order, customers: Collection
+    ) -> None:
+        """Raises `Cancelled` if one of them is rejected."""
+        for gate in plan.approvals:
+            variables = Variables(order.run, order=order.data)
+            own = partial(self._question, ctx, plan, gate, order.run, customers.id, variables)
+            ask = own if gate.per == "order" else None
+            decision = await of_a_job(ctx._execution, gate.name, ask, gate.approve_on_timeout)
+            if not decision.approved:
+                how = f"was rejected by {decision.by}" if decision.by else "timed out"
+                note = f": {decision.note}" if decision.by and decision.note else "."
+                raise Cancelled(f"The approval {gate.name} {how}{note}")
+
+    async def _orders_loaded(self, run_id: str) -> None:
+        if await self._run(samples.still_loading, run_id):
+            raise TryAgain("Some orders are still loading.", after=timedelta(milliseconds=500))
+
+    async def _question(
+        self,
+        ctx: Context,
+        plan: Plan,
+        gate: Gate,
+        run: Run,
+        fan_out_id: str | None,
+        variables: Variables,
+    ) -> Question | None:
+        total, first = await self._run(samples.pending, run.id, fan_out_id, SAMPLES)
+        # A retry of a few records must not slip under the condition of an approval that said no.
+        rejected = await self._run(approvals.was_rejected, run.id, ctx.id, gate.name)
+        shown = []
+        try:
+            if not (total and (rejected or gate.wanted(variables, total))):
+                return None
+        except Failed as failure:
+            # A condition that cannot be judged must not let the records through unseen.
+            shown.append(Sample(customer=None, error=storable(str(failure))))
+        shown += [await _sample(plan, run, record) for record in first]
+        return Question(total=total, samples=shown, approvers=gate.approvers, timeout=gate.timeout)
+
+
+async def _sample(plan: Plan, run: Run, record: samples.Pending) -> Sample:
+    variables = Variables(run, order=Raw(record.order), customer=Raw(record.customer))
+    try:
+        content_type, body = await plan.rehearse(variables, _look_up)
+    except (Failed, Skipped, TryAgain) as failure:
+        return Sample(customer=record.key, error=storable(str(failure)))
+    body = body and body[:SAMPLE_CHARACTERS]
+    return Sample(customer=record.key, content_type=content_type, body=body)
+
+
+async def _look_up(lookup: Lookup, variables: Variables) -> Raw:
+    async with lookup.slot:
+        return await lookup.fetch(variables)

@@ -1,0 +1,1 @@
+"""What sources, lookups and deliveries share: HTTP endpoints, functions, secrets, pools."""

@@ -1,0 +1,136 @@
+"""One of a job's calls, compiled: it turns a record's variables into a request."""
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field, replace
+
+from fanfold.connectors.http.exchange import Http, Reply, Request
+from fanfold.connectors.http.logins import LoginTemplate, basic_header
+from fanfold.connectors.http.oauth2 import AccessToken, Grant, GrantTemplate
+from fanfold.connectors.http.throttling import try_again
+from fanfold.connectors.redaction import redactor_of
+from fanfold.outcomes import Failed
+from fanfold_jobs.calls.pace import rate_of
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.reply_rules import is_met, reply_condition
+from fanfold_jobs.calls.secrets import read_secrets
+from fanfold_jobs.jobfile.definition import Call
+from fanfold_jobs.templates.address import WEB, Address
+from fanfold_jobs.templates.bodies import Body
+from fanfold_jobs.templates.escaping import CONTROL, Landing
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.text import Text
+
+_LONGEST_HEADER = 65_536
+
+
+@dataclass(slots=True, repr=False)
+class Granted(Request):
+    """A request that needs an access token."""
+
+    grant: Grant = field(kw_only=True)
+
+
+class Endpoint:
+    def __init__(
+        self, job: str, call: Call, scope: Scope, pools: Pools, schemes: Sequence[str] = WEB
+    ) -> None:
+        self.key = scope.key
+        self.slot = pools.slot(job, scope.key, call.concurrency)
+        self.rate = rate_of(job, scope.key, call)
+        self.body = Body.of(call, scope)
+        self.timeout = call.timeout.total_seconds()
+        self._pools, self._method = pools, call.method
+        # Records share a cached reply, so the rule sees nothing of any one of them.
+        of_reply = replace(scope, variables=()).at("reply.retry_if")
+        self._retry_if = reply_condition(call.retry_if, of_reply)
+        scope = scope.knowing("secret")
+        self._address = Address(call.url, scope.at("url"), schemes)
+        self.shown = self._address.shown
+        """The host as the job file spells it, which is free of secrets."""
+        self._headers = {
+            name: Text(source, scope.at(f"headers.{name}"), Landing.HEADER)
+            for name, source in call.headers.items()
+        }
+        self._login = call.basic and LoginTemplate(call.basic, scope.at("auth.basic"))
+        self._grant = call.oauth2 and GrantTemplate(call.oauth2, scope.at("auth.oauth2"))
+        parts: list[Address | Text] = [self._address, *self._headers.values()]
+        if auth := self._login or self._grant:
+            parts += auth.parts
+        self.secrets = sorted({name for part in parts for name in part.secrets})
+        self._varies = any(part.variables - {"secret"} for part in parts)
+
+    def request(
+        self, variables: Variables, body: bytes | None, content_type: str | None
+    ) -> Request:
+        secrets = read_secrets(self.secrets)
+        if secrets:
+            variables = {**variables, "secret": secrets}
+        try:
+            url, headers = self._address.render(variables), self._render_headers(variables)
+            login = self._login.render(variables) if self._login else None
+            grant = self._grant.render(variables) if self._grant else None
+        except Failed as failure:
+            raise Failed(redactor_of(secrets).redact(str(failure))) from None
+        if url.raw_user or url.raw_password:
+            # Apart from the URL, the login stays out of cursors and away from other origins.
+            login, url = login or (url.user or "", url.password or ""), url.with_user(None)
+        if login and not any(name.lower() == "authorization" for name in headers):
+            headers["Authorization"] = basic_header(*login)
+        if content_type:
+            headers["Content-Type"] = content_type
+        if grant:
+            return Granted(self._method, url, headers, body, secrets, grant=grant)
+        return Request(self._method, url, headers, body, secrets, login)
+
+    def check(self, variables: Variables) -> None:
+        """Fail if the URL or a header cannot render for a reason other than an unset secret."""
+        if not self._varies:
+            return
+        secrets = read_secrets(self.secrets, stand_in="[secret]")
+        variables = {**variables, "secret": secrets}
+        try:
+            self._address.check(variables)
+            self._render_headers(variables, only_varying=True)
+            if self._login:
+                self._login.render(variables)
+        except Failed as failure:
+            raise Failed(redactor_of(secrets).redact(str(failure))) from None
+
+    def _render_headers(self, variables: Variables, only_varying: bool = False) -> dict[str, str]:
+        headers = {}
+        for name, template in self._headers.items():
+            if only_varying and not template.variables - {"secret"}:
+                continue
+            headers[name] = value = template.render(variables).strip()
+            if len(value) > _LONGEST_HEADER or CONTROL.search(value):
+                raise Failed(f"{template.key}: the value is too long or holds a control character")
+        return headers
+
+    def exchange(self, request: Request, limit: int, host: str | None = None) -> Awaitable[Reply]:
+        """`host` names another origin than the job's, which gets no access token."""
+        via: Http | AccessToken = self._pools.http
+        if not host and isinstance(request, Granted):
+            via = self._token(request.grant)
+        reply = via.exchange(request, host=host or self.shown, timeout=self.timeout, limit=limit)
+        return self._unless_retried(reply, request) if self._retry_if else reply
+
+    async def _unless_retried(self, exchange: Awaitable[Reply], request: Request) -> Reply:
+        reply = await exchange
+        if is_met(self._retry_if, {"reply": reply.as_variable()}):
+            raise try_again(reply, described(reply, request, " meets retry_if"))
+        return reply
+
+    async def authorize(self, request: Request) -> None:
+        """Give it the access token that it needs, which is one of its secrets from then on."""
+        if isinstance(request, Granted):
+            await self._token(request.grant).authorize(request)
+
+    def _token(self, grant: Grant) -> AccessToken:
+        return self._pools.shared(grant, lambda: AccessToken(grant, self._pools.http, self.timeout))
+
+
+def described(reply: Reply, request: Request, remark: str = "") -> str:
+    """The status and the start of the body, as a reason."""
+    excerpt = redactor_of(request.secrets).excerpt(reply.text)
+    return f"HTTP {reply.status}{remark}" + (f": {excerpt}" if excerpt else "")

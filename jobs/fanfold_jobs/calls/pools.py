@@ -1,0 +1,44 @@
+"""What all of a process's connectors share: connections, tokens, and the slots of each call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AsyncExitStack
+from typing import Self, TypeVar, cast
+
+from fanfold.connectors.http.exchange import Http
+from fanfold_jobs.calls.pace import LonePace, Pace
+
+T = TypeVar("T")
+
+
+class Pools:
+    """Until it is entered, a job can be compiled against it, but not run."""
+
+    def __init__(self, pace: Pace | None = None) -> None:
+        self.http = Http()
+        self.pace = pace or LonePace()
+        self._shared: dict[Hashable, object] = {}
+        self._closing = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        await self._closing.enter_async_context(self.http)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._closing.aclose()
+
+    def shared(
+        self,
+        key: Hashable,
+        make: Callable[[], T],
+        close: Callable[[T], Awaitable[object]] | None = None,
+    ) -> T:
+        """The process's one thing under this key."""
+        if key not in self._shared:
+            made = self._shared[key] = make()
+            if close:
+                self._closing.push_async_callback(close, made)
+        return cast(T, self._shared[key])
+
+    def slot(self, job: str, call: str, size: int) -> asyncio.Semaphore:
+        return self.shared(("slot", job, call, size), lambda: asyncio.Semaphore(size))

@@ -1,0 +1,86 @@
+"""What the three services know about the run that they work for."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import Any, Self
+
+from msgspec import Raw
+
+from fanfold.base import exact_json
+from fanfold.base.loops import Tasks
+from fanfold.client import Client
+from fanfold.outcomes import MissingCode
+from fanfold.runtime.permits import Permits
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.jobs.signatures import Run
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.jobfile.stored import NewerJob, stored_job
+from fanfold_jobs.plan import Plan
+from fanfold_store.jobs import versions
+
+MOST_PLANS = 200
+LARGE_BYTES = 4096
+
+
+class Catalog:
+    """The versions of jobs that a process has met, each compiled once."""
+
+    def __init__(self, client: Client, pools: Pools) -> None:
+        self._client = client
+        self._pools = pools
+        self._plans: dict[tuple[str, int], Plan] = {}
+        self._compiling = asyncio.Lock()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, client: Client) -> AsyncIterator[Self]:
+        tasks = Tasks()
+        try:
+            async with Pools(Permits(client._store, tasks)) as pools:
+                yield cls(client, pools)
+        finally:
+            await tasks.cancel()
+
+    async def plan(self, run: Run) -> Plan:
+        """The version of the job that the run follows."""
+        return await self._plan((run.job, run.version))
+
+    async def latest(self, job: str) -> Plan:
+        found = await self._client._run(versions.latest, job)
+        assert found, "a job is never deleted"
+        return await self._plan((job, found[0]))
+
+    async def _plan(self, version: tuple[str, int]) -> Plan:
+        if version in self._plans:
+            return self._plans[version]
+        async with self._compiling:
+            if version not in self._plans:
+                definition = await self._client._run(versions.definition, *version)
+                if len(self._plans) >= MOST_PLANS:
+                    del self._plans[next(iter(self._plans))]
+                try:
+                    self._plans[version] = Plan(stored_job(definition), self._pools, stored=True)
+                except (NewerJob, UsageError) as problem:
+                    raise MissingCode(str(problem)) from None
+            return self._plans[version]
+
+
+class Variables(dict[str, Any]):
+    """What a job's templates can name: `run`, `params`, and the JSON values added."""
+
+    def __init__(self, run: Run, **values: Raw) -> None:
+        super().__init__(run={"id": run.id, "date": run.date})
+        self.add("params", run.params)
+        for name, value in values.items():
+            self.add(name, value)
+
+    def add(self, name: str, value: Raw) -> None:
+        large = len(value) > LARGE_BYTES
+        self[name] = _shared_copy(bytes(value)) if large else exact_json.loads(value)
+
+
+# The records of an order would otherwise each parse, and hold, their own copy of a large order or
+# lookup reply. Templates cannot change a value.
+_shared_copy = lru_cache(maxsize=32)(exact_json.loads)

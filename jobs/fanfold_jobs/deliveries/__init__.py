@@ -1,0 +1,1 @@
+"""Handing a record's document to a delivery system."""

@@ -1,0 +1,133 @@
+"""The `[deliver.email]` table, compiled: it turns a record's variables into a letter."""
+
+import mimetypes
+import re
+import string
+from email.utils import formatdate
+from urllib.parse import quote
+
+from fanfold.connectors.mail.letter import Enclosure, Letter
+from fanfold.connectors.mail.parcel import check_limits
+from fanfold.outcomes import Failed
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.mail import FILENAME_BYTES, HEADER_CHARACTERS, Attachment, Email
+from fanfold_jobs.deliveries.email.addressees import Addressees
+from fanfold_jobs.templates.escaping import CONTROL, Landing
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope, suggestion
+from fanfold_jobs.templates.text import Text
+
+_NOT_LOOKUPS = ("run", "params", "order", "customer")
+# MIME forbids Base64 for the two kinds that hold other messages.
+_ATTACHABLE = re.compile(r"(?!message/|multipart/)[\w.+-]{1,127}/[\w.+-]{1,127}(;.*)?", re.A | re.I)
+
+
+class Composer:
+    def __init__(self, email: Email, scope: Scope) -> None:
+        self._key = scope.key
+        self._sender = Addressees([email.sender], scope.at("from"))
+        self._to = Addressees(email.to, scope.at("to"))
+        self._cc = Addressees(email.cc, scope.at("cc"))
+        self._bcc = Addressees(email.bcc, scope.at("bcc"))
+        self._reply_to = Addressees(email.reply_to, scope.at("reply_to"))
+        if self._sender.fixed is not None and len(self._sender.fixed) != 1:
+            raise scope.at("from").wrong("must be one address.")
+        if self._to.fixed == []:
+            raise scope.at("to").wrong("must not be empty.")
+        self._subject = _Line(email.subject, scope.at("subject"))
+        self._headers = {
+            name: _Line(source, scope.at(f"headers.{name}"))
+            for name, source in email.headers.items()
+        }
+        self._text = self._html = None
+        if email.text is not None:
+            self._text = Text.of(email.text, scope.at("text"), Landing.PROSE)
+        if email.html is not None:
+            self._html = Text.of(email.html, scope.at("html"), Landing.HTML)
+        self._attachments = [
+            _Attaching(each, scope.at(f"attachments.{index}"))
+            for index, each in enumerate(email.attachments)
+        ]
+
+    def compose(self, variables: Variables, key: str) -> Letter:
+        """Raises Failed."""
+        if len(senders := self._sender.render(variables)) != 1:
+            raise Failed(f"{self._key}.from: there must be one address")
+        if not (to := self._to.render(variables)):
+            raise Failed(f"{self._key}.to: the address is empty")
+        headers = {name: line.render(variables) for name, line in self._headers.items()}
+        letter = Letter(
+            message_id=f"<{key}@{senders[0].domain}>",
+            date=formatdate(usegmt=True).replace("GMT", "+0000"),
+            sender=senders[0],
+            to=to,
+            cc=self._cc.render(variables),
+            bcc=self._bcc.render(variables),
+            reply_to=self._reply_to.render(variables),
+            subject=self._subject.render(variables),
+            headers={name: _with_ascii_links(name, it) for name, it in headers.items() if it},
+            text=self._text.render(variables) if self._text else None,
+            html=self._html.render(variables) if self._html else None,
+            enclosures=[each.render(variables) for each in self._attachments],
+        )
+        try:
+            size = sum(len(body.encode()) for body in (letter.text, letter.html) if body)
+        except UnicodeError:
+            raise Failed(f"{self._key}: a value is not valid Unicode") from None
+        check_limits(letter.recipients, size + sum(each.size for each in letter.enclosures))
+        return letter
+
+
+def _with_ascii_links(header: str, value: str) -> str:
+    """A header that is not ASCII is sent as encoded words, in which no reader finds a link."""
+    if value.isascii() or not header.lower().startswith("list-"):
+        return value
+    return re.sub(r"<[^<>]*>", lambda link: quote(link[0], safe=string.printable), value)
+
+
+class _Line:
+    """A header's value. A line break in the job's own text is a space; one in data fails."""
+
+    def __init__(self, source: str, scope: Scope) -> None:
+        source = " ".join(line.strip() for line in source.splitlines())
+        self._text = Text(source, scope, Landing.HEADER)
+        if not self._text.variables:
+            try:
+                self.render({})
+            except Failed as failure:
+                raise UsageError(f"{failure}.") from None
+
+    def render(self, variables: Variables) -> str:
+        value, key = self._text.render(variables).strip(), self._text.key
+        if len(value) > HEADER_CHARACTERS:
+            raise Failed(f"{key}: the value is over {HEADER_CHARACTERS:,} characters long")
+        if CONTROL.search(value):
+            raise Failed(f"{key}: the value holds a control character")
+        return value
+
+
+class _Attaching:
+    def __init__(self, attachment: Attachment, scope: Scope) -> None:
+        self._key, self._attachment = scope.key, attachment
+        lookups = [name for name in scope.variables if name not in _NOT_LOOKUPS]
+        if (name := attachment.lookup) not in lookups:
+            raise scope.wrong(f"names {name!r}, which is not a lookup{suggestion(name, lookups)}")
+        filename = attachment.filename
+        self._filename = _Line(filename, scope.at("filename")) if filename else None
+
+    def render(self, variables: Variables) -> Enclosure:
+        lookup = self._attachment.lookup
+        match variables[lookup]:
+            case {"base64": str(), "size": int(size), "content_type": str(kind), "filename": name}:
+                kind = self._attachment.content_type or kind
+            case _:
+                raise Failed(f'{self._key}: the lookup {lookup} needs format = "bytes"')
+        if not size:
+            raise Failed(f"{self._key}: the lookup {lookup} gave an empty file")
+        name = self._filename.render(variables) if self._filename else name
+        name = name or lookup + (mimetypes.guess_extension(kind.partition(";")[0]) or "")
+        name = re.sub(r"[/\\]", "_", CONTROL.sub("_", name))
+        if len(name.encode()) > FILENAME_BYTES:
+            raise Failed(f"{self._key}: the file's name is over {FILENAME_BYTES} bytes long")
+        kind = kind if _ATTACHABLE.fullmatch(kind) else "application/octet-stream"
+        return Enclosure(lookup=lookup, filename=name, content_type=kind, size=size)

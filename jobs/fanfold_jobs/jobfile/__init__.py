@@ -1,0 +1,1 @@
+"""The job file: its definition, reading it, and saying what is wrong with it."""

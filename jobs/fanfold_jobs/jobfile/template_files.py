@@ -1,0 +1,71 @@
+"""Reading a job file and the template files that it names."""
+
+import math
+import re
+from datetime import date, time
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.limits import JOB_FILE_BYTES, MIB, NESTING
+from fanfold_jobs.templates.bodies import is_file
+from fanfold_jobs.templates.escaping import CONTROL
+
+
+def read_text(path: Path) -> str:
+    """Raise ValueError, with a message that can follow the file's name."""
+    try:
+        with path.open("rb") as file:
+            saved = file.read(JOB_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise ValueError("does not exist") from None
+    except OSError as error:
+        raise ValueError(f"cannot be read ({str(error.strerror).lower()})") from None
+    except ValueError:
+        raise ValueError("is no valid file name") from None
+    if len(saved) > JOB_FILE_BYTES:
+        raise ValueError(f"is over {JOB_FILE_BYTES // MIB} MiB")
+    try:
+        text, _ = webencodings.decode(saved, "utf-8", errors="strict")
+    except UnicodeDecodeError as error:
+        line = len((error.object[: error.start] + b".").splitlines())
+        raise ValueError(f"must be saved as UTF-8, which line {line} is not") from None
+    if "\0" in text:
+        raise ValueError("must be saved as UTF-8, but holds NUL, as UTF-16 does")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+class TemplateFiles:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.contents: dict[str, str] = {}
+
+    def take(self, value: Any, key: str, depth: int = 0) -> Any:
+        """A body's TOML as JSON data. Every `{ file = … }` in it is read on the way."""
+        if depth > NESTING:
+            raise UsageError(f"{key} is nested more than {NESTING} deep.")
+        if is_file(value):
+            self._read(value["file"], key)
+        elif isinstance(value, dict):
+            return {name: self.take(v, f"{key}.{name}", depth + 1) for name, v in value.items()}
+        elif isinstance(value, list):
+            return [self.take(v, f"{key}.{index}", depth + 1) for index, v in enumerate(value)]
+        elif isinstance(value, date | time):
+            return value.isoformat()
+        elif isinstance(value, float) and not math.isfinite(value):
+            raise UsageError(f"{key} must be a finite number.")
+        return value
+
+    def _read(self, name: str, key: str) -> None:
+        if CONTROL.search(name):
+            raise UsageError(f"{key} holds a control character; write / between folders, not \\.")
+        try:
+            self.contents[name] = read_text(self.folder / name.replace("\\", "/"))
+        except ValueError as problem:
+            raise UsageError(f"{key} names the file {name!r}, which {problem}.") from None
+        if not self.contents[name].strip():
+            raise UsageError(f"{key} names the file {name!r}, which is empty.")
+        if sum(map(len, self.contents.values())) > JOB_FILE_BYTES:
+            raise UsageError(f"{key} takes the job's files past {JOB_FILE_BYTES // MIB} MiB.")

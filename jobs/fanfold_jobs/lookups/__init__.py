@@ -1,0 +1,1 @@
+"""Reads whose replies become template variables."""

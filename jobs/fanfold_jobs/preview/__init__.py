@@ -1,0 +1,1 @@
+"""Trying a job with no servers, and nothing sent."""

@@ -1,0 +1,111 @@
+"""Sources and lookups read without a store, keeping to their rates and retries by itself."""
+
+import hashlib
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from typing import TypeVar, cast
+
+from msgspec import Raw
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
+
+from fanfold.outcomes import Failed, TryAgain
+from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row, clash, content_of
+from fanfold_contracts.engine.policies import Rate
+from fanfold_contracts.engine.retry import Retry, wait_after
+from fanfold_jobs.calls.pace import Pace
+from fanfold_jobs.catalog import Variables
+from fanfold_jobs.lookups.lookup import Lookup
+from fanfold_jobs.sources.kinds import Source
+
+T = TypeVar("T")
+
+# Somebody is waiting, so a preview gives up sooner than a run.
+MOST_ATTEMPTS = 3
+LONGEST_WAIT_SECONDS = 5
+
+
+class Unanswered(Failed):
+    """Every attempt met an error that may pass."""
+
+
+class LocalReader:
+    def __init__(self, pace: Pace) -> None:
+        self.duplicates = 0
+        self._pace = pace
+
+    async def look_up(self, lookup: Lookup, variables: Variables) -> Raw:
+        async def fetch() -> Raw:
+            async with lookup.slot:
+                await self._keep_to(lookup.rate)
+                return await lookup.fetch(variables)
+
+        return await _patiently(fetch, lookup.retry)
+
+    async def rows(self, source: Source, variables: Variables) -> AsyncGenerator[Row, None]:
+        """As the store would enter them: without repeats, and with clashes as problems."""
+        first_uses: dict[str, tuple[int, bytes]] = {}
+        position = 0
+        async with aclosing(self._pages(source, variables)) as pages:
+            async for rows in pages:
+                for row in rows:
+                    position += 1
+                    if row.problem or row.key is None:
+                        yield row
+                        continue
+                    digest = hashlib.blake2b(content_of(row.data), digest_size=12).digest()
+                    first, content = first_uses.setdefault(row.key, (position, digest))
+                    if first == position:
+                        yield row
+                    elif content == digest:
+                        self.duplicates += 1
+                    else:
+                        yield Row(row.key, row.data, clash(position, first, row.key))
+
+    async def _pages(
+        self, source: Source, variables: Variables
+    ) -> AsyncGenerator[Sequence[Row], None]:
+        cursor: str | None = None
+        pages = cast(AsyncGenerator[Page, None], source.pages(variables, None))
+
+        async def next_page() -> Page:
+            nonlocal pages
+            if cursor != FROM_THE_TOP:
+                await self._keep_to(source.rate)
+            try:
+                return await anext(pages)
+            except TryAgain as trouble:
+                if cursor == FROM_THE_TOP:
+                    raise Failed(str(trouble)) from None
+                pages = cast(AsyncGenerator[Page, None], source.pages(variables, cursor))
+                raise
+
+        try:
+            while True:
+                page = await _patiently(next_page, source.retry)
+                yield page.rows
+                if (cursor := page.cursor) is None:
+                    return
+        finally:
+            await pages.aclose()
+
+    async def _keep_to(self, rate: Rate | None) -> None:
+        if rate:
+            await self._pace.line(rate).wait()
+
+
+async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
+    def wait(state: RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "after", None)
+        seconds = asked.total_seconds() if asked else wait_after(retry, state.attempt_number)
+        return min(seconds, LONGEST_WAIT_SECONDS)
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(TryAgain),
+        stop=stop_after_attempt(min(retry.attempts, MOST_ATTEMPTS)),
+        wait=wait,
+        reraise=True,
+    )
+    try:
+        return await retrying(call)
+    except TryAgain as trouble:
+        raise Unanswered(str(trouble)) from None

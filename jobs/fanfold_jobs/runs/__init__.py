@@ -1,0 +1,1 @@
+"""Starting, steering, reading and deleting runs."""

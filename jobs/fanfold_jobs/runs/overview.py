@@ -1,0 +1,128 @@
+"""What a dashboard reads: pages of a run, its throughput, and the depths of the queues."""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import timedelta
+
+from aiormq.exceptions import ChannelNotFoundEntity
+from msgspec import json
+
+from fanfold.broker.connection import connected
+from fanfold.client import Client
+from fanfold_contracts.engine.errors import FanfoldError, NotFound, UsageError
+from fanfold_contracts.engine.messages import dead_letter_queue, reply_queue, start_queue
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.jobs.ledger import Record
+from fanfold_contracts.jobs.overview import (
+    Listing,
+    OrderState,
+    OrderSummary,
+    Queue,
+    Queues,
+    Throughput,
+)
+from fanfold_contracts.jobs.states import RecordState
+from fanfold_jobs.lookups.cache import Cache
+from fanfold_jobs.runs.replica_health import SERVICES
+from fanfold_store.jobs import overview
+from fanfold_store.jobs.overview import Place
+
+BROKER_SECONDS = 3
+# Asking takes a connection, so every open page shares one answer.
+DEPTHS_KEPT = timedelta(seconds=3)
+_CURSOR = re.compile(r"(?:([0-9a-f]{1,64})\.)?([0-9]{1,9})")
+
+
+class Overview:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._run = client._run
+        self._depths = Cache(DEPTHS_KEPT)
+
+    async def orders(
+        self,
+        run_id: str,
+        *,
+        state: OrderState | None = None,
+        limit: int = 50,
+        after: str | None = None,
+    ) -> Listing[OrderSummary]:
+        await self._require(run_id)
+        found = await self._run(overview.orders, run_id, state, _place(after).position, limit + 1)
+        following = str(found[limit - 1][0]) if len(found) > limit else None
+        return Listing([order for _, order in found[:limit]], following)
+
+    async def records(
+        self,
+        run_id: str,
+        *,
+        order: str | None = None,
+        state: RecordState | None = None,
+        customer: str | None = None,
+        limit: int = 50,
+        after: str | None = None,
+    ) -> Listing[Record]:
+        """`order` and `customer` are whole keys."""
+        await self._require(run_id)
+        found = await self._run(
+            overview.records, run_id, order, state, customer, _place(after), limit + 1
+        )
+        following = None
+        if len(found) > limit:
+            last = found[limit - 1][0]
+            following = f"{last.fan_out_id}.{last.position}"
+        return Listing([record for _, record in found[:limit]], following)
+
+    async def throughput(self, run_id: str, points: int = 120) -> Throughput:
+        await self._require(run_id)
+        return await self._run(overview.throughput, run_id, points)
+
+    async def waiting_approvals(self) -> int:
+        return await self._run(overview.waiting_approvals)
+
+    async def queues(self) -> Queues:
+        """A broker that cannot be reached is an answer, not an error."""
+        return json.decode(await self._depths.get(b"", self._ask_broker), type=Queues)
+
+    async def _ask_broker(self) -> bytes:
+        settings = self._client.settings
+        others = {owner.service for owner in await self._client.owners()} - {*SERVICES}
+        names = [
+            name(settings.namespace, service)
+            for service in (*SERVICES, *sorted(others))
+            for name in (start_queue, reply_queue)
+        ]
+        try:
+            async with asyncio.timeout(BROKER_SECONDS):
+                queues = await self._measure([*names, dead_letter_queue(settings.namespace)])
+        except FanfoldError as error:
+            return json.encode(Queues(queues=[], error=str(error)))
+        except TimeoutError:
+            return json.encode(Queues(queues=[], error="RabbitMQ does not answer."))
+        return json.encode(Queues(queues=queues))
+
+    async def _measure(self, names: list[str]) -> list[Queue]:
+        settings = self._client.settings
+        queues = []
+        async with connected(settings._required_broker_url, settings.namespace) as connection:
+            for name in names:
+                # A service that never started has no queue, and asking for one ends the channel.
+                with suppress(ChannelNotFoundEntity):
+                    channel = await connection.channel()
+                    found = (await channel.declare_queue(name, passive=True)).declaration_result
+                    messages, consumers = found.message_count or 0, found.consumer_count or 0
+                    queues.append(Queue(name=name, messages=messages, consumers=consumers))
+        return queues
+
+    async def _require(self, run_id: str) -> None:
+        if not await self._run(overview.is_run, storable(run_id)):
+            raise NotFound(f"There is no run {run_id!r}.")
+
+
+def _place(cursor: str | None) -> Place:
+    if cursor is None:
+        return Place()
+    if not (parts := _CURSOR.fullmatch(cursor)):
+        raise UsageError("`after` must be the `next` of an earlier page.")
+    return Place(parts[1] or "", int(parts[2]))

@@ -1,0 +1,53 @@
+"""Finding the records that a person names, and listing them for the audit."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.jobs.ledger import RecordKey
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.jobs import retry
+from fanfold_store.jobs.retry import Found
+
+Keys = str | Sequence[str | RecordKey]
+
+# With one more key and the words around them, a line stays within what the audit keeps.
+AUDIT_CHARACTERS = 1000
+
+
+async def match(
+    tx: Transaction, run_id: str, keys: Keys, states: Sequence[str], failed: Sequence[str] = ()
+) -> dict[RecordKey, list[Found]]:
+    """Each key's records in these states, or left unsent by these failed orders."""
+    listed = [keys] if isinstance(keys, str) else keys
+    asked = [RecordKey(key) if isinstance(key, str) else key for key in listed]
+    customers = [storable(key.customer) for key in asked]
+    found: defaultdict[RecordKey, list[Found]] = defaultdict(list)
+    for record in await retry.find(tx, run_id, states, customers, failed):
+        found[RecordKey(record.customer)].append(record)
+        found[RecordKey(record.customer, record.order)].append(record)
+    return {key: found[key] for key in asked}
+
+
+def named(key: RecordKey) -> str:
+    return key.customer if key.order is None else f"{key.customer} in order {key.order}"
+
+
+def unmatched(matches: dict[RecordKey, list[Found]]) -> list[str]:
+    return [named(key) for key, records in matches.items() if not records]
+
+
+def records_of(matches: dict[RecordKey, list[Found]]) -> list[Found]:
+    return list(dict.fromkeys(record for records in matches.values() for record in records))
+
+
+def audit_lines(matches: dict[RecordKey, list[Found]]) -> Iterator[str]:
+    """Every key that matched, over as many lines as that takes."""
+    line = ""
+    for name in (named(key) for key, records in matches.items() if records):
+        line += f", {name}" if line else name
+        if len(line) > AUDIT_CHARACTERS:
+            yield line
+            line = ""
+    if line:
+        yield line

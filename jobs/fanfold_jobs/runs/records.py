@@ -1,0 +1,50 @@
+"""Looking things up across runs and instances."""
+
+from fanfold.client import Client
+from fanfold_contracts.engine.errors import NotFound, UsageError
+from fanfold_contracts.engine.instances import PARKED, STATES, Instance
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.tracking import Action, Trace
+from fanfold_contracts.jobs.ledger import Sending
+from fanfold_store.control import audit, controls
+from fanfold_store.instances import status, trace
+from fanfold_store.jobs import history
+
+
+class Records:
+    def __init__(self, client: Client) -> None:
+        self._run = client._run
+
+    async def history(
+        self, customer: str, job: str | None = None, limit: int = 100
+    ) -> list[Sending]:
+        """This customer's row in each run, newest first."""
+        return await self._run(history.history, storable(customer), job and storable(job), limit)
+
+    async def instances(
+        self, service: str | None = None, state: str | None = None, limit: int = 50
+    ) -> list[Instance]:
+        """The parked instances, children too, and then the newest roots of users' services."""
+        if state not in (None, *STATES):
+            raise UsageError(f"An instance's state is one of {', '.join(STATES)}.")
+        service, found = service and storable(service), []
+        if state in (None, PARKED):
+            found = await self._run(status.parked, limit, service)
+        if state != PARKED:
+            found += await self._run(status.roots, limit - len(found), service, state)
+        return found
+
+    async def audit(self, root_id: str) -> list[Action]:
+        """What people did to a run, or to a root instance."""
+        if not await self._run(controls.read, [root_id := storable(root_id)]):
+            raise NotFound(
+                f"There is no run or root instance {root_id!r}; `fanfold trace` shows a child's."
+            )
+        return await self._run(audit.of_root, root_id)
+
+    async def trace(self, instance_id: str) -> Trace:
+        if (found := await self._run(trace.trace, storable(instance_id))) is None:
+            raise NotFound(
+                f"There is no instance {instance_id!r}: it has not started, or is no longer kept."
+            )
+        return found

@@ -1,0 +1,107 @@
+"""Retention: an ended run first loses its tracking and its data, and later its ledger."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Concatenate, ParamSpec, TypeVar
+
+from msgspec import Struct, json
+
+from fanfold.client import Client
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.jobs import retention, versions
+from fanfold_store.jobs.retention import ROWS_A_COMMIT, FanOut, Span
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+LEASE = timedelta(minutes=1)
+
+
+class _Taken(Struct, frozen=True):
+    run_id: str
+    expired: bool
+    """Whether anything is to be deleted yet."""
+    ledger_until: datetime | None = None
+    """None if the ledger goes too."""
+
+
+class _LetGo(Exception):
+    """Someone else holds the run's row. It comes due again when the lease ends."""
+
+
+async def tidy(client: Client) -> None:
+    await client._run(retention.end_abandoned)
+    while taken := await client._run(_take):
+        if taken.expired:
+            with suppress(_LetGo):
+                await _Sweep(client, taken).run()
+
+
+async def _take(tx: Transaction) -> _Taken | None:
+    if (run := await retention.take_due(tx)) is None:
+        return None
+    kept = json.decode(await versions.definition(tx, run.job, run.version), type=Job).retention
+    if not run.trimmed:
+        expiry = run.ended_at + kept.tracking
+        # Orders may still be at work under a management instance that has failed.
+        if run.now < expiry or await retention.has_live_work(tx, run.id):
+            until = expiry if run.now < expiry else run.now + LEASE
+            await retention.put_off(tx, run.id, until, trimmed=False)
+            return _Taken(run.id, expired=False)
+    await retention.put_off(tx, run.id, run.now + LEASE, trimmed=True)
+    until = run.ended_at + kept.ledger
+    return _Taken(run.id, expired=True, ledger_until=until if run.now < until else None)
+
+
+class _Sweep:
+    def __init__(self, client: Client, taken: _Taken) -> None:
+        self._client, self._id, self._until = client, taken.run_id, taken.ledger_until
+
+    async def run(self) -> None:
+        last = None
+        while fan_outs := await self._commit(retention.fan_outs, self._id, last):
+            for spans in _in_batches(fan_outs):
+                await self._commit(retention.clear_items, spans, ledger_too=self._until is None)
+            last = fan_outs[-1]
+        await self._commit(retention.delete_instances, [self._id])
+        await self._clear(retention.TRACKING)
+        if self._until:
+            await self._commit(retention.put_off, self._id, self._until, trimmed=True)
+        else:
+            await self._clear(retention.LEDGER)
+            await self._commit(retention.delete_run, self._id)
+
+    async def _clear(self, batches: Iterable[Statement]) -> None:
+        for batch in batches:
+            while await self._commit(retention.clear, batch, self._id):
+                pass
+
+    async def _commit(
+        self,
+        work: Callable[Concatenate[Transaction, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        async def holding(tx: Transaction) -> T:
+            if not await retention.hold(tx, self._id, LEASE):
+                raise _LetGo
+            return await work(tx, *args, **kwargs)
+
+        return await self._client._run(holding)
+
+
+def _in_batches(fan_outs: Iterable[FanOut]) -> Iterator[list[Span]]:
+    batch: list[Span] = []
+    size = 0
+    for fan_out in fan_outs:
+        # One with no items still has what they would have shared.
+        for after in range(0, fan_out.rows_read or 1, ROWS_A_COMMIT):
+            last = min(after + ROWS_A_COMMIT, fan_out.rows_read)
+            if size + last - after > ROWS_A_COMMIT:
+                yield batch
+                batch, size = [], 0
+            batch.append(Span(fan_out.id, after, last))
+            size += last - after
+    yield batch

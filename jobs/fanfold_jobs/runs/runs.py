@@ -1,0 +1,202 @@
+"""Applying jobs, starting and steering their runs, and reading the ledger."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from secrets import token_hex
+from time import monotonic
+
+from msgspec import json
+
+from fanfold.client import Client
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.ids import derive_id
+from fanfold_contracts.engine.limits import KEY_CHARACTERS
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.engine.states import Outcome
+from fanfold_contracts.engine.tracking import Action
+from fanfold_contracts.jobs.ledger import Problem, Record, Summary
+from fanfold_contracts.jobs.states import RecordState
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.runs import arming, steering
+from fanfold_jobs.runs.record_keys import Keys
+from fanfold_jobs.runs.starting import Start, encode_params, start_run
+from fanfold_jobs.runs.summary import summaries
+from fanfold_store.control import audit
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.fan_outs import leftovers
+from fanfold_store.jobs import ledger, runs, versions
+from fanfold_store.jobs.ledger import Stretch
+
+RECORDS_A_QUERY = 5000
+OPEN_CALLS_SECONDS = 45
+
+
+class Runs:
+    """`by` names whoever acts, for the audit."""
+
+    def __init__(self, client: Client) -> None:
+        self._run = client._run
+
+    async def apply(self, job: Job, *, arm: bool = True) -> int:
+        """Store the job for later runs, and return its version. `arm` starts its schedule."""
+
+        async def store(tx: Transaction) -> int:
+            version = await versions.apply(tx, job.name, json.encode(job))
+            await arming.arm(tx, job, arm=arm)
+            return version
+
+        return await self._run(store)
+
+    async def start(
+        self,
+        job: str,
+        key: str | None = None,
+        params: Mapping[str, object] | None = None,
+        *,
+        by: str = "a program",
+    ) -> str:
+        """Return the run's id. The same job and key give the same run."""
+        return (await self.start_or_find(job, key, params, by=by)).run_id
+
+    async def start_or_find(
+        self, job: str, key: str | None, params: Mapping[str, object] | None, *, by: str
+    ) -> Start:
+        """As `start`, and also say whether the run existed."""
+        key = token_hex(12) if key is None else key
+        if not (0 < len(key) <= KEY_CHARACTERS and key == storable(key)):
+            raise UsageError(f"A run's key must be text of 1 to {KEY_CHARACTERS} characters.")
+        return await self._run(start_run, storable(job), key, encode_params(params), by)
+
+    async def unfinished(
+        self, job: str, key_prefix: str, params: Mapping[str, object] | None = None
+    ) -> str | None:
+        """The oldest live run of the job with these params, whose key begins like this."""
+        same = _key_prefix(key_prefix, params)
+        return await self._run(runs.unfinished, job, key_prefix, encode_params(params), same)
+
+    @staticmethod
+    def new_key(key_prefix: str, params: Mapping[str, object] | None) -> str:
+        """A key by which `unfinished` finds the run, even if the job's defaults change."""
+        return _key_prefix(key_prefix, params) + token_hex(8)
+
+    async def pause(self, run_id: str, *, by: str) -> None:
+        await self._run(steering.pause, storable(run_id), by)
+
+    async def resume(
+        self,
+        run_id: str,
+        *,
+        by: str,
+        latest: bool = False,
+        params: Mapping[str, object] | None = None,
+    ) -> None:
+        """With `latest`, what is not yet sent follows the job as applied now, approvals first.
+
+        It then also takes these `params` in place of the run's own.
+        """
+        give_up_at = monotonic() + OPEN_CALLS_SECONDS
+        while not await self._run(steering.resume, storable(run_id), by, latest, params or {}):
+            if monotonic() > give_up_at:
+                raise UsageError(
+                    f"Run {run_id} still has calls open, or on a replica that has died;"
+                    " try again once the services have dealt with them."
+                )
+            await asyncio.sleep(0.25)
+
+    async def cancel(self, run_id: str, *, by: str) -> None:
+        await self._run(steering.cancel, storable(run_id), by)
+
+    async def retry(
+        self,
+        run_id: str,
+        *,
+        by: str,
+        unknown: bool = False,
+        cancelled: bool = False,
+        only: Keys | None = None,
+        latest: bool = False,
+        params: Mapping[str, object] | None = None,
+    ) -> int:
+        """Take up an ended run's failures again, and return how many records and orders that is."""
+        run_id, states = storable(run_id), _retried_states(unknown, cancelled)
+        total, selection = await self._run(
+            steering.begin_retry, run_id, by, states, only, latest, params or {}
+        )
+        count = total
+        while count:
+            count = await self._run(steering.go_on_with_retry, run_id, selection)
+            total += count
+        return total
+
+    async def unmatched(
+        self, run_id: str, keys: Keys | None, *, unknown: bool, cancelled: bool
+    ) -> list[str]:
+        """The keys for which `retry` would find nothing to take up."""
+        states = _retried_states(unknown, cancelled)
+        if keys is None:
+            return []
+        return await self._run(steering.unmatched, storable(run_id), states, keys)
+
+    async def resolve(
+        self, run_id: str, *, by: str, only: Keys, sent: bool, order: str | None = None
+    ) -> tuple[int, list[str]]:
+        """Settle unknown records. Return how many, and the keys that have no such record."""
+        return await self._run(steering.resolve, storable(run_id), by, only, sent, order)
+
+    async def end(self, run_id: str, error: str | None) -> Summary:
+        """Close the run's ledger. This is the management workflow's last step."""
+        while await self._run(leftovers.settle_for_root, run_id):
+            pass
+        await self._run(runs.end, run_id, error)
+        return await self.summary(run_id)
+
+    async def summary(self, run_id: str) -> Summary:
+        found = await self._run(summaries, [storable(run_id)])
+        if not found:
+            raise steering.no_such_run(run_id)
+        return found[0]
+
+    async def recent(
+        self, limit: int = 20, *, before: str | None = None, job: str | None = None
+    ) -> list[Summary]:
+        ids = await self._run(
+            runs.newest, limit, before and storable(before), job and storable(job)
+        )
+        return await self._run(summaries, ids)
+
+    async def audit(self, run_id: str) -> list[Action]:
+        await self.summary(run_id)
+        return await self._run(audit.of_root, run_id)
+
+    async def problems(self, run_id: str, limit: int = 5) -> list[Problem]:
+        """The commonest reasons why records or orders did not go out."""
+        return await self._run(ledger.problems, storable(run_id), limit)
+
+    async def records(self, run_id: str, state: RecordState | None = None) -> AsyncIterator[Record]:
+        """Each order's records as its source listed them, read a few thousand at a time."""
+        await self.summary(run_id)
+        for stretches in _in_portions(await self._run(ledger.orders, run_id)):
+            for record in await self._run(ledger.records, stretches, state):
+                yield record
+
+
+def _key_prefix(prefix: str, params: Mapping[str, object] | None) -> str:
+    return f"{prefix}{derive_id(encode_params(params).decode())}:"
+
+
+def _retried_states(unknown: bool, cancelled: bool) -> list[Outcome]:
+    return [Outcome.FAILED, *[Outcome.UNKNOWN] * unknown, *[Outcome.CANCELLED] * cancelled]
+
+
+def _in_portions(orders: Iterable[Stretch]) -> Iterator[list[Stretch]]:
+    portion: list[Stretch] = []
+    size = 0
+    for order in orders:
+        for after in range(0, order.last, RECORDS_A_QUERY):
+            last = min(after + RECORDS_A_QUERY, order.last)
+            portion.append(Stretch(order.fan_out_id, order.order_key, after, last))
+            if (size := size + last - after) >= RECORDS_A_QUERY:
+                yield portion
+                portion, size = [], 0
+    if portion:
+        yield portion

@@ -1,0 +1,165 @@
+"""A person's actions on a run, each in the transaction that checks it and audits it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from fanfold_contracts.engine.errors import NotFound, UsageError
+from fanfold_contracts.engine.states import Outcome
+from fanfold_jobs.runs import record_keys
+from fanfold_jobs.runs.record_keys import Keys
+from fanfold_jobs.runs.starting import keeps_its_receiver, move_to_latest
+from fanfold_store import steering
+from fanfold_store.control import audit, controls, pausing
+from fanfold_store.control.controls import Control
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.jobs import retry, runs
+from fanfold_store.messaging import approvals
+
+RETRYING = "A retry is taking up its records. If that was interrupted, resume the run."
+
+
+class Selection(NamedTuple):
+    """What a retry takes up, in the order of `renewal.retry_some`'s parameters."""
+
+    states: Sequence[str]
+    instance_ids: list[str] | None
+    failed_orders: list[str]
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"There is no run {run_id!r}; `fanfold runs` lists them.")
+
+
+async def pause(tx: Transaction, run_id: str, by: str) -> None:
+    _, control = await _live(tx, run_id)
+    if control.reason == RETRYING:
+        raise UsageError(f"A retry is taking up the records of run {run_id}; pause it afterwards.")
+    await pausing.pause(tx, control, by, f"Paused by {by}.")
+
+
+async def resume(
+    tx: Transaction, run_id: str, by: str, latest: bool, params: Mapping[str, object]
+) -> bool:
+    """False if `latest` must wait for open calls to finish."""
+    _check_changes(latest, params)
+    run, control = await _live(tx, run_id)
+    if not control.paused:
+        if latest:
+            raise UsageError(f"Run {run_id} is not paused; pause it first.")
+        return True
+    detail = ""
+    if latest:
+        same_receiver = await keeps_its_receiver(tx, run, params)
+        if not await retry.call_back(tx, run_id, same_receiver=same_receiver):
+            return False
+        detail = await move_to_latest(tx, run, params)
+        await approvals.supersede(tx, run_id, approved_too=True)
+    await audit.add(tx, run_id, by, "resume", detail)
+    await steering.resume(tx, run_id)
+    return True
+
+
+async def cancel(tx: Transaction, run_id: str, by: str) -> None:
+    run, control = await _held(tx, run_id)
+    if not control.cancelled:
+        _check_live(run, control)
+        await audit.add(tx, run_id, by, "cancel")
+        await steering.cancel(tx, run_id, f"Cancelled by {by}.")
+
+
+async def begin_retry(
+    tx: Transaction,
+    run_id: str,
+    by: str,
+    states: Sequence[str],
+    only: Keys | None,
+    latest: bool,
+    params: Mapping[str, object],
+) -> tuple[int, Selection]:
+    """Reopen the run, paused, with its first records, and return how many those are."""
+    _check_changes(latest, params)
+    run, _ = await _held(tx, run_id)
+    if not run.ended:
+        raise UsageError(f"Run {run_id} has not ended; let it finish, or cancel it, first.")
+    if run.trimmed:
+        raise UsageError(f"Run {run_id} is past its retention.tracking, and cannot be retried.")
+    if not await retry.has_its_orders(tx, run_id):
+        raise UsageError(f"Run {run_id} never listed its orders; start a new run.")
+    failed_orders = await retry.failed_orders(tx, run_id)
+    ids, scopes = None, [""]
+    if only is not None:
+        matches = await record_keys.match(tx, run_id, only, states, failed_orders)
+        ids = [record.instance_id for record in record_keys.records_of(matches)]
+        scopes = [f"; only {line}" for line in record_keys.audit_lines(matches)]
+    selection = Selection(states, ids, failed_orders)
+    if count := await retry.retry_some(tx, run_id, *selection):
+        await controls.change(tx, run_id, RETRYING, paused=True, cancelled=False)
+        await runs.reopen(tx, run_id)
+        await retry.reopen_root(tx, run_id)
+        # An approval covers only records that have gone out under it.
+        unseen = latest or Outcome.CANCELLED in states or bool(failed_orders)
+        await approvals.supersede(tx, run_id, approved_too=unseen)
+        moved = f"; {await move_to_latest(tx, run, params)}" if latest else ""
+        for scope in scopes:
+            await audit.add(tx, run_id, by, "retry", ", ".join(states) + scope + moved)
+    return count, selection
+
+
+async def go_on_with_retry(tx: Transaction, run_id: str, selection: Selection) -> int:
+    """Take up the next records, or resume the run when there are none left."""
+    _, control = await _held(tx, run_id)
+    if control.reason != RETRYING:
+        return 0
+    if not (count := await retry.retry_some(tx, run_id, *selection)):
+        await steering.resume(tx, run_id)
+    return count
+
+
+async def unmatched(tx: Transaction, run_id: str, states: Sequence[str], keys: Keys) -> list[str]:
+    failed_orders = await retry.failed_orders(tx, run_id)
+    return record_keys.unmatched(await record_keys.match(tx, run_id, keys, states, failed_orders))
+
+
+async def resolve(
+    tx: Transaction, run_id: str, by: str, keys: Keys, sent: bool, order: str | None
+) -> tuple[int, list[str]]:
+    await _held(tx, run_id)
+    matches = await record_keys.match(tx, run_id, keys, [Outcome.UNKNOWN])
+    for key in matches:
+        found = matches[key] = [record for record in matches[key] if order in (None, record.order)]
+        if len(found) > 1:
+            orders = ", ".join(sorted(record.order for record in found))
+            raise UsageError(f"{key.customer!r} is unknown in the orders {orders}; name one.")
+    records, missing = record_keys.records_of(matches), record_keys.unmatched(matches)
+    if not records:
+        whom = repr(missing[0]) if len(missing) == 1 else f"any of the {len(missing):,} keys"
+        raise NotFound(f"Run {run_id} has no unknown record for {whom}.")
+    word, outcome = ("sent", Outcome.COMPLETED) if sent else ("failed", Outcome.FAILED)
+    await retry.resolve(tx, records, outcome, f"Resolved as {word} by {by}.")
+    for line in record_keys.audit_lines(matches):
+        await audit.add(tx, run_id, by, "resolve", f"{line} as {word}")
+    return len(records), missing
+
+
+async def _held(tx: Transaction, run_id: str) -> tuple[runs.Row, Control]:
+    run = await runs.lock(tx, run_id)
+    control = await steering.take_hold(tx, run_id)
+    if run is None or control is None:
+        raise no_such_run(run_id)
+    return run, control
+
+
+async def _live(tx: Transaction, run_id: str) -> tuple[runs.Row, Control]:
+    run, control = await _held(tx, run_id)
+    _check_live(run, control)
+    return run, control
+
+
+def _check_changes(latest: bool, params: Mapping[str, object]) -> None:
+    if params and not latest:
+        raise UsageError("A run's parameters can be changed only together with `latest`.")
+
+
+def _check_live(run: runs.Row, control: Control) -> None:
+    if run.ended or control.cancelled:
+        raise UsageError(f"Run {run.id} has {'ended' if run.ended else 'been cancelled'}.")

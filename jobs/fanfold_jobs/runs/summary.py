@@ -1,0 +1,105 @@
+"""A run's state and counts, from its ledger."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import json
+
+from fanfold_contracts.jobs.ledger import OrderCounts, Summary
+from fanfold_contracts.jobs.states import RunState
+from fanfold_jobs.runs import replica_health
+from fanfold_jobs.runs.earlier_runs import earlier_run
+from fanfold_store.control import owners
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import status
+from fanfold_store.jobs import ledger, unsent
+from fanfold_store.jobs.ledger import Balance
+from fanfold_store.jobs.unsent import Holder
+
+EARLIER_RUNS_NAMED = 5
+
+# JSON allows 1e999, which no float holds.
+_PARAMS = json.Decoder(float_hook=lambda text: float(text) if math.isfinite(float(text)) else text)
+
+
+async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
+    """Of those runs that exist, newest first."""
+    runs = await ledger.balances(tx, run_ids)
+    holders = await unsent.holders(
+        tx,
+        with_orders=[run.id for run in runs if run.orders.skipped],
+        without_orders=[run.id for run in runs if run.records.already_taken],
+    )
+    warnings, parked = [], {}
+    if any(map(_is_active, runs)):
+        warnings = replica_health.warnings(await owners.every(tx))
+        parked = await status.why_parked(tx, replica_health.SERVICES)
+    return [
+        _summary(
+            run,
+            [each for each in holders if each.run_id == run.id],
+            [*warnings, parked[run.id]] if run.id in parked else warnings,
+        )
+        for run in runs
+    ]
+
+
+def _is_active(run: Balance) -> bool:
+    return run.ended_at is None and not run.paused
+
+
+def _summary(run: Balance, holders: list[Holder], warnings: list[str]) -> Summary:
+    orders, records = run.orders, run.records
+    order_counts = OrderCounts(
+        total=orders.total,
+        pending=orders.pending,
+        completed=orders.completed,
+        failed=orders.failed,
+        skipped=orders.skipped,
+        cancelled=orders.cancelled,
+    )
+    return Summary(
+        id=run.id,
+        job=run.job,
+        state=_state(run),
+        total=records.total,
+        pending=records.pending,
+        sent=records.completed,
+        failed=records.failed,
+        skipped=records.skipped,
+        unknown=records.unknown,
+        cancelled=records.cancelled,
+        duplicates=orders.duplicates + records.duplicates,
+        already_taken=orders.skipped + records.already_taken,
+        orders=order_counts if run.has_orders else None,
+        error=run.error or _order_error(run),
+        reason=run.reason if run.cancelled or run.ended_at is None else None,
+        version=run.version,
+        started_at=run.started_at,
+        ended_at=run.ended_at,
+        params=_PARAMS.decode(run.params),
+        taken_unsent=sum(holder.unsent for holder in holders),
+        earlier_runs=[earlier_run(holder, run) for holder in holders[:EARLIER_RUNS_NAMED]],
+        warnings=warnings if _is_active(run) else [],
+    )
+
+
+def _state(run: Balance) -> RunState:
+    orders, records = run.orders, run.records
+    if run.ended_at is None:
+        return (
+            RunState.PAUSED if run.paused else RunState.WAITING if run.waiting else RunState.RUNNING
+        )
+    if run.cancelled or (orders.cancelled and not (orders.completed or orders.failed or run.error)):
+        return RunState.CANCELLED
+    if run.error is not None or (orders.failed and not orders.completed):
+        return RunState.FAILED
+    if orders.failed or orders.cancelled or records.failed or records.unknown or records.cancelled:
+        return RunState.COMPLETED_WITH_FAILURES
+    return RunState.COMPLETED
+
+
+def _order_error(run: Balance) -> str | None:
+    if run.order_error and run.failed_order:
+        return f"Order {run.failed_order}: {run.order_error}"
+    return run.order_error

@@ -1,0 +1,1 @@
+"""Applied jobs, and the runs that their schedules start."""

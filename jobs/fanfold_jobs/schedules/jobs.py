@@ -1,0 +1,90 @@
+"""The applied jobs: their schedules, and the chores that they bring."""
+
+import difflib
+import logging
+
+from msgspec import json
+
+from fanfold.client import Client
+from fanfold_contracts.engine.errors import NotFound, Unavailable
+from fanfold_contracts.engine.reasons import storable
+from fanfold_contracts.jobs.schedules import JobInfo
+from fanfold_jobs.jobfile.cron import tick_after
+from fanfold_jobs.jobfile.definition import Schedule
+from fanfold_jobs.jobfile.stored import NewerJob
+from fanfold_jobs.runs import retention
+from fanfold_jobs.schedules import ticking
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.jobs import schedules, versions
+
+log = logging.getLogger(__name__)
+
+TICKS_LISTED = 10
+
+
+class Jobs:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._run = client._run
+
+    async def listed(self) -> list[JobInfo]:
+        return await self._run(_listed)
+
+    async def disable(self, name: str) -> None:
+        """Stop the job's schedule. Its live runs go on, and it can still be started by hand."""
+        await self._run(_switch, storable(name), True)
+
+    async def enable(self, name: str) -> None:
+        """Go on with the next tick from now: those in between are not caught up."""
+        await self._run(_switch, storable(name), False)
+
+    async def tick(self) -> None:
+        """Start the runs that are due. Any number of processes may do so at once."""
+        for job in await self._run(schedules.due):
+            try:
+                await self._run(ticking.tick, job)
+            except Unavailable:
+                raise
+            except NewerJob as problem:
+                log.warning("The tick is left to another replica. %s", problem)
+            except Exception:
+                # It stays the longest overdue, and must not keep the others from their turn.
+                log.exception("The schedule of %s cannot tick.", job)
+
+    async def tidy(self) -> None:
+        """Delete what is past its retention. Any number of processes may do so at once."""
+        await retention.tidy(self._client)
+
+
+async def _listed(tx: Transaction) -> list[JobInfo]:
+    ticks = await schedules.last_ticks(tx, TICKS_LISTED)
+    found = []
+    for row in await schedules.listed(tx):
+        schedule = json.decode(row.definition, type=Schedule) if row.definition else None
+        found.append(
+            JobInfo(
+                name=row.name,
+                version=row.version,
+                applied_at=row.applied_at,
+                disabled=row.disabled,
+                cron=schedule.cron if schedule else None,
+                timezone=schedule.timezone if schedule else None,
+                next_tick=row.next_tick,
+                ticks=ticks.get(row.name, []),
+            )
+        )
+    return found
+
+
+async def _switch(tx: Transaction, name: str, disabled: bool) -> None:
+    if name not in (names := await versions.names(tx)):
+        near = difflib.get_close_matches(name, names, 1)
+        advice = f"did you mean {near[0]!r}?" if near else "`fanfold jobs` lists them."
+        raise NotFound(f"There is no job {name!r}; {advice}")
+    row = await schedules.lock(tx, name)
+    if row.disabled == disabled:
+        return
+    next_tick = None
+    if row.definition and not disabled:
+        next_tick = tick_after(json.decode(row.definition, type=Schedule), row.now)
+    await schedules.put(tx, name, row.definition, disabled, next_tick)

@@ -1,0 +1,201 @@
+"""Orders or customers from a paged JSON API."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from fanfold.base import lenient_json
+from fanfold.connectors.http.exchange import Reply, Request
+from fanfold.connectors.http.fetching import ServerFault, named, whole_reply
+from fanfold.connectors.json_path import JsonPath
+from fanfold.connectors.redaction import redactor_of
+from fanfold.connectors.rows import check_count, in_batches, row_of
+from fanfold.outcomes import Failed
+from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KIB, PAGE_BYTES
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_jobs.calls.endpoint import Endpoint, described
+from fanfold_jobs.jobfile import definition
+from fanfold_jobs.sources.api.cursor import Cursor, Trail
+from fanfold_jobs.sources.api.listing import Listing
+from fanfold_jobs.sources.api.paging import Onward, Paging, Position, Progress
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.values import kind_of
+
+MOST_EMPTY_PAGES = 1000
+_PARSED_ON_THE_LOOP = 256 * KIB
+_PAST_THE_END = (400, 404, 416, 422)
+
+
+class _Read(NamedTuple):
+    items: list[Any]
+    listed: int
+    """How many rows the reply held, before any filter in `items`."""
+    onward: Onward
+
+
+class ApiSource:
+    def __init__(self, source: definition.Source, endpoint: Endpoint, scope: Scope) -> None:
+        self.retry = source.call.retry
+        self.rate = endpoint.rate
+        self.secrets = endpoint.secrets
+        self._name, self._endpoint, self._expect = scope.key, endpoint, source.expect
+        self._items = JsonPath(source.items, scope.at("items")) if source.items else None
+        self._key = JsonPath(source.key, scope.at("key"))
+        self._paging = Paging(source.next, scope.at("next"))
+
+    async def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
+        """One try a request, from the cursor on. Raises TryAgain or Failed."""
+        start = Cursor.decode(cursor) if cursor else Cursor()
+        request = await self._request(variables, Position())
+        if cursor:
+            here: Position | None = start.position(redactor_of(request.secrets))
+        else:
+            here = self._paging.first(self._stated_start(variables, request))
+        visited: set[str] = set()
+        contents: set[str] = set()
+        before, trail = start.before, start.trail
+        visited.add(trail.landmark)
+        while here is not None:
+            visited.add(_fingerprint(here))
+            request = await self._request(variables, here)
+            items, listed, (following, total_met, shortfall) = await self._read_unless_past_end(
+                request, here, before, trail
+            )
+            # Only now, since the read may have replaced the access token.
+            redactor = redactor_of(request.secrets)
+            if here.assumed and await self._has_page_zero(variables, items):
+                here, visited = Position(value=0), set()
+                continue
+            if shortfall:
+                raise Failed(redactor.redact(shortfall)[:ERROR_CHARACTERS])
+            if following and _fingerprint(following) in visited:
+                raise Failed(f"{self._name}.next repeats, leading back to a page already read")
+            onward_trail = trail.past(_fingerprint(here), kept=len(items), listed=listed)
+            if onward_trail.empty_in_a_row > MOST_EMPTY_PAGES:
+                raise Failed(f"{self._name}.next leads on after {MOST_EMPTY_PAGES:,} empty pages")
+            check_count(before + len(items), self._expect, self._name, complete=following is None)
+
+            taken, digest = await self._resume(items, start)
+            for rows in in_batches(row_of(item, self._key) for item in items[taken:]):
+                taken, digest = taken + len(rows), _chained(digest, rows)
+                if taken < len(items):
+                    within = Cursor.at(here, redactor, trail, before, taken, digest)
+                    yield Page(rows, within.encode())
+                    await asyncio.sleep(0)
+                    continue
+                if items and digest in contents:
+                    raise Failed(f"{self._name}.next brings the same page again")
+                contents.add(digest)
+                before += taken
+                if total_met:
+                    onward_trail = replace(onward_trail, last_by_total=digest)
+                onward = Cursor.at(following, redactor, onward_trail, before) if following else None
+                yield Page(rows, onward.encode() if onward else None)
+            here, start, trail = following, Cursor(), onward_trail
+
+    async def _has_page_zero(self, variables: Variables, page_one: list[Any]) -> bool:
+        """An API that counts from 1 answers page 0 with an error, with nothing, or with page 1."""
+        zero = Position(value=0)
+        try:
+            items, *_ = await self._read(await self._request(variables, zero), zero, Progress())
+        except (Failed, ServerFault):
+            return False
+        keys = {row_of(item, self._key).key for item in page_one}
+        return bool(items) and all(row_of(item, self._key).key not in keys for item in items)
+
+    async def _request(self, variables: Variables, here: Position) -> Request:
+        if body := self._endpoint.body:
+            in_body = self._paging.in_body and here.value is not None
+            content = body.render(variables, {self._paging.param: here.value} if in_body else None)
+            request = self._endpoint.request(variables, content, body.content_type)
+        else:
+            request = self._endpoint.request(variables, None, None)
+        # Now, so that a token which comes back in a link stays out of the stored cursor.
+        with named(self._name):
+            await self._endpoint.authorize(request)
+        return request
+
+    def _stated_start(self, variables: Variables, request: Request) -> object:
+        if self._paging.in_body and self._endpoint.body:
+            return self._endpoint.body.field(variables, self._paging.param)
+        return request.url.query.get(self._paging.param)
+
+    async def _read_unless_past_end(
+        self, request: Request, here: Position, before: int, trail: Trail
+    ) -> _Read:
+        """Asked for a page past its stated total, an API may refuse, or repeat the last page."""
+        progress = Progress(trail.replies, before + trail.left_out, trail.page_size)
+        read = await self._read(request, here, progress, total_met=bool(trail.last_by_total))
+        is_repeat = trail.last_by_total and await self._digest(read.items) == trail.last_by_total
+        return _Read([], 0, Onward()) if is_repeat else read
+
+    async def _read(
+        self, request: Request, here: Position, progress: Progress, *, total_met: bool = False
+    ) -> _Read:
+        url = self._paging.url_of(here, request.url)
+        status = None
+
+        async def exchange(sent: Request, limit: int, host: str | None) -> Reply:
+            nonlocal status
+            answer = await self._endpoint.exchange(sent, limit, host)
+            status = answer.status
+            return answer
+
+        try:
+            async with self._endpoint.slot:
+                with named(self._endpoint.key):
+                    reply = await whole_reply(exchange, request, PAGE_BYTES, url)
+        except Failed:
+            if total_met and status in _PAST_THE_END:
+                return _Read([], 0, Onward())
+            raise
+        try:
+            if len(reply.body) <= _PARSED_ON_THE_LOOP:
+                return self._parse(reply, request, here, progress)
+            return await asyncio.to_thread(self._parse, reply, request, here, progress)
+        except Failed as failure:
+            reason = redactor_of(request.secrets).redact(str(failure))
+            raise Failed(reason[:ERROR_CHARACTERS]) from None
+
+    def _parse(self, reply: Reply, request: Request, here: Position, progress: Progress) -> _Read:
+        try:
+            data = lenient_json.loads(reply.body)
+        except ValueError:
+            raise Failed(f"{self._name}: {described(reply, request, ' is not JSON')}") from None
+        items = self._items.search(data) if self._items else data
+        if not isinstance(items, list):
+            fields = ", ".join(list(data)[:12]) if isinstance(data, dict) else ""
+            found = "nothing" if items is None else f"{kind_of(items)}, not a list"
+            path = self._items.source if self._items else "the whole reply, as it is not set"
+            hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
+            raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
+        listed = self._items.unfiltered(data, items) if self._items else items
+        page = Listing(request, reply, data, items, listed)
+        return _Read(items, len(page.listed), self._paging.after(here, page, progress))
+
+    async def _resume(self, items: list[Any], start: Cursor) -> tuple[int, str]:
+        """Skip the rows already handed over, unless they have moved: that would lose others."""
+        digest = await self._digest(items[: start.taken])
+        return (start.taken, digest) if digest == start.digest else (0, "")
+
+    async def _digest(self, items: list[Any]) -> str:
+        digest = ""
+        for rows in in_batches(row_of(item, self._key) for item in items):
+            digest = _chained(digest, rows)
+            await asyncio.sleep(0)
+        return digest
+
+
+def _fingerprint(position: Position) -> str:
+    return hashlib.blake2b(f"{position.link} {position.value}".encode(), digest_size=16).hexdigest()
+
+
+def _chained(digest: str, rows: Iterable[Row]) -> str:
+    for row in rows:
+        identity = row.data if row.key is None else row.key.encode()
+        digest = hashlib.blake2b(digest.encode() + identity, digest_size=16).hexdigest()
+    return digest

@@ -1,0 +1,45 @@
+"""Getting the file that a job names."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+
+from fanfold.connectors.http.fetching import named
+from fanfold.connectors.transfer.protocols import SCHEMES, transfer
+from fanfold.connectors.transfer.terms import Terms
+from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.templates.program import Variables
+
+__all__ = ["SCHEMES", "Download"]
+
+
+class Download:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        host_key: str | None,
+        private_key: Callable[[], str] | None,
+        max_age: timedelta | None,
+    ) -> None:
+        self._endpoint, self._max_age = endpoint, max_age
+        self._host_key, self._private_key = host_key, private_key
+
+    async def to(self, variables: Variables, target: Path) -> None:
+        """One try. Raises TryAgain or Failed, and then leaves the target as it was."""
+        endpoint = self._endpoint
+        if body := endpoint.body:
+            request = endpoint.request(variables, body.render(variables), body.content_type)
+        else:
+            request = endpoint.request(variables, None, None)
+        terms = Terms(
+            host=endpoint.shown,
+            timeout=endpoint.timeout,
+            max_age=self._max_age,
+            host_key=self._host_key,
+            private_key=self._private_key() if self._private_key else None,
+            whole_list=True,
+        )
+        async with endpoint.slot:
+            with named(endpoint.key):
+                await transfer(request, target, terms, endpoint.exchange)

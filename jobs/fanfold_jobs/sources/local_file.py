@@ -1,0 +1,38 @@
+"""Orders or customers from a file."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+
+from fanfold.connectors.files.batches import batches_of
+from fanfold.connectors.files.key import Key
+from fanfold.connectors.rows import pages_of
+from fanfold.outcomes import Failed, TryAgain
+from fanfold_contracts.engine.files import File
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_contracts.engine.policies import Rate
+from fanfold_jobs.jobfile import definition
+from fanfold_jobs.sources.local_path import LocalPath
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+
+
+class LocalSource:
+    def __init__(self, source: definition.Source, file: File, scope: Scope) -> None:
+        self.retry = source.call.retry
+        self.rate: Rate | None = None
+        self.secrets: list[str] = []
+        self._file, self._expect, self._name = file, source.expect, scope.key
+        self._path = LocalPath(file.path or "", file.folder, scope.at("file"))
+        self._key = Key(source.key, scope.at("key"))
+
+    def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
+        return pages_of(self._batches(variables), self._expect, self._name)
+
+    async def _batches(self, variables: Variables) -> AsyncGenerator[list[Row], None]:
+        path = self._path.render(variables)
+        try:
+            async with aclosing(batches_of(path, self._file, self._key)) as batches:
+                async for rows in batches:
+                    yield rows
+        except (Failed, TryAgain) as trouble:
+            raise type(trouble)(f"{self._name}: {path}: {trouble}") from None

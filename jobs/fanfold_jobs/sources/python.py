@@ -1,0 +1,99 @@
+"""Orders or customers from a function."""
+
+import inspect
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Mapping
+from contextlib import aclosing, closing
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from fanfold.base.threads import OneThread
+from fanfold.connectors.files.key import Key
+from fanfold.connectors.rows import BATCH_ROWS, in_batches, pages_of, row_of
+from fanfold.outcomes import Failed, Skipped, TryAgain
+from fanfold_contracts.engine.pages import Page, Row
+from fanfold_jobs.calls.function import Function, as_json
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.jobfile import definition
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+
+# A batch is cut after this long, so that the timeout bounds the wait for a row and not for many.
+BATCH_SECONDS = 0.25
+
+
+class PythonSource:
+    def __init__(
+        self, job_name: str, source: definition.Source, scope: Scope, pools: Pools
+    ) -> None:
+        self.function = Function(job_name, source.call, scope, pools, may_yield=True)
+        self.retry, self.rate = source.call.retry, self.function.rate
+        self.secrets: list[str] = []
+        self._expect, self._key = source.expect, Key(source.key, scope.at("key"))
+
+    def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
+        return pages_of(self._batches(variables), self._expect, self.function.key)
+
+    async def _batches(self, variables: Variables) -> AsyncGenerator[list[Row], None]:
+        function = self.function
+        arguments = await function.arguments(variables)
+        async with function.slot, aclosing(self._read(arguments)) as read:
+            while True:
+                try:
+                    async with function.judged(TryAgain, function.timeout + BATCH_SECONDS):
+                        rows = await anext(read, None)
+                except Skipped as skipped:
+                    raise Failed(f"{skipped} (to skip, a source gives no rows)") from None
+                if not rows:
+                    return
+                for batch in in_batches(rows):
+                    yield batch
+
+    async def _read(self, arguments: bytes) -> AsyncGenerator[list[Row], None]:
+        # A driver such as sqlite3 refuses to be used from a second thread.
+        with closing(OneThread()) as thread:
+            found = await thread.call(self.function.bound(arguments))
+            found = await found if inspect.isawaitable(found) else found
+            numbers = count(1)
+            if isinstance(found, AsyncIterable):
+                later = aiter(found)
+                try:
+                    while True:
+                        yield await self._some_awaited(later, numbers)
+                finally:
+                    if inspect.isasyncgen(later):
+                        await later.aclose()
+            if isinstance(found, str | bytes | Mapping) or not isinstance(found, Iterable):
+                name, kind = self.function.name, type(found).__name__
+                raise Failed(f"{name} must return a list of rows or yield them, not return {kind}")
+            items = await thread.call(lambda: iter(found))
+            try:
+                while True:
+                    yield await thread.call(lambda: self._some(items, numbers))
+            finally:
+                if inspect.isgenerator(items):
+                    thread.call_soon(items.close)
+
+    def _some(self, items: Iterable[Any], numbers: "count[int]") -> list[Row]:
+        rows, until = [], monotonic() + BATCH_SECONDS
+        for item in items:
+            rows.append(self._row(item, next(numbers)))
+            if len(rows) == BATCH_ROWS or monotonic() > until:
+                break
+        return rows
+
+    async def _some_awaited(self, items: AsyncIterator[Any], numbers: "count[int]") -> list[Row]:
+        rows, until = [], monotonic() + BATCH_SECONDS
+        async for item in items:
+            rows.append(self._row(item, next(numbers)))
+            if len(rows) == BATCH_ROWS or monotonic() > until:
+                break
+        return rows
+
+    def _row(self, item: Any, number: int) -> Row:
+        try:
+            # Drivers' rows have keys, without being dicts.
+            data = as_json(dict(item) if hasattr(item, "keys") else item)
+        except Failed as problem:
+            return Row(None, b"null", f"row {number}: {problem}")
+        return row_of(data, self._key, number)

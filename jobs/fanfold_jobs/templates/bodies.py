@@ -1,0 +1,108 @@
+"""A request's body: `json`, `form`, or `body` with its `content_type`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+
+from fanfold.base import exact_json
+from fanfold.outcomes import Failed
+from fanfold_contracts.engine.limits import TEMPLATE_OUTPUT_CHARACTERS
+from fanfold_jobs.jobfile.definition import Call
+from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.expressions import Content, sole_expression
+from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.text import Text
+from fanfold_jobs.templates.values import as_text
+
+_Render = Callable[[Variables], Any]
+
+
+class Body:
+    def __init__(self, call: Call, scope: Scope, json_key: str = "json") -> None:
+        self._render: _Render
+        self._encode: Callable[[Any], bytes]
+        if call.json is not None:
+            scope = scope.at(json_key)
+            self.content_type = call.content_type or "application/json"
+            self._render, self._encode = _json(call.json, scope), exact_json.dumps
+        elif call.form is not None:
+            scope = scope.at("form")
+            self.content_type = call.content_type or "application/x-www-form-urlencoded"
+            self._render, self._encode = _form(call.form, scope), _encode_form
+        else:
+            scope = scope.at("body")
+            self.content_type = call.content_type or "text/plain"
+            landing = Landing.of_content_type(call.content_type) if call.content_type else None
+            self._render = Text.of(call.body or "", scope, landing).render
+            is_json = landing is Landing.JSON and "ndjson" not in self.content_type
+            self._encode = _encode_json_text if is_json else str.encode
+        self._key = scope.key
+
+    @classmethod
+    def of(cls, call: Call, scope: Scope) -> "Body | None":
+        absent = call.json is None and call.form is None and call.body is None
+        return None if absent else cls(call, scope)
+
+    def render(self, variables: Variables, added: Mapping[str, Any] | None = None) -> bytes:
+        """UTF-8, with the `added` fields set at the top of a `json` or `form` table."""
+        content = self._render(variables)
+        try:
+            body = self._encode({**content, **added} if added else content)
+        except UnicodeError:
+            raise Failed(f"{self._key}: a value is not valid Unicode") from None
+        except (ValueError, RecursionError):
+            raise Failed(f"{self._key}: the result is not valid JSON") from None
+        if len(body) > TEMPLATE_OUTPUT_CHARACTERS:
+            raise Failed(f"{self._key}: the result is over {TEMPLATE_OUTPUT_CHARACTERS:,} bytes")
+        return body
+
+    def field(self, variables: Variables, name: str) -> Any:
+        """The value at the top of a `json` or `form` table, if it has one."""
+        value = self._render(variables).get(name)
+        return value[0] if isinstance(value, list) and value else value
+
+
+def is_file(given: object) -> bool:
+    return isinstance(given, dict) and len(given) == 1 and isinstance(given.get("file"), str)
+
+
+def _json(given: Any, scope: Scope) -> _Render:
+    if isinstance(given, str) and sole_expression(given, scope):
+        return Content(given, scope).evaluate
+    if isinstance(given, str) or is_file(given):
+        return Text.of(given, scope).render
+    if isinstance(given, dict):
+        fields = [(name, _json(value, scope.at(name))) for name, value in given.items()]
+        return lambda variables: {name: render(variables) for name, render in fields}
+    if isinstance(given, list):
+        items = [_json(value, scope.at(str(index))) for index, value in enumerate(given)]
+        return lambda variables: [render(variables) for render in items]
+    return lambda _: given
+
+
+def _form(given: Mapping[str, Any], scope: Scope) -> _Render:
+    def template(name: str, value: Any) -> Text:
+        if isinstance(value, dict | list) and not is_file(value):
+            raise scope.at(name).wrong("must be text, a number or a list of those.")
+        return Text.of(value if is_file(value) else as_text(value, name), scope.at(name))
+
+    fields = {
+        name: [template(name, each) for each in (value if isinstance(value, list) else [value])]
+        for name, value in given.items()
+    }
+    return lambda variables: {
+        name: [text.render(variables) for text in texts] for name, texts in fields.items()
+    }
+
+
+def _encode_form(fields: Mapping[str, Any]) -> bytes:
+    return urlencode(fields, doseq=True).encode()
+
+
+def _encode_json_text(text: str) -> bytes:
+    body = text.encode()
+    msgspec.json.decode(body, type=msgspec.Raw)
+    return body

@@ -1,0 +1,128 @@
+"""What a template may name in its place in the job file, checked before any record is read."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
+from itertools import chain
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from jinja2 import nodes
+
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.templates.calls import unknown_names, wrong_calls
+from fanfold_jobs.templates.rewriting import path_of
+from fanfold_jobs.templates.sandbox import SANDBOXES
+
+JINJA_NAMES = frozenset(["caller", "kwargs", "loop", "varargs", *SANDBOXES[False].globals])
+FIXED_FIELDS: dict[str, tuple[str, ...]] = {
+    "run": ("id", "date"),
+    "reply": ("status", "headers", "json", "text"),
+}
+_OTHER_FILES = (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
+
+
+def nearest(word: str, known: Collection[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1)), None)
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    """The end of a sentence that has called `word` unknown."""
+    return f"; did you mean {close}?" if (close := nearest(word, known)) else "."
+
+
+@dataclass
+class Usage:
+    """What a job's templates were seen to use, from which a preview draws its warnings."""
+
+    params: set[str] = field(default_factory=set)
+    all_params: bool = False
+    """A template takes `params` as a whole."""
+    shown_in_utc: set[str] = field(default_factory=set)
+    """The keys of those that have shown a moment in UTC, as the job has no zone."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    key: str
+    variables: tuple[str, ...]
+    files: Mapping[str, str] = field(default_factory=dict)
+    fixed_fields: Mapping[str, tuple[str, ...]] = field(default_factory=FIXED_FIELDS.copy)
+    timezone: str | None = None
+    checks_calls: bool = True
+    usage: Usage = field(default_factory=Usage)
+
+    def at(self, key: str) -> Self:
+        return replace(self, key=f"{self.key}.{key}" if self.key else key)
+
+    def knowing(self, *variables: str) -> Self:
+        return replace(self, variables=(*self.variables, *variables))
+
+    def wrong(self, problem: str) -> UsageError:
+        return UsageError(f"{self.key} {problem}")
+
+    def default_zone(self) -> tzinfo:
+        """The zone in which `date` is about to show a UTC moment."""
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        self.usage.shown_in_utc.add(self.key)
+        return UTC
+
+    def check(self, tree: nodes.Template) -> tuple[frozenset[str], frozenset[str]]:
+        """Return the variables and the secrets that it uses."""
+        self._check_vocabulary(tree)
+        names = list(tree.find_all(nodes.Name))
+        own = {name.name for name in names if name.ctx != "load"}
+        own |= {macro.name for macro in tree.find_all(nodes.Macro)}
+        loaded = [name.name for name in names if name.ctx == "load"]
+        if "secret" in loaded and "secret" not in self.variables:
+            raise self.wrong(
+                "uses a secret, which only a URL, a header or auth may, as it is recorded."
+            )
+        for name in loaded:
+            if name not in (*self.variables, *own, *JINJA_NAMES):
+                raise self.wrong(
+                    f"uses {name}, but the variables here are {', '.join(self.variables)}"
+                    + suggestion(name, self.variables)
+                )
+        fields = _fields(tree)
+        for holder, name in fields:
+            if holder not in own and name not in (known := self.fixed_fields.get(holder, (name,))):
+                has = f"only {', '.join(known)}" if known else "nothing"
+                raise self.wrong(f"uses {holder}.{name}, but {holder} has {has}.")
+        params = [name for holder, name in fields if holder == "params"]
+        self.usage.params.update(params)
+        self.usage.all_params |= len(params) < loaded.count("params")
+        secrets = [name for holder, name in fields if holder == "secret"]
+        if len(secrets) != loaded.count("secret") or not all(
+            re.fullmatch(r"[A-Za-z0-9_]+", name) for name in secrets
+        ):
+            raise self.wrong("must name each secret outright, as in secret.TOKEN.")
+        return frozenset(loaded) & frozenset(self.variables), frozenset(secrets)
+
+    def _check_vocabulary(self, tree: nodes.Template) -> None:
+        if tree.find(_OTHER_FILES):  # type: ignore[arg-type]
+            raise self.wrong("cannot include, import or extend another template.")
+        mistakes = chain(unknown_names(tree), wrong_calls(tree) if self.checks_calls else ())
+        if mistake := next(mistakes, None):
+            raise self.wrong(mistake.problem + suggestion(mistake.word, mistake.known))
+
+
+def _fields(node: nodes.Node) -> list[tuple[str, str]]:
+    """Each `variable.name`, `variable['name']` and `variable.get('name')`, as those two names."""
+    children = list(node.iter_child_nodes())
+    found = []
+    if isinstance(node, nodes.Call) and isinstance(method := node.node, nodes.Getattr):
+        # In `params.items()`, items is no field.
+        children[0] = method.node
+        match method, node.args:
+            case nodes.Getattr(node=nodes.Name(name=holder), attr="get"), [
+                nodes.Const(value=str(name)),
+                *_,
+            ]:
+                found.append((holder, name))
+    elif (path := path_of(node)) and len(path) == 2:
+        found.append((path[0], path[1]))
+    return found + [each for child in children for each in _fields(child)]

@@ -1,0 +1,92 @@
+"""Reaching into data and printing it. A `label` is the expression as its author wrote it."""
+
+import math
+from datetime import date, time
+from typing import Any
+
+from jinja2 import StrictUndefined, Undefined
+from jinja2.runtime import LoopContext
+from jinja2.utils import Namespace
+
+from fanfold.base.exact_json import Written
+
+# White space, and what copying leaves unseen: zero-width characters and marks of direction.
+_INVISIBLE = " \t\n\v\f\r\x85\xa0\xad\u1680\u205f\u2060\u3000\ufeff" + "".join(
+    map(chr, [*range(0x2000, 0x2010), *range(0x2028, 0x2030), *range(0x2066, 0x206A)])
+)
+
+
+class Unrenderable(Exception):
+    """The data does not fit the template."""
+
+
+class Unfit(Unrenderable):
+    """A filter's input is not what it takes. The message follows that input's label."""
+
+
+def field(holder: Any, name: Any, holder_label: str, label: str) -> Any:
+    """`holder.name` or `holder[name]`. It never gives a method, so `order.items` is data."""
+    if isinstance(holder, Undefined):
+        return holder
+    if holder is None:
+        return StrictUndefined(f"{label} is missing, as {holder_label} is null")
+    try:
+        if isinstance(holder, date | tuple | LoopContext | Namespace) and isinstance(name, str):
+            if not name.startswith("_") and not callable(found := getattr(holder, name)):
+                return found
+        elif isinstance(holder, dict) and type(name) is int and name not in holder:
+            # JSON has only text for keys.
+            return holder[str(name)]
+        else:
+            return holder[name]
+    except (LookupError, TypeError, AttributeError):
+        pass
+    return StrictUndefined(f"{label} is missing")
+
+
+def defined(value: Any) -> Any:
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    return value
+
+
+def present(value: Any, label: str) -> Any:
+    if value is None:
+        raise Unrenderable(f"{label} is null")
+    return defined(value)
+
+
+def as_text(value: Any, label: str) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | Written) or (isinstance(value, float) and math.isfinite(value)):
+        return repr(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    raise Unrenderable(f"{label} is {kind_of(present(value, label))}, which cannot be printed")
+
+
+def trimmed(text: str) -> str:
+    """Without anything invisible at its ends."""
+    return text.strip(_INVISIBLE)
+
+
+def kind_of(value: object) -> str:
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return "a boolean"
+        case str():
+            return "text"
+        case float() if not math.isfinite(value):
+            return "no finite number"
+        case int() | float():
+            return "a number"
+        case dict():
+            return "an object"
+        case date():
+            return "a date"
+    return "a function" if callable(value) else "a list"

@@ -1,0 +1,1 @@
+"""What holds for a whole root or a whole deployment: flags, audit, tracking, owners, rates."""

@@ -1,0 +1,104 @@
+"""What holds for a root and all beneath it: paused, cancelled, and what is tracked."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
+
+from asyncpg import Record
+from msgspec import Struct
+
+from fanfold_contracts.engine.policies import PROFILES, Event
+from fanfold_store.db.transaction import Bound, Statement, Transaction
+
+
+class Control(Struct, frozen=True):
+    root_id: str
+    revision: int
+    """Raised by each pause, resume and cancel."""
+    paused: bool
+    cancelled: bool
+    reason: str | None
+    tracked: Sequence[str]
+    notify: str | None
+
+
+OF_CANCELLED_ROOT = """(SELECT cancelled_at IS NOT NULL FROM fanfold.controls WHERE root_id =
+    coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id))"""
+"""A condition on the instance `i`."""
+
+_COLUMNS = (
+    "root_id, revision, paused_at IS NOT NULL, cancelled_at IS NOT NULL, reason, tracked, notify"
+)
+_SELECT = f"SELECT {_COLUMNS} FROM fanfold.controls WHERE root_id = ANY(:ids) ORDER BY root_id"
+_READ = {
+    None: Statement(_SELECT),
+    "share": Statement(f"{_SELECT} FOR SHARE"),
+    "update": Statement(f"{_SELECT} FOR NO KEY UPDATE"),
+}
+_SHARE_FOR_FAN_OUTS = Statement(f"""
+    SELECT {_COLUMNS} FROM fanfold.controls
+    WHERE root_id = ANY(ARRAY(SELECT root_id FROM fanfold.fan_outs WHERE id = ANY(:ids)))
+    ORDER BY root_id FOR SHARE
+""")
+_ADD = Statement("""
+    INSERT INTO fanfold.controls (root_id, tracked) VALUES (:id, :tracked) ON CONFLICT DO NOTHING
+""")
+_CONFIGURE = Statement("""
+    UPDATE fanfold.controls SET tracked = :tracked, notify = :notify WHERE root_id = :id
+""")
+_SET = Statement(f"""
+    UPDATE fanfold.controls
+    SET revision = revision + 1, reason = :reason,
+        paused_at = CASE WHEN :paused THEN coalesce(paused_at, fanfold.now()) END,
+        cancelled_at = CASE WHEN :cancelled THEN fanfold.now() END
+    WHERE root_id = :id RETURNING {_COLUMNS}
+""")
+_PAUSED_FOR = Statement("""
+    SELECT extract(epoch FROM fanfold.now() - paused_at)::float8
+    FROM fanfold.controls WHERE root_id = :id
+""")
+
+
+async def add(tx: Transaction, root_id: str) -> None:
+    """Only a job can choose a profile, so any other root keeps what `ctx.track` writes."""
+    await tx.run(_ADD, id=root_id, tracked=[*PROFILES["errors"], Event.CUSTOM])
+
+
+async def configure(
+    tx: Transaction, root_id: str, tracked: Sequence[str], notify: str | None
+) -> None:
+    await tx.run(_CONFIGURE, id=root_id, tracked=tracked, notify=notify)
+
+
+async def read(
+    tx: Transaction, root_ids: Collection[str], lock: Literal["share", "update"] | None = None
+) -> dict[str, Control]:
+    """Whoever changes a control or wakes a whole tree locks it for update. Whoever adds to the
+    tree, or goes to sleep on what it read, shares it, so that neither can miss the other."""
+    return _by_root(await tx.run(_READ[lock], ids=list(root_ids)))
+
+
+async def read_with(
+    tx: Transaction, writes: Sequence[Bound], root_ids: Collection[str]
+) -> dict[str, Control]:
+    return _by_root(await tx.run_with(writes, _READ[None], ids=list(root_ids)))
+
+
+async def share_for_fan_outs(tx: Transaction, ids: Collection[str]) -> dict[str, Control]:
+    return _by_root(await tx.run(_SHARE_FOR_FAN_OUTS, ids=list(ids)))
+
+
+async def change(
+    tx: Transaction, root_id: str, reason: str | None, *, paused: bool, cancelled: bool
+) -> Control:
+    [row] = await tx.run(_SET, id=root_id, reason=reason, paused=paused, cancelled=cancelled)
+    return Control(*row)
+
+
+async def paused_for(tx: Transaction, root_id: str) -> float:
+    [(seconds,)] = await tx.run(_PAUSED_FOR, id=root_id)
+    return float(seconds or 0)
+
+
+def _by_root(rows: Iterable[Record]) -> dict[str, Control]:
+    listed = [Control(*row) for row in rows]
+    return {control.root_id: control for control in listed}

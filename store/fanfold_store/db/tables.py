@@ -1,0 +1,514 @@
+"""The schema. `fanfold` stands for the namespace, here and in every statement."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Date,
+    DateTime,
+    Double,
+    Identity,
+    Index,
+    Integer,
+    Interval,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from fanfold_contracts.engine.approvals import ApprovalState
+from fanfold_contracts.engine.states import FanOutState, InstanceState, Outcome
+
+metadata = MetaData(schema="fanfold")
+
+# Compared byte by byte: fast, and in the same order as Python sorts them when it takes locks.
+Id = Text(collation="C")
+Time = DateTime(timezone=True)
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, Integer, nullable=False, server_default="0")
+
+
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, server_default=false())
+
+
+def _states(table: str, states: Iterable[str]) -> CheckConstraint:
+    listed = ", ".join(f"'{state}'" for state in states)
+    return CheckConstraint(f"state IN ({listed})", name=f"{table}_state")
+
+
+# At most one row, which tests write to move `fanfold.now()`.
+clock = Table("clock", metadata, _required("skew", Interval))
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("service", Id),
+    _required("host", Text),
+    _required("pid", Integer),
+    _required("http", Text),
+    _required("broker", Text),
+    _required("workflows", ARRAY(Text)),
+    _required("started_at", Time),
+    _required("expires_at", Time),
+    # Why it can make no progress, though it is alive.
+    Column("trouble", Text),
+)
+
+instances = Table(
+    "instances",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("service", Id),
+    _required("workflow", Id),
+    # A root has an input of its own. A child reads its input from its item.
+    Column("input", LargeBinary),
+    Column("fan_out_id", Id),
+    Column("position", Integer),
+    Column("reply_to", Text),
+    Column("released_at", Time),
+    _required("state", Id),
+    Column("owner_id", Id),
+    _count("epoch"),
+    _count("recoveries"),
+    Column("wake_at", Time),
+    # Something it may wait for happened while it was loaded, so an unload must not sleep.
+    _flag("woken"),
+    _flag("is_parent"),
+    # It began as a conversation. Until it restarts, its input is the first message.
+    _flag("converses"),
+    _count("restarts"),
+    # When retention last looked at its past. None until its first restart.
+    Column("trimmed_at", Time),
+    _required("started_at", Time),
+    # Time in which it could not have worked, which does not count towards its deadline.
+    Column("excused", Interval),
+    Column("ended_at", Time),
+    _count("attempts"),
+    Column("result", LargeBinary),
+    # On an instance that has not ended: why it is parked.
+    Column("error", Text),
+    _states("instances", [*InstanceState, *Outcome]),
+    CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
+    # locks.recover, locks.held_by
+    Index("instances_locked", "owner_id", postgresql_where=text("owner_id IS NOT NULL")),
+    # expiry.take_endless
+    Index(
+        "instances_endless",
+        "service",
+        "trimmed_at",
+        postgresql_where=text("trimmed_at IS NOT NULL AND ended_at IS NULL"),
+    ),
+    # standings.roots
+    Index("instances_roots", "started_at", postgresql_where=text("fan_out_id IS NULL")),
+    # expiry.delete_ended
+    Index(
+        "instances_ended_roots",
+        "service",
+        "ended_at",
+        postgresql_where=text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
+    ),
+    # parking.wake, standings.parked
+    Index(
+        "instances_parked",
+        "service",
+        "id",
+        postgresql_where=text("error IS NOT NULL AND ended_at IS NULL"),
+    ),
+    # locks.due
+    Index("instances_due", "service", "wake_at", postgresql_where=text("wake_at IS NOT NULL")),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("name", Id, primary_key=True),
+    _required("state", Id),
+    _required("value", LargeBinary),
+    _count("attempts"),
+    _flag("marked"),
+    _states("steps", ["trying", *Outcome]),
+)
+
+# What has reached an instance, until it is received. Its rows are guarded by the instance's.
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("topic", Id, primary_key=True),
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    _required("kind", Id),
+    _required("body", LargeBinary),
+    _required("arrived_at", Time),
+)
+
+# The keys of the messages that an instance has been sent.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("key", Id, primary_key=True),
+    _required("arrived_at", Time),
+)
+
+# One side of a conversation. The side that was spoken to has the conversation's id as its own.
+dialogs = Table(
+    "dialogs",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("id", Id, primary_key=True),
+    # The other side is an instance, or a queue, or does not listen.
+    Column("peer_id", Id),
+    Column("peer_service", Id),
+    Column("peer_workflow", Id),
+    Column("queue", Text),
+    Column("sent", BigInteger, nullable=False, server_default="0"),
+    Column("taken", BigInteger, nullable=False, server_default="0"),
+    _flag("closed"),
+    # Its instance has restarted. The row stays, to tell a repeated message from a late one.
+    _flag("abandoned"),
+    # Why the queue cannot be reached.
+    Column("broken", Text),
+    # When it began, and how often its instance had restarted by then.
+    _required("began_at", Time),
+    _count("restarts"),
+    # hearing.hear, hearing.break_off
+    Index("dialogs_by_id", "id"),
+    # speaking.last_words, speaking.abandon
+    Index("dialogs_in_use", "instance_id", postgresql_where=text("NOT abandoned")),
+)
+
+callbacks = Table(
+    "callbacks",
+    metadata,
+    Column("token", Id, primary_key=True),
+    _required("instance_id", Id),
+    Column("expires_at", Time),
+    _flag("withdrawn"),
+    # A digest of the one report that it has taken.
+    Column("report", LargeBinary),
+    # callbacks.withdraw_of, expiry.trim, erasing.ended_instances
+    Index("callbacks_of_instance", "instance_id", "withdrawn"),
+)
+
+callers = Table(
+    "callers",
+    metadata,
+    Column("instance_id", Id, primary_key=True),
+    Column("reply_to", Id, primary_key=True),
+    Column("correlation_id", Id, primary_key=True),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("service", Text),
+    Column("queue", Text),
+    _required("type", Text),
+    Column("reply_to", Text),
+    Column("correlation_id", Id),
+    _required("body", LargeBinary),
+    _count("attempts"),
+    _required("due_at", Time),
+    CheckConstraint("(service IS NULL) <> (queue IS NULL)", name="outbox_destination"),
+    # outbox.take_due
+    Index("outbox_due", "due_at"),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("child_service", Id),
+    _required("child_workflow", Id),
+    _required("size", Integer),
+    _required("policy", LargeBinary),
+    _count("in_flight"),
+    # Children that the last heartbeat found waiting for a timer.
+    _count("asleep"),
+    # Recent settlements, fading with age: about the last few seconds of work.
+    Column("recent", Double, nullable=False, server_default="0"),
+    Column("recent_at", Time),
+    # Since the last resume.
+    _count("outcomes"),
+    _count("failed"),
+    _count("unknown"),
+    # windows.lock_of_root
+    Index("windows_of_root", "root_id"),
+)
+
+# How many children of a workflow were settled in each second.
+pace = Table(
+    "pace",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    Column("workflow", Id, primary_key=True),
+    Column("second", Time, primary_key=True),
+    _required("settled", Integer),
+)
+
+# What holds for a root instance and all beneath it.
+controls = Table(
+    "controls",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    _count("revision"),
+    Column("paused_at", Time),
+    Column("cancelled_at", Time),
+    Column("reason", Text),
+    _required("tracked", ARRAY(Text)),
+    # The job to send notices for, if it wants them.
+    Column("notify", Text),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("instance_id", Id),
+    _required("name", Id),
+    # Put aside by a retry, so that it is asked again.
+    _flag("superseded"),
+    Column("key", Id),
+    # A workflow's own words. A job's approval has its total and samples instead.
+    Column("question", Text),
+    _required("total", Integer),
+    _required("samples", LargeBinary),
+    _required("approvers", ARRAY(Text)),
+    _required("state", Id),
+    _required("asked_at", Time),
+    Column("expires_at", Time),
+    Column("decided_at", Time),
+    Column("decided_by", Text),
+    Column("note", Text),
+    _states("approvals", ApprovalState),
+    # approvals.ask
+    Index(
+        "approvals_current",
+        "instance_id",
+        "name",
+        unique=True,
+        postgresql_where=text("NOT superseded"),
+    ),
+    # approvals.listed, ledger.balances
+    Index("approvals_of_root", "root_id", "state"),
+    Index("approvals_waiting", "asked_at", postgresql_where=text("state = 'waiting'")),
+)
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    Column("number", BigInteger, Identity(), primary_key=True),
+    _required("time", Time),
+    _required("by", Text),
+    _required("action", Text),
+    _required("detail", Text),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("root_id", Id, primary_key=True),
+    Column("instance_id", Id, primary_key=True),
+    Column("time", Time, primary_key=True),
+    Column("event", Id, primary_key=True),
+    _required("detail", Text),
+)
+
+rates = Table(
+    "rates",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("next_at", Time),
+    # `pacing.Pace` as JSON, and until when the receiver has asked all callers to stay away.
+    Column("pace", LargeBinary),
+    Column("held_until", Time),
+)
+
+fan_outs = Table(
+    "fan_outs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("root_id", Id),
+    _required("parent_id", Id),
+    Column("parent_key", Id),
+    # When it began, and how often its parent had restarted by then.
+    _required("began_at", Time),
+    _count("parent_restarts"),
+    _required("service", Id),
+    _required("name", Id),
+    _required("state", Id),
+    _count("pages"),
+    Column("cursor", LargeBinary),
+    _count("rows_read"),
+    _count("duplicates"),
+    _count("already_taken"),
+    # For each fan-out that had taken some of those, how many of them it had not sent.
+    Column("taken_unsent", JSONB),
+    _count("total"),
+    *(_count(outcome) for outcome in Outcome),
+    Column("window_id", Id),
+    Column("child_service", Id),
+    Column("child_workflow", Id),
+    Column("pack", Integer),
+    Column("shared", LargeBinary),
+    Column("deadline", Interval),
+    Column("opened_at", Time),
+    # Pending items up to this position are out; `unreleased` counts those beyond it.
+    _count("released"),
+    _count("unreleased"),
+    Column("check_at", Time),
+    # The heartbeat's note: every start up to this position had been sent by this time.
+    _count("sent_position"),
+    Column("sent_at", Time),
+    _count("resends"),
+    _states("fan_outs", FanOutState),
+    CheckConstraint(f"{' + '.join(Outcome)} <= total", name="fan_outs_add_up"),
+    # ledger
+    Index("fan_outs_of_root", "root_id", "name", "id"),
+    # overview.orders, overview.records
+    Index("fan_outs_of_order", "root_id", "name", "parent_key", "id"),
+    # leftovers.settle
+    Index("fan_outs_unfinished", "parent_id", postgresql_where=text("state <> 'finished'")),
+    # windows.refill
+    Index(
+        "fan_outs_releasing", "window_id", "opened_at", postgresql_where=text("state = 'releasing'")
+    ),
+    # checks.take_due
+    Index(
+        "fan_outs_to_check", "service", "check_at", postgresql_where=text("check_at IS NOT NULL")
+    ),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("fan_out_id", Id, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("key", Id),
+    # None for a row that was refused as it was read.
+    Column("instance_id", Id),
+    _count("generation"),
+    # This generation goes on from the journal of the last, under the same id.
+    _flag("resumes"),
+    _required("data", LargeBinary),
+    _required("state", Id),
+    _count("attempts"),
+    Column("result", LargeBinary),
+    Column("error", Text),
+    Column("ended_at", Time),
+    _states("items", ["pending", *Outcome]),
+    # items.add
+    Index(
+        "items_key",
+        "key",
+        "fan_out_id",
+        unique=True,
+        postgresql_where=text("instance_id IS NOT NULL"),
+    ),
+    # ledger.problems, retrying
+    Index(
+        "items_trouble",
+        "fan_out_id",
+        "position",
+        postgresql_where=text("state IN ('failed', 'skipped', 'unknown', 'cancelled')"),
+    ),
+    # windows.refill, checks.children_out
+    Index("items_pending", "fan_out_id", "position", postgresql_where=text("state = 'pending'")),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("scope", Id, primary_key=True),
+    Column("key", Id, primary_key=True),
+    _required("root_id", Id),
+    # Empty once retention has deleted that fan-out.
+    _required("fan_out_id", Id),
+    # retention.LEDGER
+    Index("claims_of_root", "root_id", postgresql_where=text("fan_out_id <> ''")),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("name", Id, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    _required("definition", LargeBinary),
+    _required("applied_at", Time),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("job", Id),
+    _required("version", Integer),
+    _required("key", Id),
+    _required("params", LargeBinary),
+    _required("date", Date),
+    _flag("has_orders"),
+    _required("started_at", Time),
+    Column("ended_at", Time),
+    Column("error", Text),
+    # When retention next has something to do for it, and whether its instances have gone.
+    Column("tidy_at", Time),
+    _flag("trimmed"),
+    Index("runs_to_tidy", "tidy_at", postgresql_where=text("tidy_at IS NOT NULL")),
+    # runs.newest
+    Index("runs_started", "started_at"),
+    # runs.unfinished
+    Index("runs_live", "job", "started_at", postgresql_where=text("ended_at IS NULL")),
+)
+
+# One row for each job.
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("job", Id, primary_key=True),
+    _flag("disabled"),
+    # As last armed, which a later version of the job that was only run does not change.
+    Column("definition", LargeBinary),
+    Column("next_tick", Time),
+)
+
+ticks = Table(
+    "ticks",
+    metadata,
+    Column("job", Id, primary_key=True),
+    Column("due_at", Time, primary_key=True),
+    _required("outcome", Id),
+    Column("run_id", Id),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Id, primary_key=True),
+    _required("role", Id),
+    _required("digest", LargeBinary),
+    _required("created_at", Time),
+    Column("revoked_at", Time),
+    Index("tokens_digest", "digest", unique=True),
+)

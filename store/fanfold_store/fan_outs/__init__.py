@@ -1,0 +1,1 @@
+"""A parent's items: loading them, releasing them as children, and settling their outcomes."""

@@ -1,0 +1,114 @@
+"""Send-once claims: which fan-out took a key within a scope. They are kept for ever."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from fanfold_store.control.committed import Committed
+from fanfold_store.db.transaction import Statement, Transaction, arrays
+from fanfold_store.instances import instances
+from fanfold_store.instances.instances import Fence
+
+ITEMS_A_COMMIT = 5000
+ALREADY_TAKEN = "Already taken by run "
+
+
+class Claim(Struct, frozen=True):
+    fence: Fence
+    scope: str
+    key: str | None
+    """None claims each of the fan-out's items under its own key."""
+    root_id: str
+    fan_out_id: str
+
+
+# In key order, so that two runs which list the same keys cannot deadlock.
+_TAKE = Statement("""
+    INSERT INTO fanfold.claims (scope, key, root_id, fan_out_id)
+    SELECT * FROM unnest(
+        CAST(:scope AS text[]), CAST(:key AS text[]),
+        CAST(:root_id AS text[]), CAST(:fan_out_id AS text[]))
+    ORDER BY 1, 2 ON CONFLICT DO NOTHING
+""")
+_RIVALS = Statement("""
+    SELECT asked.fan_out_id, holder.root_id
+    FROM unnest(CAST(:scope AS text[]), CAST(:key AS text[]), CAST(:fan_out_id AS text[]))
+             AS asked(scope, key, fan_out_id),
+         LATERAL (SELECT root_id, fan_out_id FROM fanfold.claims
+                  WHERE scope = asked.scope AND key = asked.key OFFSET 0) holder
+    WHERE holder.fan_out_id <> asked.fan_out_id
+""")
+_TAKE_ITEMS = Statement("""
+    WITH batch AS (
+        SELECT position, key FROM fanfold.items
+        WHERE fan_out_id = :fan_out_id AND state = 'pending' AND position > :after
+        ORDER BY position LIMIT :most
+    ), taken AS (
+        INSERT INTO fanfold.claims (scope, key, root_id, fan_out_id)
+        SELECT :scope, key, :root_id, :fan_out_id FROM batch ORDER BY key
+        ON CONFLICT DO NOTHING RETURNING 1)
+    SELECT max(position), count(*) - (SELECT count(*) FROM taken) FROM batch
+""")
+# `taken_unsent` is counted here, since summaries are polled, and looking up every skipped key for
+# each would be too slow.
+_SKIP_TAKEN_ITEMS = Statement("""
+    WITH held AS MATERIALIZED (
+        SELECT i.ctid AS address, i.key, holder.root_id, holder.fan_out_id
+        FROM fanfold.items i, LATERAL (
+            SELECT root_id, fan_out_id FROM fanfold.claims
+            WHERE scope = :scope AND key = i.key OFFSET 0) holder
+        WHERE i.fan_out_id = :fan_out_id AND i.state = 'pending'
+          AND i.position > :after AND i.position <= :last AND holder.fan_out_id <> :fan_out_id
+    ), skipped AS (
+        UPDATE fanfold.items i
+        SET state = 'skipped', ended_at = (SELECT fanfold.now()),
+            error = :reason || held.root_id || '.'
+        FROM held WHERE i.ctid = held.address
+        RETURNING 1
+    ), unsent AS (
+        SELECT fan_out_id, count(*) AS n FROM held
+        WHERE (SELECT state IN ('pending', 'failed', 'cancelled') FROM fanfold.items
+               WHERE key = held.key AND fan_out_id = held.fan_out_id AND instance_id IS NOT NULL)
+        GROUP BY fan_out_id)
+    UPDATE fanfold.fan_outs f
+    SET skipped = skipped + counted.n, already_taken = already_taken + counted.n,
+        taken_unsent = (
+            SELECT jsonb_object_agg(id, n) FROM (
+                SELECT id, sum(n) AS n FROM (
+                    SELECT * FROM unsent UNION ALL
+                    SELECT key, CAST(value AS int) FROM jsonb_each_text(f.taken_unsent)
+                ) AS parts(id, n) GROUP BY id) sums)
+    FROM (SELECT count(*) AS n FROM skipped) counted WHERE f.id = :fan_out_id
+""")
+
+
+async def rivals(tx: Transaction, asked: Sequence[Claim]) -> dict[str, str]:
+    """For each fan-out whose key another has taken, that one's root."""
+    keyed = [claim for claim in asked if claim.key is not None]
+    rows = await tx.run(_RIVALS, **arrays(keyed, "scope", "key", "fan_out_id")) if keyed else []
+    return {fan_out_id: root_id for fan_out_id, root_id in rows}
+
+
+async def take(tx: Transaction, asked: Sequence[Claim]) -> Committed[str | None]:
+    """Answer with the root that holds the claim, or "" for one's own; None for a fallen fence."""
+    fences = await instances.standing_fences(tx, asked)
+    standing = [claim for claim in asked if claim.fence in fences]
+    await tx.run(_TAKE, **arrays(standing, "scope", "key", "root_id", "fan_out_id"))
+    holders = await rivals(tx, standing)
+    return Committed(
+        [holders.get(each.fan_out_id, "") if each.fence in fences else None for each in asked]
+    )
+
+
+async def take_items(tx: Transaction, claim: Claim, after: int) -> int | None:
+    """Claim the next items, and skip those that are taken.
+
+    Answer with the last position looked at, 0 when none is left, and None for a fallen fence.
+    """
+    if claim.fence not in await instances.standing_fences(tx, [claim]):
+        return None
+    batch = {"fan_out_id": claim.fan_out_id, "scope": claim.scope, "after": after}
+    [(last, held)] = await tx.run(_TAKE_ITEMS, root_id=claim.root_id, most=ITEMS_A_COMMIT, **batch)
+    if held:
+        await tx.run(_SKIP_TAKEN_ITEMS, last=last, reason=ALREADY_TAKEN, **batch)
+    return last or 0

@@ -1,0 +1,1 @@
+"""An instance's row, its journal, and which owner runs it."""

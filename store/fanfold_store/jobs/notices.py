@@ -1,0 +1,18 @@
+"""A notice is a root instance, created in the commit of the event that it tells of."""
+
+from collections.abc import Sequence
+from secrets import token_hex
+
+from msgspec import json
+
+from fanfold_contracts.jobs.notices import Notice
+from fanfold_contracts.jobs.signatures import NOTIFY
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances import instances
+
+
+async def add(tx: Transaction, notices: Sequence[Notice]) -> None:
+    for notice in notices:
+        await instances.create_root(
+            tx, token_hex(12), NOTIFY.service, NOTIFY.name, json.encode(notice)
+        )

@@ -1,0 +1,169 @@
+"""Deleting what an ended run has left, a batch a commit, with the run's row held.
+
+Every batch may be repeated, so work that was cut short simply starts again from the top.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fanfold_contracts.jobs.notices import Notice
+from fanfold_store.cleanup import deletion
+from fanfold_store.db.transaction import Statement, Transaction, arrays
+from fanfold_store.jobs import notices
+
+ROWS_A_COMMIT = deletion.ROWS_A_COMMIT
+
+
+class Due(Struct, frozen=True):
+    id: str
+    job: str
+    version: int
+    ended_at: datetime
+    trimmed: bool
+    now: datetime
+
+
+class Span(Struct, frozen=True):
+    """Some positions of a fan-out's items."""
+
+    fan_out_id: str
+    after: int
+    last: int
+
+
+class FanOut(Struct, frozen=True):
+    name: str
+    id: str
+    rows_read: int
+
+
+_LOCK_ABANDONED = Statement("""
+    SELECT r.id FROM fanfold.runs r
+    WHERE ended_at IS NULL
+      AND (SELECT ended_at IS NOT NULL FROM fanfold.instances WHERE id = r.id)
+    LIMIT :most FOR UPDATE SKIP LOCKED
+""")
+# A statement of its own, to see a retry that committed just before the lock was taken.
+_END_ABANDONED = Statement("""
+    UPDATE fanfold.runs r
+    SET ended_at = root.ended_at, tidy_at = root.ended_at, error = coalesce(r.error, root.error)
+    FROM fanfold.instances root
+    WHERE r.id = ANY(:ids) AND root.id = r.id AND root.ended_at IS NOT NULL
+    RETURNING r.id, (SELECT notify FROM fanfold.controls WHERE root_id = r.id), r.error
+""")
+_TAKE_DUE = Statement("""
+    SELECT id, job, version, ended_at, trimmed, fanfold.now() FROM fanfold.runs
+    WHERE tidy_at <= (SELECT fanfold.now()) AND ended_at IS NOT NULL
+    ORDER BY tidy_at LIMIT 1 FOR UPDATE SKIP LOCKED
+""")
+_HAS_LIVE_WORK = Statement("""
+    SELECT EXISTS (SELECT FROM fanfold.instances WHERE id = :run_id AND ended_at IS NULL)
+        OR EXISTS (SELECT FROM fanfold.fan_outs WHERE root_id = :run_id AND state <> 'finished')
+""")
+_PUT_OFF = Statement(
+    "UPDATE fanfold.runs SET tidy_at = :until, trimmed = :trimmed WHERE id = :run_id"
+)
+_HOLD = Statement("""
+    UPDATE fanfold.runs SET tidy_at = fanfold.now() + CAST(:lease AS interval)
+    WHERE id = (SELECT id FROM fanfold.runs WHERE id = :run_id AND trimmed AND ended_at IS NOT NULL
+                FOR UPDATE SKIP LOCKED)
+    RETURNING id
+""")
+_FAN_OUTS = Statement("""
+    SELECT name, id, rows_read FROM fanfold.fan_outs
+    WHERE root_id = :run_id AND (name, id) > (:name, :id) ORDER BY name, id LIMIT :most
+""")
+_IN_SPANS = """
+    FROM unnest(CAST(:fan_out_id AS text[]), CAST(:after AS int[]), CAST(:last AS int[]))
+             AS s(fan_out_id, after, last),
+         LATERAL (SELECT ctid, instance_id FROM fanfold.items
+                  WHERE fan_out_id = s.fan_out_id AND position > s.after AND position <= s.last
+                  OFFSET 0) i
+"""
+_CHILDREN = Statement(f"SELECT i.instance_id {_IN_SPANS} WHERE i.instance_id IS NOT NULL")
+_BLANK_ITEMS = Statement(f"""
+    UPDATE fanfold.items SET data = 'null'
+    WHERE ctid = ANY(ARRAY(SELECT i.ctid {_IN_SPANS})) AND data <> 'null'
+""")
+_DELETE_ITEMS = Statement(
+    f"DELETE FROM fanfold.items WHERE ctid = ANY(ARRAY(SELECT i.ctid {_IN_SPANS}))"
+)
+_BLANK_FAN_OUTS = Statement(
+    "UPDATE fanfold.fan_outs SET shared = NULL, cursor = NULL WHERE id = ANY(:ids)"
+)
+_DELETE_RUN = Statement("DELETE FROM fanfold.runs WHERE id = :run_id")
+
+
+def _batch(table: str, change: str | None = None, unchanged: str = "true") -> Statement:
+    return deletion.some(table, f"root_id = :run_id AND {unchanged}", change)
+
+
+TRACKING = (
+    *map(_batch, ("events", "pace", "windows")),
+    _batch("approvals", "samples = '[]'", "samples <> '[]'"),
+)
+LEDGER = (
+    # The run's key, used again, would derive the same ids, and take these claims for its own.
+    _batch("claims", "fan_out_id = ''", "fan_out_id <> ''"),
+    *map(_batch, ("fan_outs", "approvals", "actions", "controls")),
+)
+
+
+async def end_abandoned(tx: Transaction) -> None:
+    """End the runs whose management instance ended without doing so."""
+    if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, most=ROWS_A_COMMIT)]:
+        told = [
+            Notice(event="run_ended", job=job, run=run_id, detail=error or "")
+            for run_id, job, error in await tx.run(_END_ABANDONED, ids=ids)
+            if job
+        ]
+        await notices.add(tx, told)
+
+
+async def take_due(tx: Transaction) -> Due | None:
+    rows = await tx.run(_TAKE_DUE)
+    return Due(*rows[0]) if rows else None
+
+
+async def has_live_work(tx: Transaction, run_id: str) -> bool:
+    [(live,)] = await tx.run(_HAS_LIVE_WORK, run_id=run_id)
+    return bool(live)
+
+
+async def put_off(tx: Transaction, run_id: str, until: datetime, *, trimmed: bool) -> None:
+    await tx.run(_PUT_OFF, run_id=run_id, until=until, trimmed=trimmed)
+
+
+async def hold(tx: Transaction, run_id: str, lease: timedelta) -> bool:
+    """Lock a trimmed run, and keep other replicas off it for this long."""
+    return bool(await tx.run(_HOLD, run_id=run_id, lease=lease))
+
+
+async def fan_outs(tx: Transaction, run_id: str, after: FanOut | None) -> list[FanOut]:
+    name, fan_out_id = (after.name, after.id) if after else ("", "")
+    rows = await tx.run(_FAN_OUTS, run_id=run_id, name=name, id=fan_out_id, most=ROWS_A_COMMIT)
+    return [FanOut(*row) for row in rows]
+
+
+async def clear_items(tx: Transaction, spans: Sequence[Span], *, ledger_too: bool) -> None:
+    columns = arrays(spans, *Span.__struct_fields__)
+    await delete_instances(tx, [child for (child,) in await tx.run(_CHILDREN, **columns)])
+    await tx.run(_DELETE_ITEMS if ledger_too else _BLANK_ITEMS, **columns)
+    await tx.run(_BLANK_FAN_OUTS, ids=columns["fan_out_id"])
+
+
+async def delete_instances(tx: Transaction, ids: Sequence[str]) -> None:
+    """A job's instances have only a few rows each."""
+    while await deletion.ended_instances(tx, ids):
+        pass
+
+
+async def clear(tx: Transaction, batch: Statement, run_id: str) -> bool:
+    """Run one of `TRACKING` or `LEDGER`. True while there may be more."""
+    return await deletion.each(tx, [batch], run_id=run_id)
+
+
+async def delete_run(tx: Transaction, run_id: str) -> None:
+    await tx.run(_DELETE_RUN, run_id=run_id)

@@ -1,0 +1,60 @@
+"""What an approver is shown of the records that a run, or one of its orders, has yet to send."""
+
+from msgspec import Struct
+
+from fanfold_contracts.jobs.signatures import CUSTOMERS, ORDERS
+from fanfold_store.db.transaction import Statement, Transaction
+
+
+class Pending(Struct, frozen=True):
+    key: str
+    customer: bytes
+    order: bytes
+
+
+_OF = """f.root_id = :root_id AND f.name = :customers AND f.state <> 'finished'
+    AND f.id BETWEEN coalesce(:fan_out_id, '') AND coalesce(:fan_out_id, '~')"""
+_TOTAL = Statement(f"""
+    SELECT coalesce(sum(total - completed - failed - skipped - unknown - cancelled), 0)
+    FROM fanfold.fan_outs f WHERE {_OF}
+""")
+_FIRST = Statement(f"""
+    SELECT i.key, i.data, o.data
+    FROM fanfold.fan_outs f,
+         LATERAL (SELECT key, data FROM fanfold.items WHERE fan_out_id = f.id AND state = 'pending'
+                  ORDER BY position LIMIT :each) i,
+         LATERAL (SELECT item.data FROM fanfold.instances parent JOIN fanfold.items item
+                  ON item.fan_out_id = parent.fan_out_id AND item.position = parent.position
+                  WHERE parent.id = f.parent_id OFFSET 0) o
+    WHERE {_OF} LIMIT :each
+""")
+_UNOPENED = Statement("""
+    SELECT FROM fanfold.fan_outs
+    WHERE root_id = :root_id AND name = :customers AND state = 'loaded' LIMIT 1
+""")
+_STILL_LOADING = Statement("""
+    SELECT FROM fanfold.fan_outs f JOIN fanfold.items i ON i.fan_out_id = f.id
+    WHERE f.root_id = :root_id AND f.name = :orders AND i.state = 'pending' AND NOT EXISTS (
+        SELECT FROM fanfold.steps
+        WHERE instance_id = i.instance_id AND name = :customers AND state = 'completed')
+    LIMIT 1
+""")
+
+
+async def pending(
+    tx: Transaction, root_id: str, fan_out_id: str | None, most: int
+) -> tuple[int, list[Pending]]:
+    """How many there are, and the first few."""
+    whose = {"root_id": root_id, "fan_out_id": fan_out_id, "customers": CUSTOMERS}
+    [(total,)] = await tx.run(_TOTAL, **whose)
+    return total, [Pending(*row) for row in await tx.run(_FIRST, each=most, **whose)]
+
+
+async def any_unopened(tx: Transaction, root_id: str) -> bool:
+    """Whether some order has yet to load, or to be approved."""
+    waiting = await tx.run(_UNOPENED, root_id=root_id, customers=CUSTOMERS)
+    return bool(waiting) or await still_loading(tx, root_id)
+
+
+async def still_loading(tx: Transaction, root_id: str) -> bool:
+    return bool(await tx.run(_STILL_LOADING, root_id=root_id, orders=ORDERS, customers=CUSTOMERS))

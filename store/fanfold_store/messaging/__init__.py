@@ -1,0 +1,1 @@
+"""What instances send and wait for: the outbox, the inbox, dialogs, callbacks, approvals."""

@@ -1,0 +1,89 @@
+"""What a plain AMQP client says in a dialog. Its numbers put that in order, and drop repeats."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from fanfold_contracts.engine.conversations import Kind
+from fanfold_store.control.committed import Committed
+from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.instances import instances
+from fanfold_store.messaging import dialogs_out, inbox
+from fanfold_store.messaging.dialogs_out import Peer
+
+
+class Heard(Struct, frozen=True):
+    dialog_id: str
+    service: str
+    workflow: str | None
+    """Set if the service hosts the workflow that the message names."""
+    reply_to: str | None
+    sequence: int
+    kind: Kind
+    body: bytes
+
+
+_SIDES = Statement("""
+    SELECT d.id, d.instance_id, d.taken, d.queue, i.service, i.ended_at IS NOT NULL OR d.abandoned
+    FROM fanfold.dialogs d,
+         LATERAL (SELECT service, ended_at FROM fanfold.instances
+                  WHERE id = d.instance_id OFFSET 0) i
+    WHERE d.id = ANY(:ids) AND d.peer_id IS NULL
+""")
+_SET_QUEUE = Statement("""
+    UPDATE fanfold.dialogs SET queue = :queue, broken = NULL WHERE instance_id = :id AND id = :id
+""")
+_BREAK_OFF = Statement("UPDATE fanfold.dialogs SET broken = :reason WHERE id = :id")
+
+
+async def hear(tx: Transaction, heard: Sequence[Heard]) -> Committed[str | None]:
+    """Answer why a message was refused, or None."""
+    ids = list({each.dialog_id for each in heard})
+    listeners = {row[0]: row[1] for row in await tx.run(_SIDES, ids=ids)}
+    # Whichever message comes first makes the instance, so that its row can guard them all.
+    for each in sorted(heard, key=lambda each: each.dialog_id):
+        if (at := each.dialog_id) not in listeners and each.workflow:
+            if await instances.create_root(tx, at, each.service, each.workflow, None):
+                await dialogs_out.add_side(tx, at, at, Peer(queue=each.reply_to))
+            listeners[at] = at
+    await instances.lock(tx, list(listeners.values()))
+    sides = {row[0]: row[1:] for row in await tx.run(_SIDES, ids=ids) if row[0] in listeners}
+
+    refusals: list[str | None] = [None] * len(heard)
+    reached = set()
+    for number, each in enumerate(heard):
+        if each.dialog_id not in sides or sides[each.dialog_id][3] != each.service:
+            refusals[number] = _stranger(each)
+            continue
+        instance_id, taken, queue, _, ended = sides[each.dialog_id]
+        topic = inbox.of_dialog(each.dialog_id)
+        if each.sequence <= taken:
+            continue
+        if ended:
+            if each.kind == "message" and not await inbox.has(
+                tx, instance_id, topic, each.sequence
+            ):
+                refusals[number] = f"The conversation {each.dialog_id!r} has ended."
+        elif await inbox.add(tx, instance_id, topic, each.kind, each.body, each.sequence):
+            reached.add(instance_id)
+            # A client that has reconnected may listen on a new queue.
+            if each.reply_to and each.reply_to != queue and instance_id == each.dialog_id:
+                await tx.run(_SET_QUEUE, id=instance_id, queue=each.reply_to)
+    await instances.wake(tx, reached)
+    return Committed(refusals, made_due=bool(reached))
+
+
+def _stranger(heard: Heard) -> str:
+    if heard.workflow:
+        return f"The id {heard.dialog_id!r} is that of another service's instance, or no client's."
+    return (
+        f"There is no conversation {heard.dialog_id!r}, and the message names no workflow"
+        f" of the {heard.service} service to begin one."
+    )
+
+
+async def break_off(tx: Transaction, dialog_id: str, reason: str) -> None:
+    """Tell the instance that its peer cannot be reached, once it has received what has come."""
+    listeners = [row[1] for row in await tx.run(_SIDES, ids=[dialog_id])]
+    await instances.wake(tx, listeners)
+    await tx.run(_BREAK_OFF, id=dialog_id, reason=reason)
