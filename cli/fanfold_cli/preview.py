@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from fanfold_cli.text import counted
 from fanfold_contracts.jobs.preview import Failure, Preview, Rendered
 
-MOST_CAUSES = 20
-MOST_NAMED = 10
+MAX_CAUSES = 20
+MAX_NAMED = 10
 
 
 def in_words(found: Preview) -> Iterator[str]:
@@ -40,12 +40,12 @@ def _by_cause(failures: list[Failure], noun: str, verdict: str) -> Iterator[str]
     for failure in failures:
         # Reasons that differ only in a row's number or a quoted value have one cause.
         causes[re.sub(r"(?<=ow )[0-9,]+|'[^']*'", "", failure.error)].append(failure)
-    for alike in sorted(causes.values(), key=len, reverse=True)[:MOST_CAUSES]:
+    for alike in sorted(causes.values(), key=len, reverse=True)[:MAX_CAUSES]:
         yield f"{counted(len(alike), noun)} {verdict}: {alike[0].error}"
-        if named := [who for each in alike[:MOST_NAMED] if (who := _who(each))]:
-            yield f"  {', '.join(named)}" + (", …" if len(alike) > MOST_NAMED else "")
-    if len(causes) > MOST_CAUSES:
-        yield f"And {counted(len(causes) - MOST_CAUSES, 'more cause')}; --json lists every record."
+        if named := [who for each in alike[:MAX_NAMED] if (who := _who(each))]:
+            yield f"  {', '.join(named)}" + (", …" if len(alike) > MAX_NAMED else "")
+    if len(causes) > MAX_CAUSES:
+        yield f"And {counted(len(causes) - MAX_CAUSES, 'more cause')}; --json lists every record."
 
 
 def _who(record: Failure | Rendered) -> str:

@@ -27,7 +27,7 @@ from fanfold_store.migrations import schema
 
 T = TypeVar("T")
 
-LONGEST_POLL_SECONDS = 0.25
+MAX_POLL_SECONDS = 0.25
 
 
 class Client(Sender):
@@ -42,7 +42,7 @@ class Client(Sender):
         """A service's client shares its store, and waits out an outage as the service does."""
         client = cls.__new__(cls)
         client._set_up(settings, store)
-        client._run = store.persist
+        client._run = store.run_until_committed
         return client
 
     def _set_up(self, settings: Settings, store: Store) -> None:
@@ -77,7 +77,7 @@ class Client(Sender):
     async def result(self, workflow: Signature[T], instance_id: str) -> T:
         """Wait for the instance to end, and return its result or raise its error."""
         pauses, known_id = _pauses(), storable(instance_id)
-        while (found := await self._run(instances.standing, known_id)) and not found.ended:
+        while (found := await self._run(instances.read, known_id)) and not found.ended:
             await asyncio.sleep(next(pauses))
         if found is None:
             raise no_such_instance(instance_id)
@@ -151,8 +151,8 @@ async def migrate(settings: Settings | None = None) -> None:
 
 async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
     """Its control, locked. None if it has been cancelled, or has ended with no child still out."""
-    control = await steering.take_hold(tx, storable(instance_id))
-    if (found := await instances.standing(tx, storable(instance_id))) is None:
+    control = await steering.lock_root(tx, storable(instance_id))
+    if (found := await instances.read(tx, storable(instance_id))) is None:
         raise no_such_instance(instance_id)
     if control is None:
         raise UsageError(f"{instance_id} is a child; steer the root that `fanfold trace` shows.")
@@ -166,4 +166,4 @@ async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
 def _pauses() -> Iterator[float]:
     seconds = 0.01
     while True:
-        yield (seconds := min(seconds * 1.25, LONGEST_POLL_SECONDS))
+        yield (seconds := min(seconds * 1.25, MAX_POLL_SECONDS))

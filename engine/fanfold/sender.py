@@ -66,13 +66,13 @@ class Sender:
         if not (is_name(topic) and is_name(key)):
             raise UsageError(f"A topic, and a key, must each be {NAME_WORDS}.")
         body = values.from_outside(_encoded(message, "The message"), "The message")
-        post = inbox.Post(_checked_id(instance_id), topic, key, body)
+        post = inbox.TopicPost(_checked_id(instance_id), topic, key, body)
         encoded = _encoded(argument, "The input")
 
         async def write(tx: Transaction) -> str | None:
             if start:
                 await _create(tx, instance_id, start, encoded)
-            elif await instances.standing(tx, instance_id) is None:
+            elif await instances.read(tx, instance_id) is None:
                 raise no_such_instance(instance_id)
             return (await inbox.post(tx, [post])).answers[0]
 
@@ -88,7 +88,7 @@ async def _create(
     tx: Transaction, instance_id: str, workflow: Signature[object], argument: bytes
 ) -> None:
     if not await instances.create_root(tx, instance_id, workflow.service, workflow.name, argument):
-        found = await instances.standing(tx, instance_id)
+        found = await instances.read(tx, instance_id)
         if found and (found.service, found.workflow) != (workflow.service, workflow.name):
             raise UsageError(f"{instance_id!r} is an instance of {found.workflow} already.")
 

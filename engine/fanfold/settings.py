@@ -14,7 +14,7 @@ from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.hosts import urls_by_host
 
 # RabbitMQ's quorum queues allow no more.
-MOST_PREFETCH = 2000
+MAX_PREFETCH = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +80,8 @@ def _namespace(text: str) -> str:
 
 
 def _prefetch(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= MOST_PREFETCH):
-        raise ValueError(f"{text!r} is not a whole number from 1 to {MOST_PREFETCH}")
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_PREFETCH):
+        raise ValueError(f"{text!r} is not a whole number from 1 to {MAX_PREFETCH}")
     return int(text)
 
 

@@ -14,7 +14,7 @@ app = App("hub")
 
 System = Literal["crm", "shop", "billing"]
 # An instance replays its journal whenever it wakes, so a long conversation starts a new one.
-CHANGES_A_JOURNAL = 20
+CHANGES_PER_JOURNAL = 20
 
 
 class Hello(Struct):
@@ -38,7 +38,7 @@ async def changes(ctx: Context, hello: Hello) -> None:
         if system != hello.system
     }
     hub = Hub(ctx, hello.system, others)
-    for turn in range(CHANGES_A_JOURNAL):
+    for turn in range(CHANGES_PER_JOURNAL):
         try:
             change = convert(await ctx.conversation.receive(f"change {turn}"), Change)
         except DialogEnded:

@@ -20,7 +20,7 @@ from fanfold_jobs.jobfile.stored import NewerJob, stored_job
 from fanfold_jobs.plan import Plan
 from fanfold_store.jobs import versions
 
-MOST_PLANS = 200
+MAX_PLANS = 200
 LARGE_BYTES = 4096
 
 
@@ -58,7 +58,7 @@ class Catalog:
         async with self._compiling:
             if version not in self._plans:
                 definition = await self._client._run(versions.definition, *version)
-                if len(self._plans) >= MOST_PLANS:
+                if len(self._plans) >= MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
                 try:
                     self._plans[version] = Plan(stored_job(definition), self._pools, stored=True)

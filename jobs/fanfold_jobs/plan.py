@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed, Skipped
-from fanfold_contracts.engine.durations import LONGEST
+from fanfold_contracts.engine.durations import MAX_DURATION
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_contracts.engine.retry import wait_after
 from fanfold_jobs.calls.endpoint import Endpoint
@@ -31,7 +31,7 @@ from fanfold_jobs.templates.scope import FIXED_FIELDS, Scope, Usage
 from fanfold_jobs.templates.text import Text
 
 
-class Gate:
+class ApprovalStep:
     def __init__(self, rule: ApprovalRule, scope: Scope) -> None:
         self.name, self.per, self.approvers = rule.name, rule.per, rule.approvers
         self.timeout = rule.timeout
@@ -74,7 +74,9 @@ class Plan:
             known = known.knowing("order")
 
         self.approvals = [
-            Gate(rule, (known if rule.per == "order" else of_run).at(f"approvals.{rule.name}"))
+            ApprovalStep(
+                rule, (known if rule.per == "order" else of_run).at(f"approvals.{rule.name}")
+            )
             for rule in job.approvals
         ]
 
@@ -174,4 +176,4 @@ def _default_deadline(job: Job) -> timedelta:
     waits = sum(
         wait_after(retry, failed) for retry in retries for failed in range(1, retry.attempts)
     )
-    return timedelta(days=1, seconds=min(waits, LONGEST.total_seconds()))
+    return timedelta(days=1, seconds=min(waits, MAX_DURATION.total_seconds()))

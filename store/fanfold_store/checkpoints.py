@@ -14,7 +14,7 @@ from fanfold_contracts.jobs.signatures import PROCESS_ORDER
 from fanfold_store.control import controls, tracking
 from fanfold_store.control.committed import Committed
 from fanfold_store.control.controls import Control
-from fanfold_store.control.tracking import Happening
+from fanfold_store.control.tracking import TrackingEvent
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import instances, steps
 from fanfold_store.instances.instances import End, Fence, Restart, Unload
@@ -23,18 +23,18 @@ from fanfold_store.instances.steps import TRYING, Entry
 from fanfold_store.jobs import notices
 from fanfold_store.messaging import approvals, callbacks, callers, dialogs_out, outbox, packs
 from fanfold_store.messaging.callbacks import Bookmark
-from fanfold_store.messaging.dialogs_out import Say
+from fanfold_store.messaging.dialogs_out import DialogSend
 
 
 class Checkpoint(Struct):
     instance: Loaded
     entries: dict[str, Entry] = field(default_factory=dict)
-    happenings: list[Happening] = field(default_factory=list)
-    says: list[tuple[str, Say]] = field(default_factory=list)
+    events: list[TrackingEvent] = field(default_factory=list)
+    sends: list[tuple[str, DialogSend]] = field(default_factory=list)
     """Each with the name of the entry that records it."""
     bookmarks: list[Bookmark] = field(default_factory=list)
     leave: Unload | Restart | End | None = None
-    entangled: bool = False
+    needs_close_out: bool = False
     """It may have dialogs or approvals open, which its end or its restart must close."""
 
     @property
@@ -43,10 +43,10 @@ class Checkpoint(Struct):
 
     def is_unusual(self) -> bool:
         return bool(
-            self.happenings
-            or self.says
+            self.events
+            or self.sends
             or self.bookmarks
-            or self.entangled
+            or self.needs_close_out
             or self.instance.recoveries
             or isinstance(self.leave, (Unload, Restart))
         )
@@ -58,17 +58,19 @@ async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed
     unusual = [each for each in checkpoints if each.is_unusual()]
     held = {it.instance.root_id for it in unusual if isinstance(it.leave, Unload) and it.leave.held}
     holding = await controls.read(tx, held, "share") if held else {}
-    says = [say for each in unusual for _, say in each.says]
-    listeners = await dialogs_out.listeners(tx, says, [way.id for way in _partings(unusual)])
+    sends = [say for each in unusual for _, say in each.sends]
+    listeners = await dialogs_out.recipients(tx, sends, [way.id for way in _to_close_out(unusual)])
     fences = await instances.lock(tx, listeners | {each.fence.id for each in checkpoints})
     answers = [each.fence in fences for each in checkpoints]
     standing = list(compress(checkpoints, answers))
     unusual = [each for each in unusual if each.fence in fences]
 
-    messages, woke = await dialogs_out.say(tx, await _unsaid(tx, unusual))
+    messages, woke = await dialogs_out.send(tx, await _unsent(tx, unusual))
     await callbacks.add(tx, [bookmark for each in unusual for bookmark in each.bookmarks])
-    await tracking.add(tx, [happening for each in unusual for happening in each.happenings])
-    await instances.forgive(tx, [each.fence.id for each in unusual if _got_further(each)])
+    await tracking.add(tx, [event for each in unusual for event in each.events])
+    await instances.reset_recoveries(
+        tx, [each.fence.id for each in unusual if _made_progress(each)]
+    )
     made_due = await instances.unload(tx, list(_unloads(unusual, holding)))
     ended = [(each.instance, each.leave) for each in standing if isinstance(each.leave, End)]
     with tx.gathering() as writes:
@@ -77,30 +79,34 @@ async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed
     found = await controls.read_with(tx, writes, {each.instance.root_id for each in checkpoints})
     restarts = [each.leave for each in unusual if isinstance(each.leave, Restart)]
     await _restart(tx, restarts)
-    last_messages, last_woke = await part(tx, _partings(unusual))
+    last_messages, last_woke = await close_out(tx, _to_close_out(unusual))
     made_due = made_due or woke or last_woke or bool(restarts)
     return Committed(answers, messages + last_messages, made_due, list(found.values()))
 
 
-async def part(tx: Transaction, leaving: Sequence[End | Restart]) -> tuple[list[Outgoing], bool]:
+async def close_out(
+    tx: Transaction, leaving: Sequence[End | Restart]
+) -> tuple[list[Outgoing], bool]:
     """Tell the peers and approvers of these instances that nobody waits for them any more."""
     if not leaving:
         return [], False
     await approvals.withdraw_of(tx, [way.id for way in leaving], supersede=False)
-    said = await dialogs_out.say(tx, await dialogs_out.last_words(tx, leaving))
+    said = await dialogs_out.send(tx, await dialogs_out.closing_messages(tx, leaving))
     await dialogs_out.abandon(tx, [way.id for way in leaving if isinstance(way, Restart)])
     return said
 
 
-def _partings(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
-    return [it.leave for it in checkpoints if it.entangled and isinstance(it.leave, End | Restart)]
+def _to_close_out(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
+    return [
+        it.leave for it in checkpoints if it.needs_close_out and isinstance(it.leave, End | Restart)
+    ]
 
 
-async def _unsaid(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> list[Say]:
+async def _unsent(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> list[DialogSend]:
     """A batch is written again when the answer to its commit is lost."""
-    says = [((each.fence.id, name), say) for each in checkpoints for name, say in each.says]
-    recorded = await steps.some(tx, [entry for entry, _ in says])
-    return [say for at, say in says if at not in recorded or recorded[at].state == TRYING]
+    sends = [((each.fence.id, name), say) for each in checkpoints for name, say in each.sends]
+    recorded = await steps.some(tx, [entry for entry, _ in sends])
+    return [say for at, say in sends if at not in recorded or recorded[at].state == TRYING]
 
 
 async def _restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
@@ -110,7 +116,7 @@ async def _restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
     await callbacks.withdraw_of(tx, ids)
 
 
-def _got_further(checkpoint: Checkpoint) -> bool:
+def _made_progress(checkpoint: Checkpoint) -> bool:
     return checkpoint.instance.recoveries > 0 and any(
         entry.state != TRYING for entry in checkpoint.entries.values()
     )

@@ -8,7 +8,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.fan_outs.child_checks import OVERDUE_AT
 
 
-class Scene(Struct, frozen=True):
+class Activity(Struct, frozen=True):
     """How a whole namespace stands."""
 
     busy: list[str]
@@ -20,7 +20,7 @@ class Scene(Struct, frozen=True):
 
 # A child has a second row in `live`, for its start, its deadline and its reply. A reply has no
 # service there, since the child's code is not needed any more.
-_SCENE = Statement(f"""
+_ACTIVITY = Statement(f"""
     WITH live AS (
         SELECT id, service, workflow, wake_at, error, state = 'running' AS working
         FROM fanfold.instances WHERE ended_at IS NULL
@@ -57,9 +57,9 @@ _ADVANCE = Statement("""
 _STOP_LOADING = Statement("LOCK fanfold.instances IN EXCLUSIVE MODE")
 
 
-async def scene(tx: Transaction) -> Scene:
-    [row] = await tx.run(_SCENE)
-    return Scene(*row)
+async def activity(tx: Transaction) -> Activity:
+    [row] = await tx.run(_ACTIVITY)
+    return Activity(*row)
 
 
 async def advance(tx: Transaction, most: timedelta) -> timedelta:
@@ -68,7 +68,7 @@ async def advance(tx: Transaction, most: timedelta) -> timedelta:
     A loaded instance reckons the time from its load, so none may be loaded meanwhile.
     """
     await tx.run(_STOP_LOADING)
-    if (found := await scene(tx)).busy or found.stuck:
+    if (found := await activity(tx)).busy or found.stuck:
         return timedelta(0)
     step = min(most, found.next_timer or most)
     await tx.run(_ADVANCE, seconds=step.total_seconds())

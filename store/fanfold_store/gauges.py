@@ -4,10 +4,10 @@ from msgspec import Struct
 
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.db.transaction import Statement, Transaction
-from fanfold_store.messaging.outbox import LONGEST_WAIT_SECONDS
+from fanfold_store.messaging.outbox import MAX_WAIT_SECONDS
 
-MOST_PARKED = 100_000
-MOST_MESSAGES = 1000
+MAX_PARKED = 100_000
+MAX_MESSAGES = 1000
 
 
 class Gauges(Struct, frozen=True):
@@ -28,13 +28,13 @@ _BACKLOG = Statement(f"""
 _OUTBOX_AGE = Statement(f"""
     SELECT greatest(0, max(
         extract(epoch FROM statement_timestamp() - due_at)::float8
-        + rising * (rising + 3) / 2 + (attempts - rising) * {LONGEST_WAIT_SECONDS}))
-    FROM (SELECT due_at, attempts, least(attempts, {LONGEST_WAIT_SECONDS - 2}) AS rising
-          FROM fanfold.outbox ORDER BY due_at LIMIT {MOST_MESSAGES}) next
+        + rising * (rising + 3) / 2 + (attempts - rising) * {MAX_WAIT_SECONDS}))
+    FROM (SELECT due_at, attempts, least(attempts, {MAX_WAIT_SECONDS - 2}) AS rising
+          FROM fanfold.outbox ORDER BY due_at LIMIT {MAX_MESSAGES}) next
 """)
 _PARKED = Statement(f"""
     SELECT count(*) FROM (SELECT FROM fanfold.instances WHERE error IS NOT NULL AND ended_at IS NULL
-                          ORDER BY service, id LIMIT {MOST_PARKED}) parked
+                          ORDER BY service, id LIMIT {MAX_PARKED}) parked
 """)
 _PAUSED_RUNS = Statement("""
     SELECT count(*) FROM fanfold.runs r

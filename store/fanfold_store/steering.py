@@ -8,7 +8,7 @@ from fanfold_store.instances import instances, trees
 from fanfold_store.messaging import approvals
 
 
-async def take_hold(tx: Transaction, root_id: str) -> Control | None:
+async def lock_root(tx: Transaction, root_id: str) -> Control | None:
     """Lock a root's windows and its control, so that nothing is released, claimed or settled."""
     await windows.lock_of_root(tx, root_id)
     control = (await controls.read(tx, [root_id], "update")).get(root_id)
@@ -22,7 +22,9 @@ async def resume(tx: Transaction, root_id: str) -> None:
     await controls.change(tx, root_id, None, paused=False, cancelled=False)
     await approvals.extend(tx, root_id, seconds)
     await trees.wake(tx, root_id)
-    await instances.excuse(tx, dict.fromkeys(await trees.children_out(tx, root_id), seconds))
+    await instances.extend_deadlines(
+        tx, dict.fromkeys(await trees.children_out(tx, root_id), seconds)
+    )
     locked = await windows.read(tx, await windows.lock_of_root(tx, root_id))
     for window in locked.values():
         window.outcomes = window.failed = window.unknown = 0

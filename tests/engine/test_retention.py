@@ -68,7 +68,7 @@ async def impatient(ctx: Context, _: None) -> None:
 @pytest.fixture
 async def client(deployment, monkeypatch):
     # Every table then takes several commits.
-    monkeypatch.setattr(deletion, "ROWS_A_COMMIT", 2)
+    monkeypatch.setattr(deletion, "ROWS_PER_COMMIT", 2)
     async with deployment.running(app):
         yield deployment.client
 

@@ -87,7 +87,7 @@ async def test_a_cached_reply_expires(stand_in, lookup_at):
     assert reply == b"2"
 
 
-@pytest.mark.parametrize(("bound", "size"), [("MOST_ENTRIES", 2), ("MOST_BYTES", 5)])
+@pytest.mark.parametrize(("bound", "size"), [("MAX_ENTRIES", 2), ("MAX_BYTES", 5)])
 async def test_a_full_cache_drops_the_least_used(stand_in, lookup_at, monkeypatch, bound, size):
     monkeypatch.setattr(cache, bound, size)
     cms = await stand_in(lambda _: {})

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.address import Address
 from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.expressions import Condition, Expression
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
+from fanfold_jobs.templates.urls import UrlTemplate
 
 SCOPE = Scope("t", ("customer", "run", "params"))
 CUSTOMER = exact_json.loads(
@@ -175,7 +175,9 @@ def test_a_condition_must_give_a_boolean():
     ],
 )
 def test_an_address_renders(source, base, expected):
-    assert str(Address(source, SCOPE).render(VARIABLES | {"params": {"base": base}})) == expected
+    assert (
+        str(UrlTemplate(source, SCOPE).render(VARIABLES | {"params": {"base": base}})) == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -193,13 +195,13 @@ def test_an_address_renders(source, base, expected):
 def test_a_value_cannot_leave_its_place_in_an_address(source, value):
     variables = {"customer": {"v": value}, "params": {"base": "http://a", "v": value}}
     with pytest.raises(Failed):
-        Address(source, SCOPE).render(variables)
+        UrlTemplate(source, SCOPE).render(variables)
 
 
 @seeded
 @given(st.text(min_size=3))
 def test_any_text_arrives_intact_in_a_path_and_a_query(value):
-    address = Address("http://a/x/{{ customer.v }}?q={{ customer.v }}", SCOPE)
+    address = UrlTemplate("http://a/x/{{ customer.v }}?q={{ customer.v }}", SCOPE)
     url = address.render({"customer": {"v": value}})
     assert (url.host, url.parts, dict(url.query)) == ("a", ("/", "x", value), {"q": value})
 

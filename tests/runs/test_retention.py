@@ -8,7 +8,7 @@ from aiohttp import web
 
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs import Jobs
-from fanfold_store.jobs.retention import ROWS_A_COMMIT
+from fanfold_store.jobs.retention import ROWS_PER_COMMIT
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 
@@ -29,7 +29,7 @@ async def tidy_at_once(deployment):
 
 
 async def test_tracking_goes_first_then_the_ledger_and_never_a_claim(deployment, outside):
-    outside.orders = {"A": customers(ROWS_A_COMMIT + 50), "B": customers(2, "B"), "C": []}
+    outside.orders = {"A": customers(ROWS_PER_COMMIT + 50), "B": customers(2, "B"), "C": []}
     job = f'{outside.job()}\n[tracking]\nprofile = "all"\n[[approvals]]\nname = "finance"'
     job += '\nwhen = "total == 2"\ntimeout = "1ms"\non_timeout = "approve"'
 

@@ -44,7 +44,7 @@ async def test_listing_replaying_and_discarding_destroy_no_other_letter(limited,
         chosen = letters.pop(52)
         assert await dead_letters.remove(settings, {chosen.id}, replay=replay) == ([chosen], [])
     with monkeypatch.context() as patch:
-        patch.setattr(dead_letters, "MOST_AT_ONCE", 10)
+        patch.setattr(dead_letters, "MAX_AT_ONCE", 10)
         assert await dead_letters.read(settings) == letters[:10]
 
     # Under an alarm no copy could be published, so no letter may be taken.

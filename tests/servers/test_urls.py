@@ -148,7 +148,7 @@ async def test_the_store_follows_the_host_that_takes_writes(pytestconfig, tmp_pa
         first_again = with_hosts(second.url, first.url)
         await alter(first_again, "ALTER DATABASE postgres RESET default_transaction_read_only")
         await second.stop()
-        assert await store.persist(write) == ports[0]
+        assert await store.run_until_committed(write) == ports[0]
 
 
 async def test_a_source_leaves_a_host_that_has_gone_silent(servers):

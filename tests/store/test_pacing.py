@@ -3,7 +3,7 @@
 import math
 import random
 
-from fanfold_store.control.pacing import Pace
+from fanfold_store.control.pacing import PaceEstimate
 
 TICK = 0.1
 FASTEST = 1000
@@ -11,7 +11,7 @@ FASTEST = 1000
 
 def send_for(seconds, takes, pace=None, start=0, most=math.inf):
     """Return the pace, and the calls made and taken. `takes` judges a tick's calls."""
-    pace, owed, calls, taken = pace or Pace(), 0, 0, 0
+    pace, owed, calls, taken = pace or PaceEstimate(), 0, 0, 0
     for tick in range(round(start / TICK), round((start + seconds) / TICK)):
         made, owed = divmod(owed + min(pace.per_second or most, FASTEST) * TICK, 1)
         accepted = takes(tick, int(made))

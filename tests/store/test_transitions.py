@@ -25,7 +25,7 @@ from fanfold_store.control import owners
 from fanfold_store.db.store import Store
 from fanfold_store.db.transaction import Statement
 from fanfold_store.fan_outs import child_checks, fan_outs, leftovers, loading
-from fanfold_store.fan_outs.windows import Policy
+from fanfold_store.fan_outs.windows import WindowPolicy
 from fanfold_store.instances import instances, ownership
 from fanfold_store.instances.instances import End, Unload
 from fanfold_store.instances.steps import TRYING, Entry
@@ -72,7 +72,7 @@ class Run(RuleBasedStateMachine):
         for order, rows in zip(self.orders, pages, strict=True):
             fence = self.parent.fence
             self.do(
-                loading.begin, [loading.Beginning(fence, order, self.root, "", "p", order, None)]
+                loading.begin, [loading.BeginCollect(fence, order, self.root, "", "p", order, None)]
             )
             page = loading.NextPage(fence, order, 0, Page([Row(*row) for row in rows]))
             for _ in range(2):
@@ -86,8 +86,18 @@ class Run(RuleBasedStateMachine):
     @rule(which=choice)
     def open(self, which):
         order, fence = _pick(self.orders, which), self.parent.fence
-        opening = fan_outs.Opening(
-            fence, order, self.root, self.root, WINDOW, self.service, "w", 2, None, None, Policy()
+        opening = fan_outs.OpenFanOut(
+            fence,
+            order,
+            self.root,
+            self.root,
+            WINDOW,
+            self.service,
+            "w",
+            2,
+            None,
+            None,
+            WindowPolicy(),
         )
         self._sent(self.do(fan_outs.open_all, [opening]))
 
@@ -145,7 +155,9 @@ class Run(RuleBasedStateMachine):
 
     @rule(which=st.lists(choice, min_size=1, max_size=3), positions=st.sets(st.integers(1, 9)))
     def settle(self, which, positions):
-        replies = [fan_outs.Reply(_pick(self.orders, each), list(positions)) for each in which]
+        replies = [
+            fan_outs.EndedChildren(_pick(self.orders, each), list(positions)) for each in which
+        ]
         self._sent(self.do(fan_outs.settle, replies))
 
     @precondition(lambda self: self.outcomes)
@@ -204,7 +216,7 @@ class Run(RuleBasedStateMachine):
         for message in committed.messages:
             positions = json.loads(message.body)["positions"]
             self.starts.append(
-                ownership.Start(message.correlation_id, "w", positions, "replies", 0)
+                ownership.StartMessage(message.correlation_id, "w", positions, "replies", 0)
             )
 
     def _loaded(self, copies, owner):

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-LONGEST = timedelta(days=36500)
+MAX_DURATION = timedelta(days=36500)
 
 _SPELLINGS = {
     0.001: "ms millisecond milliseconds",
@@ -24,6 +24,6 @@ def parse_duration(text: str) -> timedelta:
     if not parts or _PART.sub("", spelled) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f"{text!r} is not a duration such as 500ms, 30s, 5m, 2h or 7d")
     seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
-    if not 0 < seconds <= LONGEST.total_seconds():
+    if not 0 < seconds <= MAX_DURATION.total_seconds():
         raise ValueError(f"{text!r} must be more than zero and at most 100 years")
     return timedelta(seconds=seconds)

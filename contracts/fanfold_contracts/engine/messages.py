@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 VERSION = 1
-LARGEST_PACK = 1000
+MAX_PACK = 1000
 
 START = "fanfold.start"
 REPLY = "fanfold.reply"
@@ -17,7 +17,7 @@ ANSWER = "fanfold.answer"
 """The type of the reply to a caller that is no Fanfold service."""
 
 Positions = Annotated[
-    list[Annotated[int, Meta(ge=1, lt=2**31)]], Meta(min_length=1, max_length=LARGEST_PACK)
+    list[Annotated[int, Meta(ge=1, lt=2**31)]], Meta(min_length=1, max_length=MAX_PACK)
 ]
 
 

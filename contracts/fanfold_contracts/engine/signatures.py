@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from fanfold_contracts.engine.messages import LARGEST_PACK
+from fanfold_contracts.engine.messages import MAX_PACK
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -18,5 +18,5 @@ class Signature(Generic[Result_co]):
     pack: int = 25
 
     def __post_init__(self) -> None:
-        if not 1 <= self.pack <= LARGEST_PACK:
-            raise ValueError(f"A pack holds 1 to {LARGEST_PACK} starts, not {self.pack}.")
+        if not 1 <= self.pack <= MAX_PACK:
+            raise ValueError(f"A pack holds 1 to {MAX_PACK} starts, not {self.pack}.")

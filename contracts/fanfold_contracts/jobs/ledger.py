@@ -97,7 +97,7 @@ class Record(Struct, frozen=True, kw_only=True):
     instance: str | None
 
 
-class Sending(Struct, frozen=True, kw_only=True):
+class HistoryRow(Struct, frozen=True, kw_only=True):
     """One customer's row in one run."""
 
     run: str

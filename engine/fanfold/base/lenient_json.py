@@ -8,7 +8,7 @@ from fanfold.base.exact_json import decimal
 from fanfold_contracts.engine.limits import NESTING
 
 # Python and msgspec both refuse longer integers.
-_MOST_DIGITS = 4000
+_MAX_DIGITS = 4000
 _BRACKET_OR_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]', re.S)
 
 
@@ -26,7 +26,7 @@ def loads(body: bytes) -> Any:
 
 
 def integer(text: str) -> int | Unusable:
-    return int(text) if len(text) <= _MOST_DIGITS else Unusable()
+    return int(text) if len(text) <= _MAX_DIGITS else Unusable()
 
 
 _DECODER = json.JSONDecoder(

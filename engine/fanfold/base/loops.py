@@ -11,7 +11,7 @@ from fanfold_contracts.engine.errors import FanfoldError
 
 log = logging.getLogger(__name__)
 
-LONGEST_BACKOFF_SECONDS = 2
+MAX_BACKOFF_SECONDS = 2
 
 
 class Loop:
@@ -36,10 +36,10 @@ class Loop:
             try:
                 await self._once()
             except Exception as error:
-                lasted = monotonic() - started > 3 * LONGEST_BACKOFF_SECONDS
+                lasted = monotonic() - started > 3 * MAX_BACKOFF_SECONDS
                 failures = 1 if lasted else failures + 1
                 self._report(error, first=failures == 1)
-                backoff = min(0.05 * 2 ** min(failures, 10), LONGEST_BACKOFF_SECONDS)
+                backoff = min(0.05 * 2 ** min(failures, 10), MAX_BACKOFF_SECONDS)
                 await asyncio.sleep(min(backoff, self._seconds) * random.uniform(0.5, 1))
             else:
                 failures, self.trouble, self.busy_since = 0, None, None

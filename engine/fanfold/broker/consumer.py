@@ -16,7 +16,7 @@ from fanfold.broker.connection import (
     connected,
     ignoring_failures,
 )
-from fanfold.broker.delivery import Delivery
+from fanfold.broker.incoming import IncomingMessage
 from fanfold_contracts.engine.messages import reply_queue, start_queue
 
 REPLY_PREFETCH = 500
@@ -32,7 +32,7 @@ class Consumer:
         namespace: str,
         service: str,
         prefetch: int,
-        take: Callable[[Delivery], None],
+        take: Callable[[IncomingMessage], None],
     ) -> None:
         self._url = url
         self._namespace = namespace
@@ -95,7 +95,7 @@ class Consumer:
     ) -> tuple[RawChannel, str]:
         async def arrived(message: DeliveredMessage) -> None:
             if not self._stopped:
-                self._take(Delivery(message, queue))
+                self._take(IncomingMessage(message, queue))
 
         channel = await connection.channel(publisher_confirms=False)
         await channel.set_qos(prefetch_count=prefetch)

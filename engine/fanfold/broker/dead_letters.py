@@ -25,7 +25,7 @@ QUEUE = "x-fanfold-queue"
 ID = "x-fanfold-id"
 PERSISTENT = 2
 EXCERPT_BYTES = 200
-MOST_AT_ONCE = 10_000
+MAX_AT_ONCE = 10_000
 LETTERS_IN_HAND = 50
 
 
@@ -47,7 +47,7 @@ async def read(settings: Settings) -> list[DeadLetter]:
     letters: list[DeadLetter] = []
 
     async def note(letter: DeadLetter, _: DeliveredMessage) -> bool:
-        if len(letters) < MOST_AT_ONCE:
+        if len(letters) < MAX_AT_ONCE:
             letters.append(letter)
         return False
 
@@ -63,7 +63,7 @@ async def remove(
     kept: list[DeadLetter] = []
 
     async def take(letter: DeadLetter, message: DeliveredMessage) -> bool:
-        if len(removed) >= MOST_AT_ONCE or (ids is not None and letter.id not in ids):
+        if len(removed) >= MAX_AT_ONCE or (ids is not None and letter.id not in ids):
             return False
         try:
             if replay:

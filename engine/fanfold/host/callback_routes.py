@@ -10,18 +10,18 @@ from fanfold.host.inbox_router import REFUSALS, content
 from fanfold.runtime.commits import Commits
 from fanfold.workflows.callback import PATH
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_store.messaging.callbacks import Report, Verdict
+from fanfold_store.messaging.callbacks import Report, ReportResult
 
 PATIENCE_SECONDS = 10
 BODY_SECONDS = 30
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{43}")
-_STATUS = {Verdict.UNKNOWN: 404, Verdict.GONE: 410}
+_STATUS = {ReportResult.UNKNOWN: 404, ReportResult.GONE: 410}
 
 
 def callback_routes(commits: Commits) -> list[web.RouteDef]:
     async def take(request: web.Request, failed: bool) -> web.Response:
         if not _TOKEN.fullmatch(token := request.match_info["token"]):
-            return _refusal(404, REFUSALS[Verdict.UNKNOWN])
+            return _refusal(404, REFUSALS[ReportResult.UNKNOWN])
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 body = await request.read()
@@ -37,7 +37,7 @@ def callback_routes(commits: Commits) -> list[web.RouteDef]:
             return _refusal(400, str(problem))
         except TimeoutError:
             return _refusal(503, "The store cannot be reached; send the same report again.")
-        if verdict is Verdict.TAKEN:
+        if verdict is ReportResult.TAKEN:
             return web.json_response({"accepted": True})
         return _refusal(_STATUS[verdict], REFUSALS[verdict])
 

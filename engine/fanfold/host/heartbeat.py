@@ -9,15 +9,15 @@ from fanfold.host.relay import Relay
 from fanfold.runtime.commits import Commits
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.fan_outs import child_checks
-from fanfold_store.fan_outs.child_checks import Check
-from fanfold_store.fan_outs.fan_outs import Reply
+from fanfold_store.fan_outs.child_checks import ChildCheck
+from fanfold_store.fan_outs.fan_outs import EndedChildren
 from fanfold_store.fan_outs.leftovers import Leftovers
 from fanfold_store.messaging import outbox
 
 log = logging.getLogger(__name__)
 
-FAN_OUTS_A_QUERY = 200
-MOST_DOUBLINGS = 3
+FAN_OUTS_PER_QUERY = 200
+MAX_DOUBLINGS = 3
 
 
 class Heartbeat:
@@ -32,10 +32,10 @@ class Heartbeat:
         self._relay = relay
 
     async def beat(self) -> None:
-        ids: Sequence[str] = [""] * FAN_OUTS_A_QUERY
-        while len(ids) == FAN_OUTS_A_QUERY:
+        ids: Sequence[str] = [""] * FAN_OUTS_PER_QUERY
+        while len(ids) == FAN_OUTS_PER_QUERY:
             ids = await self._store.run(
-                child_checks.take_due, self._service, self._interval, FAN_OUTS_A_QUERY
+                child_checks.take_due, self._service, self._interval, FAN_OUTS_PER_QUERY
             )
             if ids:
                 await self._check(ids)
@@ -49,21 +49,23 @@ class Heartbeat:
         await self._settle_ended(found)
         await self._resend_lost(found)
 
-    async def _settle_ended(self, found: Sequence[Check]) -> None:
+    async def _settle_ended(self, found: Sequence[ChildCheck]) -> None:
         # A child that was failed from outside had no chance to settle its own leftovers.
         for child in (child for check in found for child in check.ended_parents):
             left = Leftovers(child, None, None, Outcome.CANCELLED, "Its parent ended first.")
             while await self._commits.leftovers(left):
                 pass
-        replies = [Reply(check.route.fan_out_id, check.ended) for check in found if check.ended]
+        replies = [
+            EndedChildren(check.route.fan_out_id, check.ended) for check in found if check.ended
+        ]
         for ticket in [self._commits.settle.submit(reply) for reply in replies]:
             await ticket.wait()
 
-    async def _resend_lost(self, found: Sequence[Check]) -> None:
+    async def _resend_lost(self, found: Sequence[ChildCheck]) -> None:
         in_order, doubtful = [], []
         for check in found:
             missing = [position for position in check.missing if position <= check.sent_position]
-            patience = self._interval.total_seconds() * 2 ** min(check.resends, MOST_DOUBLINGS)
+            patience = self._interval.total_seconds() * 2 ** min(check.resends, MAX_DOUBLINGS)
             if not missing:
                 in_order.append(check)
             elif check.now - (check.sent_at or 0) >= 0.9 * patience:
@@ -74,8 +76,8 @@ class Heartbeat:
         self._relay.send(await self._store.run(child_checks.note_and_resend, in_order, lost))
 
     async def _lost(
-        self, doubtful: Sequence[tuple[Check, list[int]]]
-    ) -> list[tuple[Check, list[int]]]:
+        self, doubtful: Sequence[tuple[ChildCheck, list[int]]]
+    ) -> list[tuple[ChildCheck, list[int]]]:
         """A queued start has no row either. It is lost if its queue is empty, or has passed it."""
         unsent = await self._store.run(
             outbox.with_unsent_starts, [check.route.fan_out_id for check, _ in doubtful]

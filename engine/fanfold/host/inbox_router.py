@@ -5,7 +5,7 @@ from secrets import token_hex
 from msgspec import Raw, json
 
 from fanfold.base import values
-from fanfold.broker.delivery import Delivery
+from fanfold.broker.incoming import IncomingMessage
 from fanfold.host.message_fields import optional, read, required
 from fanfold.runtime.commits import Commits
 from fanfold.workflows.app import App
@@ -24,18 +24,18 @@ from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.signatures import OF_JOBS
 from fanfold_store.messaging import inbox
-from fanfold_store.messaging.callbacks import Report, Verdict
-from fanfold_store.messaging.dialogs_in import Heard
+from fanfold_store.messaging.callbacks import Report, ReportResult
+from fanfold_store.messaging.dialogs_in import ClientMessage
 
 TYPES = (DIALOG, MESSAGE, CALLBACK)
 
 REFUSALS = {
-    Verdict.UNKNOWN: "There is no such callback.",
-    Verdict.GONE: "The callback has been used, has timed out, or is no longer waited for.",
+    ReportResult.UNKNOWN: "There is no such callback.",
+    ReportResult.GONE: "The callback has been used, has timed out, or is no longer waited for.",
 }
 
 
-class Post:
+class InboxRouter:
     def __init__(self, app: App, commits: Commits) -> None:
         self._app = app
         self._commits = commits
@@ -43,11 +43,11 @@ class Post:
         hosted = app._workflows.items()
         self._conversing = {name for name, each in hosted if each.signature not in OF_JOBS}
 
-    async def hand_over(self, delivery: Delivery) -> None:
+    async def hand_over(self, delivery: IncomingMessage) -> None:
         """Return once it is committed. Messages are submitted in the order of their arrival."""
         kind, addressee = delivery.properties.message_type, required(delivery, "correlation_id")
         if kind == DIALOG:
-            refusal = await self._commits.hear(self._heard(delivery, addressee))
+            refusal = await self._commits.dialog(self._heard(delivery, addressee))
         elif kind == MESSAGE:
             refusal = await self._commits.post(_posted(delivery, addressee))
         else:
@@ -59,7 +59,7 @@ class Post:
         if refusal:
             raise UsageError(refusal)
 
-    def _heard(self, delivery: Delivery, dialog_id: str) -> Heard:
+    def _heard(self, delivery: IncomingMessage, dialog_id: str) -> ClientMessage:
         if not INSTANCE_ID.fullmatch(dialog_id):
             raise UsageError(f"A conversation's correlation_id has {INSTANCE_ID_WORDS}.")
         message = read(delivery, DialogMessage)
@@ -68,7 +68,7 @@ class Post:
             ("end", b"null") if message.end else content(message.body, message.error)
         )
         reply_to = optional(delivery, "reply_to")
-        return Heard(dialog_id, self._app.name, workflow, reply_to, message.sequence, *said)
+        return ClientMessage(dialog_id, self._app.name, workflow, reply_to, message.sequence, *said)
 
 
 def content(body: Raw | bytes, error: str | None) -> tuple[Kind, bytes]:
@@ -77,13 +77,13 @@ def content(body: Raw | bytes, error: str | None) -> tuple[Kind, bytes]:
     return "message", values.from_outside(bytes(body), "The body")
 
 
-def _posted(delivery: Delivery, instance_id: str) -> inbox.Post:
+def _posted(delivery: IncomingMessage, instance_id: str) -> inbox.TopicPost:
     message = read(delivery, TopicMessage)
     body = values.from_outside(bytes(message.body), "The body")
-    return inbox.Post(instance_id, message.topic, key_of(delivery), body)
+    return inbox.TopicPost(instance_id, message.topic, key_of(delivery), body)
 
 
-def key_of(delivery: Delivery) -> str:
+def key_of(delivery: IncomingMessage) -> str:
     """What makes a second copy of the message harmless."""
     if not (key := optional(delivery, "message_id")) and delivery.redelivered:
         raise UsageError(

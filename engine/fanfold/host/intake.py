@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fanfold.base.loops import Tasks
-from fanfold.broker.delivery import Delivery
+from fanfold.broker.incoming import IncomingMessage
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
-from fanfold.host.inbox_router import TYPES, Post, key_of
+from fanfold.host.inbox_router import TYPES, InboxRouter, key_of
 from fanfold.host.message_fields import optional, read, read_versioned, required
 from fanfold.host.relay import Relay
 from fanfold.runtime.commits import Commits
@@ -21,9 +21,9 @@ from fanfold_contracts.engine.messages import REPLY, START, ReplyPack, StartPack
 from fanfold_contracts.engine.reasons import describe, storable
 from fanfold_store.control.committed import Committed
 from fanfold_store.db.store import Refused
-from fanfold_store.fan_outs.fan_outs import Reply
+from fanfold_store.fan_outs.fan_outs import EndedChildren
 from fanfold_store.instances import ownership
-from fanfold_store.instances.ownership import Start
+from fanfold_store.instances.ownership import StartMessage
 from fanfold_store.messaging import callers
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Intake:
         commits: Commits,
         publisher: Publisher,
         relay: Relay,
-        offer: Callable[[Start, Delivery], None],
+        offer: Callable[[StartMessage, IncomingMessage], None],
     ) -> None:
         self._app = app
         self._client = client
@@ -46,10 +46,10 @@ class Intake:
         self._relay = relay
         self._offer = offer
         self._reply_queue = reply_queue(commits.store.namespace, app.name)
-        self._post = Post(app, commits)
+        self._post = InboxRouter(app, commits)
         self.tasks = Tasks()
 
-    def take(self, delivery: Delivery) -> None:
+    def take(self, delivery: IncomingMessage) -> None:
         kind = delivery.properties.message_type
         try:
             if kind == WAKE:
@@ -68,15 +68,15 @@ class Intake:
         except UsageError as problem:
             self.refuse(delivery, str(problem))
 
-    def refuse(self, delivery: Delivery, reason: str) -> None:
+    def refuse(self, delivery: IncomingMessage, reason: str) -> None:
         self.tasks.spawn(self._dead_letter(delivery, storable(reason)))
 
     def _look_for_due(self) -> None:
         self._commits.follow(Committed([], made_due=True))
 
-    def _start(self, delivery: Delivery) -> None:
+    def _start(self, delivery: IncomingMessage) -> None:
         pack = read_versioned(delivery, StartPack)
-        start = Start(
+        start = StartMessage(
             required(delivery, "correlation_id"),
             pack.workflow,
             pack.positions,
@@ -88,11 +88,13 @@ class Intake:
         else:
             self.tasks.spawn(self._leave_to_others(start, delivery))
 
-    async def _leave_to_others(self, start: Start, delivery: Delivery) -> None:
+    async def _leave_to_others(self, start: StartMessage, delivery: IncomingMessage) -> None:
         """As rows, its instances go to a replica that has the workflow, or are parked."""
         service = self._app.name
         try:
-            claimed = await self._commits.store.persist(ownership.claim, service, [start], None)
+            claimed = await self._commits.store.run_until_committed(
+                ownership.claim, service, [start], None
+            )
         except Refused as refusal:
             self.refuse(delivery, str(refusal))
             return
@@ -101,7 +103,7 @@ class Intake:
         else:
             delivery.ack()
 
-    async def _hand_over(self, delivery: Delivery) -> None:
+    async def _hand_over(self, delivery: IncomingMessage) -> None:
         try:
             await self._post.hand_over(delivery)
         except FanfoldError as problem:
@@ -109,11 +111,11 @@ class Intake:
         else:
             delivery.ack()
 
-    def _settle(self, delivery: Delivery) -> None:
+    def _settle(self, delivery: IncomingMessage) -> None:
         pack = read_versioned(delivery, ReplyPack)
-        reply = Reply(required(delivery, "correlation_id"), pack.positions)
+        reply = EndedChildren(required(delivery, "correlation_id"), pack.positions)
 
-        def settled(ticket: Ticket[Reply, bool]) -> None:
+        def settled(ticket: Ticket[EndedChildren, bool]) -> None:
             if ticket.answer:
                 delivery.ack()
             else:
@@ -121,7 +123,7 @@ class Intake:
 
         self._commits.settle.submit(reply, settled)
 
-    async def _start_for_caller(self, delivery: Delivery) -> None:
+    async def _start_for_caller(self, delivery: IncomingMessage) -> None:
         store = self._commits.store
         try:
             correlation_id = optional(delivery, "correlation_id")
@@ -131,7 +133,9 @@ class Intake:
             instance_id = await starter.start(self._client, read(delivery, starter.request), key)
             if reply_to:
                 self._relay.send(
-                    await store.persist(callers.register, instance_id, reply_to, correlation_id)
+                    await store.run_until_committed(
+                        callers.register, instance_id, reply_to, correlation_id
+                    )
                 )
             # Not sooner: the loader passes over a row that is locked.
             self._look_for_due()
@@ -140,15 +144,17 @@ class Intake:
         else:
             delivery.ack()
 
-    async def _turn_away(self, delivery: Delivery, error: Exception) -> None:
+    async def _turn_away(self, delivery: IncomingMessage, error: Exception) -> None:
         """Tell its sender why, if it can be told, and keep it as a dead letter."""
         reason = storable(str(error)) if isinstance(error, FanfoldError) else describe(error)
         with suppress(UsageError, Refused):
             caller = required(delivery, "reply_to"), optional(delivery, "correlation_id")
-            self._relay.send(await self._commits.store.persist(callers.refuse, *caller, reason))
+            self._relay.send(
+                await self._commits.store.run_until_committed(callers.refuse, *caller, reason)
+            )
         await self._dead_letter(delivery, reason)
 
-    def _starter_for(self, delivery: Delivery) -> Starter:
+    def _starter_for(self, delivery: IncomingMessage) -> Starter:
         kind = delivery.properties.message_type
         if kind is None or kind not in self._app._starters:
             known = " or ".join(map(repr, self._app._starters)) or "only its parents' starts"
@@ -156,7 +162,7 @@ class Intake:
             raise UsageError(f"The message {given}; the {self._app.name} service takes {known}.")
         return self._app._starters[kind]
 
-    async def _dead_letter(self, delivery: Delivery, reason: str) -> None:
+    async def _dead_letter(self, delivery: IncomingMessage, reason: str) -> None:
         ids = {"correlation_id": delivery.properties.correlation_id}
         log.warning(
             "A message on %s goes to the dead letters. %s", delivery.queue, reason, extra=ids

@@ -7,14 +7,14 @@ from itertools import takewhile
 from time import monotonic
 
 from fanfold.base.loops import Loop
-from fanfold.broker.delivery import Delivery
+from fanfold.broker.incoming import IncomingMessage
 from fanfold.workflows.branches import watch_tasks
-from fanfold.workflows.execution import Execution, Surroundings
+from fanfold.workflows.execution import Execution, Runtime
 from fanfold_store.db.store import Refused
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import instances, ownership
 from fanfold_store.instances.instances import End, Restart
-from fanfold_store.instances.ownership import Claimed, Loaded, Start
+from fanfold_store.instances.ownership import Claimed, Loaded, StartMessage
 
 POLL_SECONDS = 0.5
 SWEEP_SECONDS = 2
@@ -23,13 +23,13 @@ SWEEP_SECONDS = 2
 # queue.
 HOLD_SECONDS = 3
 # An instance recovered this often may be what kills its process.
-RECOVERIES_OF_A_SUSPECT = 2
+RECOVERIES_TO_RUN_ALONE = 2
 
 
 class Pack:
     """A start message, acked when all its instances have left the process."""
 
-    def __init__(self, start: Start, delivery: Delivery) -> None:
+    def __init__(self, start: StartMessage, delivery: IncomingMessage) -> None:
         self.start = start
         self.delivery = delivery
         self._loaded = 0
@@ -51,11 +51,11 @@ class Pack:
 
 class Loader:
     def __init__(
-        self, around: Surroundings, prefetch: int, refuse: Callable[[Delivery, str], None]
+        self, runtime: Runtime, prefetch: int, refuse: Callable[[IncomingMessage, str], None]
     ) -> None:
-        self._around = around
-        self._app = around.app
-        self._store = around.commits.store
+        self._runtime = runtime
+        self._app = runtime.app
+        self._store = runtime.commits.store
         self._capacity = prefetch * self._app._pack
         self._refuse = refuse
         self._packs: deque[Pack] = deque()
@@ -66,7 +66,7 @@ class Loader:
         self.loop = Loop(self._load, POLL_SECONDS)
         watch_tasks()
 
-    def offer(self, start: Start, delivery: Delivery) -> None:
+    def offer(self, start: StartMessage, delivery: IncomingMessage) -> None:
         self._packs.append(Pack(start, delivery))
         self.loop.nudge()
 
@@ -83,7 +83,7 @@ class Loader:
         return 0 if self._suspect else self._capacity - len(self.executions)
 
     async def _load(self) -> None:
-        owner_id = await self._around.lease.held()
+        owner_id = await self._runtime.lease.held()
         if monotonic() >= self._sweep_at:
             await self._sweep(owner_id)
         # Should a claim fail, it may have committed all the same, and the sweep must follow.
@@ -109,12 +109,12 @@ class Loader:
 
         async def take(tx: Transaction) -> tuple[list[Loaded], bool]:
             due = await ownership.due(tx, self._app.name, list(self._app._workflows), room)
-            ids = [each for each, _ in takewhile(lambda it: it[1] < RECOVERIES_OF_A_SUSPECT, due)]
+            ids = [each for each, _ in takewhile(lambda it: it[1] < RECOVERIES_TO_RUN_ALONE, due)]
             suspect_is_next = len(ids) < len(due)
             if suspect_is_next and not ids and not self.executions:
                 ids = [due[0][0]]
             loaded = await ownership.take(tx, ids, owner_id)
-            if tracer := self._around.tracer:
+            if tracer := self._runtime.tracer:
                 await tracer.prepare(tx, loaded)
             return loaded, suspect_is_next
 
@@ -134,7 +134,7 @@ class Loader:
             claimed = await ownership.claim(
                 tx, self._app.name, [it.start for it in packs], owner_id
             )
-            if tracer := self._around.tracer:
+            if tracer := self._runtime.tracer:
                 await tracer.prepare(tx, claimed.loaded)
             return claimed
 
@@ -163,16 +163,16 @@ class Loader:
                 pack.hold_for(counts[pack])
 
     def _run(self, instance: Loaded, owner_id: str | None, pack: Pack | None) -> bool:
-        if owner_id != self._around.lease.owner_id:
+        if owner_id != self._runtime.lease.owner_id:
             return False
-        execution = Execution(instance, self._around)
-        if instance.recoveries >= RECOVERIES_OF_A_SUSPECT:
+        execution = Execution(instance, self._runtime)
+        if instance.recoveries >= RECOVERIES_TO_RUN_ALONE:
             self._suspect = execution
 
         def left(_: object) -> None:
             del self.executions[execution]
             if isinstance(way := execution.journal.left, End):
-                self._around.meter.ended(instance.workflow, way.state)
+                self._runtime.meter.ended(instance.workflow, way.state)
             if execution.span and isinstance(way, End | Restart):
                 execution.span.end(way.state if isinstance(way, End) else "restarted")
             if pack:
@@ -200,5 +200,5 @@ class Loader:
             self._look_at = 0.0
         queued = {it.fence.id: it.queue_time.take(SWEEP_SECONDS) for it in self.executions}
         if excuses := {each: seconds for each, seconds in queued.items() if seconds}:
-            await self._store.run(instances.excuse, excuses)
+            await self._store.run(instances.extend_deadlines, excuses)
         self._sweep_at = monotonic() + SWEEP_SECONDS

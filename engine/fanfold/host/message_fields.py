@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from msgspec import DecodeError, json
 
-from fanfold.broker.delivery import Delivery
+from fanfold.broker.incoming import IncomingMessage
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.limits import MESSAGE_BYTES
 from fanfold_contracts.engine.messages import VERSION, Versioned
@@ -13,7 +13,7 @@ from fanfold_contracts.engine.reasons import storable
 T = TypeVar("T")
 
 
-def read(delivery: Delivery, shape: type[T]) -> T:
+def read(delivery: IncomingMessage, shape: type[T]) -> T:
     if len(delivery.body) > MESSAGE_BYTES:
         raise UsageError(f"The message is larger than {MESSAGE_BYTES:,} bytes.")
     try:
@@ -24,20 +24,20 @@ def read(delivery: Delivery, shape: type[T]) -> T:
         raise UsageError(f"The message is malformed: {problem}.") from None
 
 
-def read_versioned(delivery: Delivery, shape: type[T]) -> T:
+def read_versioned(delivery: IncomingMessage, shape: type[T]) -> T:
     if (version := read(delivery, Versioned).version) != VERSION:
         raise UsageError(f"The message has version {version}, and this release reads {VERSION}.")
     return read(delivery, shape)
 
 
-def optional(delivery: Delivery, name: str) -> str | None:
+def optional(delivery: IncomingMessage, name: str) -> str | None:
     value: str | None = getattr(delivery.properties, name)
     if value and storable(value) != value:
         raise UsageError(f"The message's {name} holds NUL, or is not UTF-8.")
     return value or None
 
 
-def required(delivery: Delivery, name: str) -> str:
+def required(delivery: IncomingMessage, name: str) -> str:
     if (value := optional(delivery, name)) is None:
         raise UsageError(f"The message has no {name}.")
     return value

@@ -12,7 +12,7 @@ from fanfold_store.messaging import dialogs_in, outbox
 
 log = logging.getLogger(__name__)
 
-MOST_UNCONFIRMED = 2000
+MAX_UNCONFIRMED = 2000
 # About a minute, for a caller that is reconnecting to declare its reply queue again.
 ATTEMPTS_FOR_A_REPLY = 8
 
@@ -28,7 +28,7 @@ class Relay:
     def send(self, messages: Iterable[Outgoing]) -> None:
         """Publish committed messages. One that does not go now stays in the outbox."""
         for message in messages:
-            if not self._publisher.ready or len(self.tasks) >= MOST_UNCONFIRMED:
+            if not self._publisher.ready or len(self.tasks) >= MAX_UNCONFIRMED:
                 return
             if message.id not in self._on_their_way:
                 self._on_their_way.add(message.id)
@@ -36,9 +36,9 @@ class Relay:
 
     async def send_overdue(self) -> None:
         """Publish what a process that committed it could not."""
-        while self._publisher.ready and len(self.tasks) < MOST_UNCONFIRMED // 2:
+        while self._publisher.ready and len(self.tasks) < MAX_UNCONFIRMED // 2:
             await self.forget_confirmed()
-            messages = await self._store.run(outbox.take_due, MOST_UNCONFIRMED // 4)
+            messages = await self._store.run(outbox.take_due, MAX_UNCONFIRMED // 4)
             if not messages:
                 return
             self.send(messages)

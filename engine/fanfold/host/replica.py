@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.base.loops import Loop, Tasks
 from fanfold.broker.consumer import Consumer
-from fanfold.broker.delivery import Delivery
+from fanfold.broker.incoming import IncomingMessage
 from fanfold.broker.publisher import Publisher
 from fanfold.client import Client
 from fanfold.host.callback_routes import callback_routes
@@ -23,14 +23,14 @@ from fanfold.host.retention import EXPIRY_SECONDS, expire
 from fanfold.host.vitals import Vitals
 from fanfold.monitoring.meter import Meter
 from fanfold.monitoring.metrics import Metrics
-from fanfold.monitoring.on_scrape import Reading
+from fanfold.monitoring.on_scrape import OnScrape
 from fanfold.runtime.commits import Commits
-from fanfold.runtime.control_cache import Board
+from fanfold.runtime.control_cache import ControlCache
 from fanfold.runtime.lease import Lease
 from fanfold.runtime.permits import Permits
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
-from fanfold.workflows.execution import Surroundings
+from fanfold.workflows.execution import Runtime
 from fanfold_contracts.engine.errors import FanfoldError
 from fanfold_store import gauges
 from fanfold_store.control import controls
@@ -74,20 +74,20 @@ class Replica:
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)
         self._upkeep = Tasks()
-        self._board = Board()
+        self._controls = ControlCache()
         self._meter = Meter(app._workflows)
-        around = Surroundings(
+        runtime = Runtime(
             app,
             self._commits,
             self._lease,
-            self._board,
+            self._controls,
             Permits(store, self._upkeep),
             resources,
             lambda: self._public_url,
             self._meter,
             tracer,
         )
-        self._loader = Loader(around, prefetch, self._refuse)
+        self._loader = Loader(runtime, prefetch, self._refuse)
         client._made_due = self._loader.look_for_due
         self._intake = Intake(
             app, client, self._commits, self._publisher, self._relay, self._loader.offer
@@ -104,8 +104,8 @@ class Replica:
             ready=lambda: self.condition() == READY,
             loaded=lambda: len(self._loader.executions),
             deadlocks=lambda: sum(each.deadlocks for each in self._stores),
-            store=Reading(partial(store.run, gauges.read), self._upkeep),
-            dead_letters=Reading(self._consumer.dead_letters, self._upkeep),
+            store=OnScrape(partial(store.run, gauges.read), self._upkeep),
+            dead_letters=OnScrape(self._consumer.dead_letters, self._upkeep),
         )
 
     def faults(self) -> list[str]:
@@ -208,24 +208,24 @@ class Replica:
             else "disconnected"
         )
 
-    def _take(self, delivery: Delivery) -> None:
+    def _take(self, delivery: IncomingMessage) -> None:
         self._intake.take(delivery)
 
-    def _refuse(self, delivery: Delivery, reason: str) -> None:
+    def _refuse(self, delivery: IncomingMessage, reason: str) -> None:
         self._intake.refuse(delivery, reason)
 
     def _follow(self, committed: Committed[Any]) -> None:
         self._relay.send(committed.messages)
-        self._board.update(committed.controls)
+        self._controls.update(committed.controls)
         if committed.made_due:
             self._loader.look_for_due()
 
     async def _read_controls(self) -> None:
         """Each commit reads them too. This is for instances that are making none just now."""
         roots = {execution.instance.root_id for execution in self._loader.executions}
-        self._board.forget_all_but(roots)
+        self._controls.forget_all_but(roots)
         if roots:
-            self._board.update((await self._commits.store.run(controls.read, roots)).values())
+            self._controls.update((await self._commits.store.run(controls.read, roots)).values())
 
     async def _recover(self) -> None:
         if count := await self._commits.store.run(ownership.recover):
@@ -240,7 +240,9 @@ class Replica:
         """This replica may bring the code that they wait for."""
         await self._lease.held()
         last = ""
-        while last := await self._commits.store.persist(parking.wake, self._app.name, last):
+        while last := await self._commits.store.run_until_committed(
+            parking.wake, self._app.name, last
+        ):
             self._loader.look_for_due()
 
 

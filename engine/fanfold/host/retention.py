@@ -12,7 +12,7 @@ async def expire(store: Store, service: str, age: timedelta) -> None:
     """Any number of replicas may do so at once."""
     while True:
         more = await store.run(retention.delete_ended, service, age)
-        if endless := await store.run(retention.take_endless, service, age):
+        if endless := await store.run(retention.take_long_lived, service, age):
             while await store.run(retention.trim, endless):
                 pass
         elif not more:

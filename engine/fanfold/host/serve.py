@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 # Long enough for servers that are starting too, and short enough to report a wrong URL.
 START_SECONDS = 20
 # Python's default would scan a thousand loaded instances over and over, to free nothing.
-ALLOCATIONS_A_COLLECTION = 100_000
+ALLOCATIONS_PER_COLLECTION = 100_000
 _WRONG_LOGIN = ("authentication failed", "ACCESS_REFUSED", "NOT_ALLOWED", "does not exist")
 
 
@@ -49,7 +49,7 @@ async def serve(app: App, settings: Settings | None = None) -> None:
             stack.callback(loop.remove_signal_handler, number)
         await _host(app, settings or Settings.from_env(), stack, stop)
         gc.freeze()
-        gc.set_threshold(ALLOCATIONS_A_COLLECTION)
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         await stop.wait()
         log.info("The %s service is draining.", app.name)
 

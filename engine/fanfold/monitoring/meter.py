@@ -10,7 +10,7 @@ from fanfold.outcomes import TryAgain, outcome_of
 from fanfold_contracts.engine.states import Outcome
 
 BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
-MOST_CALL_LABELS = 50
+MAX_CALL_LABELS = 50
 OTHER = "other"
 
 _FIRST_WORD = re.compile(r"[^\W\d]{1,40}")
@@ -45,7 +45,7 @@ class Meter:
     def _label_of(self, step: str) -> str:
         """A step's name may hold an id, and then mostly after a word that says what it does."""
         word = found[0] if (found := _FIRST_WORD.match(step)) else OTHER
-        if len(self._labels) < MOST_CALL_LABELS:
+        if len(self._labels) < MAX_CALL_LABELS:
             self._labels.add(word)
         return word if word in self._labels else OTHER
 

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from fanfold.monitoring.meter import BOUNDS, Meter
-from fanfold.monitoring.on_scrape import Reading
+from fanfold.monitoring.on_scrape import OnScrape
 from fanfold_store.gauges import Gauges
 
 
@@ -21,8 +21,8 @@ class Metrics(Collector):
     ready: Callable[[], bool]
     loaded: Callable[[], int]
     deadlocks: Callable[[], int]
-    store: Reading[Gauges]
-    dead_letters: Reading[int]
+    store: OnScrape[Gauges]
+    dead_letters: OnScrape[int]
 
     def __post_init__(self) -> None:
         # One process may host several replicas.

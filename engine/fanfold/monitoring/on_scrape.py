@@ -15,7 +15,7 @@ FRESH_SECONDS = 2
 PATIENCE_SECONDS = 2
 
 
-class Reading(Generic[T]):
+class OnScrape(Generic[T]):
     """However many scrapes come, the server has one question open at most."""
 
     def __init__(self, read: Callable[[], Awaitable[T | None]], tasks: Tasks) -> None:

@@ -39,12 +39,12 @@ class Commits:
             store, fan_outs.settle, follow, lambda it: len(it.positions) * ROW_BYTES, rest=5
         )
         self.approval = GroupCommit(store, approvals.ask, follow, lambda _: 100 * ROW_BYTES)
-        self.choose = GroupCommit(store, waits.choose, follow)
-        self.hear = GroupCommit(store, dialogs_in.hear, follow, _message_bytes)
+        self.poll = GroupCommit(store, waits.poll, follow)
+        self.dialog = GroupCommit(store, dialogs_in.receive, follow, _message_bytes)
         self.post = GroupCommit(store, inbox.post, follow, _message_bytes)
         self.report = GroupCommit(store, callbacks.report, follow, _message_bytes)
-        self.pause = GroupCommit(store, pausing.pause_themselves, follow)
-        self.late = GroupCommit(store, late_outcomes.hand_in, follow, lambda _: 100 * ROW_BYTES)
+        self.pause = GroupCommit(store, pausing.pause_automatically, follow)
+        self.late = GroupCommit(store, late_outcomes.record, follow, lambda _: 100 * ROW_BYTES)
         self.leftovers = GroupCommit(store, leftovers.settle, follow)
 
     def every(self) -> dict[str, GroupCommit[Any, Any]]:
@@ -55,12 +55,12 @@ def _checkpoint_bytes(checkpoint: Checkpoint) -> int:
     size = len(checkpoint.leave.result or b"") if isinstance(checkpoint.leave, End) else 0
     for entry in checkpoint.entries.values():
         size += len(entry.value)
-    for _, say in checkpoint.says:
+    for _, say in checkpoint.sends:
         size += len(say.body)
     return size
 
 
-def _message_bytes(message: dialogs_in.Heard | inbox.Post | callbacks.Report) -> int:
+def _message_bytes(message: dialogs_in.ClientMessage | inbox.TopicPost | callbacks.Report) -> int:
     # Each takes statements of its own.
     return len(message.body) + 100 * ROW_BYTES
 

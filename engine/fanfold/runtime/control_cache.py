@@ -15,7 +15,7 @@ REMEMBERED_SECONDS = 3600
 DEFAULT_STREAK = 100
 
 
-class Streak:
+class ErrorStreak:
     """The run of retryable errors that one step of a root is in."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class Streak:
         return monotonic() - self._since
 
 
-class Losses:
+class LossCounter:
     """The calls of one step that ended as failed or unknown here, since the root was resumed.
 
     Settlement counts these too, over all replicas, but only after many more calls have gone.
@@ -70,11 +70,11 @@ def _longest_streak(rules: PauseOn) -> int | None:
     return rules.streak
 
 
-class Root:
+class RootState:
     def __init__(self, control: Control) -> None:
         self.control = control
-        self.streaks: defaultdict[str, Streak] = defaultdict(Streak)
-        self.losses: defaultdict[str, Losses] = defaultdict(Losses)
+        self.streaks: defaultdict[str, ErrorStreak] = defaultdict(ErrorStreak)
+        self.losses: defaultdict[str, LossCounter] = defaultdict(LossCounter)
         self.interruptible: set[asyncio.Timeout] = set()
         """Waits for a slot or a permit, which a pause or a cancel ends at once."""
         self.seen_at = monotonic()
@@ -87,13 +87,13 @@ class Root:
             self.interruptible.pop().reschedule(0)
 
 
-class Board:
+class ControlCache:
     def __init__(self) -> None:
-        self._roots: dict[str, Root] = {}
+        self._roots: dict[str, RootState] = {}
 
-    def root(self, control: Control) -> Root:
+    def root(self, control: Control) -> RootState:
         if (root := self._roots.get(control.root_id)) is None:
-            root = self._roots[control.root_id] = Root(control)
+            root = self._roots[control.root_id] = RootState(control)
         elif control.revision > root.control.revision:
             root.change(control)
         return root

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 from fanfold_contracts.engine.limits import MIB
 from fanfold_contracts.engine.reasons import describe
 from fanfold_store.control.committed import Committed
-from fanfold_store.db.store import Refused, Store, TimedOut
+from fanfold_store.db.store import Refused, StatementTimedOut, Store
 from fanfold_store.db.transaction import Transaction
 
 log = logging.getLogger(__name__)
@@ -20,9 +20,9 @@ log = logging.getLogger(__name__)
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
-MOST_REQUESTS = 1000
-MOST_BYTES = 8 * MIB
-LONGEST_REST_SECONDS = 0.05
+MAX_REQUESTS = 1000
+MAX_BYTES = 8 * MIB
+MAX_REST_SECONDS = 0.05
 
 
 class Ticket(Generic[Request, Answer]):
@@ -99,7 +99,7 @@ class GroupCommit(Generic[Request, Answer]):
             await self._wanted.wait()
             batch: list[Ticket[Request, Answer]] = []
             weight = 0
-            while self._waiting and len(batch) < MOST_REQUESTS and weight < MOST_BYTES:
+            while self._waiting and len(batch) < MAX_REQUESTS and weight < MAX_BYTES:
                 batch.append(ticket := self._waiting.popleft())
                 ticket.taken = True
                 weight += self._weigh(ticket.request)
@@ -109,15 +109,17 @@ class GroupCommit(Generic[Request, Answer]):
             await self._commit(batch)
             self.busy_since = None
             if self._rest:
-                await asyncio.sleep(min(self._rest * (monotonic() - began), LONGEST_REST_SECONDS))
+                await asyncio.sleep(min(self._rest * (monotonic() - began), MAX_REST_SECONDS))
 
     async def _commit(self, batch: Sequence[Ticket[Request, Answer]]) -> None:
         """An outage is waited out. Any other failure is narrowed down to the request at fault."""
         self.busy_since = monotonic()
         try:
-            committed = await self._store.persist(self._write, [each.request for each in batch])
+            committed = await self._store.run_until_committed(
+                self._write, [each.request for each in batch]
+            )
         except Exception as error:
-            if len(batch) > 1 and isinstance(error, TimedOut):
+            if len(batch) > 1 and isinstance(error, StatementTimedOut):
                 # Halving would sit out the timeout again at every level.
                 for ticket in batch:
                     await self._commit([ticket])

@@ -81,7 +81,7 @@ class Lease:
             await owners.remove(tx, owner_id)
 
         if self.owner_id is not None:
-            await self._store.persist(leave, self.owner_id)
+            await self._store.run_until_committed(leave, self.owner_id)
 
     async def _write(
         self,

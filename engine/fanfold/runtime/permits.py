@@ -10,7 +10,7 @@ from fanfold.base.loops import Tasks
 from fanfold.outcomes import Failed, Postponed
 from fanfold_contracts.engine.policies import Rate
 from fanfold_store.control import rates
-from fanfold_store.control.rates import GRANT_SECONDS, Grant, Report
+from fanfold_store.control.rates import GRANT_SECONDS, Feedback, PermitGrant
 from fanfold_store.db.store import Refused, Store
 
 # How often a line that is in use reports to the store, and so hears what other replicas have met.
@@ -18,13 +18,13 @@ REPORT_SECONDS = 0.4
 # A permit that was not used in time is dropped, or a stall would end in a burst.
 STALE_SECONDS = 0.25
 # A longer hold is waited out by the caller, which can unload meanwhile.
-LONGEST_HOLD_IN_LINE = 2
+MAX_HOLD_IN_LINE = 2
 # `Retry-After: 0` asks nobody else to stay away.
 SHORTEST_HOLD = timedelta(seconds=0.1)
-LONGEST_HOLD = timedelta(hours=1)
+MAX_HOLD = timedelta(hours=1)
 
 
-class Line:
+class PermitQueue:
     """The calls that wait for one rate. While nothing limits them, they pass without waiting."""
 
     def __init__(self, rate: Rate, store: Store, tasks: Tasks) -> None:
@@ -33,7 +33,7 @@ class Line:
         """Raised by each drop of the pace and each hold, which void the permits given before."""
         self._waiters: dict[asyncio.Future[int], None] = {}
         self._permits: deque[asyncio.TimerHandle] = deque()
-        self._report = Report()
+        self._report = Feedback()
         self._open_until = self._ask_at = self._report_at = 0.0
         self._news = asyncio.Event()
         self._serving = False
@@ -69,7 +69,7 @@ class Line:
         report = self._report
         report.refused += revision == self.revision
         if after and after > SHORTEST_HOLD:
-            report.hold_seconds = max(report.hold_seconds, min(after, LONGEST_HOLD).total_seconds())
+            report.hold_seconds = max(report.hold_seconds, min(after, MAX_HOLD).total_seconds())
             self._void_permits()
         self._open_until = self._report_at = 0.0
         self._wake()
@@ -82,7 +82,7 @@ class Line:
 
     async def _serve(self) -> None:
         try:
-            while self._waiters or self._report != Report(self._report.drops):
+            while self._waiters or self._report != Feedback(self._report.drops):
                 wants_permits = len(self._waiters) > len(self._permits)
                 due = min(self._report_at, self._ask_at) if wants_permits else self._report_at
                 if (seconds := due - monotonic()) <= 0:
@@ -98,10 +98,12 @@ class Line:
             self._serving = False
 
     async def _ask(self) -> None:
-        report, self._report = self._report, Report(self._report.drops)
+        report, self._report = self._report, Feedback(self._report.drops)
         wanted = len(self._waiters) - len(self._permits) if monotonic() >= self._ask_at else 0
         self._report_at = monotonic() + REPORT_SECONDS
-        grant = await self._store.persist(rates.grant, self._rate, max(wanted, 0), report)
+        grant = await self._store.run_until_committed(
+            rates.grant, self._rate, max(wanted, 0), report
+        )
         if grant.drops != self._report.drops:
             self._report.drops, self._report.refused = grant.drops, 0
             self._void_permits()
@@ -109,12 +111,12 @@ class Line:
         if not (self._report.hold_seconds or (self._report.refused and grant.offsets is None)):
             self._follow(grant)
 
-    def _follow(self, grant: Grant) -> None:
+    def _follow(self, grant: PermitGrant) -> None:
         now, loop = monotonic(), asyncio.get_running_loop()
         self._open_until = now + 2 * REPORT_SECONDS if grant.offsets is None else 0
         if grant.hold_seconds:
             self._void_permits()
-            if grant.hold_seconds > LONGEST_HOLD_IN_LINE:
+            if grant.hold_seconds > MAX_HOLD_IN_LINE:
                 self._turn_away(Postponed(grant.hold_seconds))
             else:
                 self._ask_at = now + grant.hold_seconds
@@ -159,9 +161,9 @@ class Permits:
 
     def __init__(self, store: Store, tasks: Tasks) -> None:
         self._store, self._tasks = store, tasks
-        self._lines: dict[Rate, Line] = {}
+        self._lines: dict[Rate, PermitQueue] = {}
 
-    def line(self, rate: Rate) -> Line:
+    def line(self, rate: Rate) -> PermitQueue:
         if (line := self._lines.get(rate)) is None:
-            line = self._lines[rate] = Line(rate, self._store, self._tasks)
+            line = self._lines[rate] = PermitQueue(rate, self._store, self._tasks)
         return line

@@ -11,7 +11,7 @@ from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.signatures import Signature
 from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_store import clock
-from fanfold_store.clock import Scene
+from fanfold_store.clock import Activity
 
 T = TypeVar("T")
 
@@ -71,11 +71,11 @@ class TestClient(Client):
             if _at_rest(scene):
                 return
 
-    async def _watch(self, instance_id: str | None = None) -> AsyncIterator[Scene]:
+    async def _watch(self, instance_id: str | None = None) -> AsyncIterator[Activity]:
         give_up_at = monotonic() + self.patience.total_seconds()
         while True:
             self._made_due()
-            yield (scene := await self._run(clock.scene))
+            yield (scene := await self._run(clock.activity))
             if monotonic() > give_up_at:
                 why = [await self._standing(instance_id)] if instance_id else []
                 why += [f"{each} is still at work." for each in scene.busy[:5]] + scene.stuck[:5]
@@ -90,7 +90,7 @@ class TestClient(Client):
         return f"{it.id} ({it.workflow}) is {it.state}{waits}. {it.error or ''}".rstrip()
 
 
-def _at_rest(scene: Scene) -> bool:
+def _at_rest(scene: Activity) -> bool:
     """Fails the test if all that is left to do is what the hosted code cannot."""
     if scene.stuck and not scene.busy:
         raise AssertionError(" ".join(scene.stuck[:5]))

@@ -14,7 +14,7 @@ from fanfold.workflows.collection import fenced
 from fanfold.workflows.waits import Wait
 from fanfold_contracts.engine.approvals import ApprovalState, Decision
 from fanfold_contracts.engine.reasons import storable
-from fanfold_store.messaging.approvals import Asking, Question
+from fanfold_store.messaging.approvals import AskApproval, Question
 from fanfold_store.messaging.waits import Option
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Ask = Callable[[], Awaitable[Question | None]]
 
 
-class Approval(Wait[Decision]):
+class ApprovalWait(Wait[Decision]):
     """A workflow's own question."""
 
     def __init__(
@@ -44,18 +44,18 @@ class Approval(Wait[Decision]):
         )
 
     def _option(self, due_at: float | None) -> Option:
-        self._execution.journal.entangled = True
+        self._execution.journal.needs_close_out = True
         return Option(self._name, approval=self._name)
 
     async def _open(self, option: Option) -> Option:
         execution, instance = self._execution, self._execution.instance
-        asking = Asking(
+        asking = AskApproval(
             *(instance.fence, instance.root_id, instance.key, self._name, False),
             *(self._approve_on_timeout, ApprovalState.WAITING, self._question),
         )
         await execution.journal.recorded()
         execution.check_open()
-        standing = await fenced(execution, execution.around.commits.approval(asking))
+        standing = await fenced(execution, execution.runtime.commits.approval(asking))
         return replace(option, due_at=standing.expires_at)
 
 
@@ -73,8 +73,8 @@ async def of_a_job(
 async def _decision(
     execution: Execution, name: str, ask: Ask | None, approve_on_timeout: bool
 ) -> Decision:
-    instance, commits = execution.instance, execution.around.commits
-    asking = Asking(
+    instance, commits = execution.instance, execution.runtime.commits
+    asking = AskApproval(
         instance.fence, instance.root_id, instance.key, name, ask is None, approve_on_timeout
     )
     while True:
@@ -87,7 +87,7 @@ async def _decision(
             asking = replace(asking, create=state, question=question or Question())
         elif standing.state in (None, ApprovalState.WAITING):
             paused = execution.control.paused
-            await execution.park(None if paused or not ask else standing.expires_at, held=paused)
+            await execution.suspend(None if paused or not ask else standing.expires_at, held=paused)
         else:
             approved = standing.state in (ApprovalState.APPROVED, ApprovalState.NOT_NEEDED)
             return Decision(approved, standing.by, standing.note)

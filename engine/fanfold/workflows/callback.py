@@ -10,7 +10,7 @@ from typing import TypeVar
 from fanfold.base import values
 from fanfold.base.threads import awaitable
 from fanfold.outcomes import TryAgain, outcome_of
-from fanfold.workflows.step import Step, Terms
+from fanfold.workflows.step import Step, StepSettings
 from fanfold.workflows.waits import Wait
 from fanfold_store.messaging import inbox
 from fanfold_store.messaging.callbacks import Bookmark
@@ -31,10 +31,10 @@ class Callback:
     """POST the result here as JSON, or the reason for a failure to `url + "/fail"`."""
 
 
-class Report(Wait[T]):
+class CallbackWait(Wait[T]):
     start: Callable[..., object]
     arguments: tuple[object, ...]
-    terms: Terms
+    terms: StepSettings
 
     def _option(self, due_at: float | None) -> Option:
         execution, entry = self._execution, f"{self._name} (token)"
@@ -47,7 +47,7 @@ class Report(Wait[T]):
 
     async def _open(self, option: Option) -> Option:
         execution, entry, token = self._execution, f"{self._name} (start)", str(option.token)
-        callback = Callback(token, f"{execution.around.public_url()}{PATH}/{token}")
+        callback = Callback(token, f"{execution.runtime.public_url()}{PATH}/{token}")
 
         async def start() -> None:
             try:

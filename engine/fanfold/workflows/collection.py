@@ -13,7 +13,7 @@ from fanfold_contracts.engine.ids import derive_id
 from fanfold_contracts.engine.pages import FROM_THE_TOP, Page
 from fanfold_store.db.store import Refused
 from fanfold_store.fan_outs import loading, send_once
-from fanfold_store.fan_outs.loading import Beginning, NextPage
+from fanfold_store.fan_outs.loading import BeginCollect, NextPage
 from fanfold_store.fan_outs.send_once import ALREADY_TAKEN, Claim
 
 if TYPE_CHECKING:
@@ -51,13 +51,13 @@ async def collect(
     go_on: Callable[[bool], Awaitable[None]],
 ) -> Collection:
     """Go on from the last committed page. Raises `Skipped` if another has the claim."""
-    commits, instance = execution.around.commits, execution.instance
+    commits, instance = execution.runtime.commits, execution.instance
     fan_out_id = collection_id(execution, name)
     claim = None
     if once:
         claim = Claim(instance.fence, derive_id(once.scope), once.key, instance.root_id, fan_out_id)
-    service = execution.around.app.name
-    beginning = Beginning(
+    service = execution.runtime.app.name
+    beginning = BeginCollect(
         instance.fence, fan_out_id, instance.root_id, instance.key, service, name, claim
     )
     progress = await fenced(execution, commits.begin(beginning))
@@ -68,7 +68,9 @@ async def collect(
         cursor = None if progress.cursor is None else progress.cursor.decode()
         if cursor == FROM_THE_TOP:
             cursor = None
-            while await fenced(execution, commits.store.persist(loading.discard_some, beginning)):
+            while await fenced(
+                execution, commits.store.run_until_committed(loading.discard_some, beginning)
+            ):
                 pass
         async with aclosing(cast(Any, pages(cursor))) as remaining:
             async for page in remaining:
@@ -86,14 +88,14 @@ async def collect(
 
 
 async def _take(execution: Execution, claim: Claim) -> None:
-    commits = execution.around.commits
+    commits = execution.runtime.commits
     if claim.key is not None:
         if holder := await fenced(execution, commits.claim(claim)):
             raise Skipped(f"{ALREADY_TAKEN}{holder}.")
         return
     after = 0
     while after := await fenced(
-        execution, commits.store.persist(send_once.take_items, claim, after)
+        execution, commits.store.run_until_committed(send_once.take_items, claim, after)
     ):
         pass
 

@@ -16,15 +16,15 @@ from fanfold.workflows import fan_out
 from fanfold.workflows.collection import Collection, Once, Pages
 from fanfold.workflows.dialog import Dialog, peer_of
 from fanfold.workflows.fan_out import Release, Tally
-from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Step, StepOptions, Terms
-from fanfold.workflows.transaction import Attempt
+from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Step, StepOptions, StepSettings
+from fanfold.workflows.transaction import TransactionAttempt
 from fanfold.workflows.wait_calls import WaitCalls
 from fanfold_contracts.engine.ids import derive_id
 from fanfold_contracts.engine.limits import RECORD_BYTES
 from fanfold_contracts.engine.policies import Event, PauseOn, Rate
 from fanfold_contracts.engine.retry import Retry
 from fanfold_contracts.engine.signatures import Signature
-from fanfold_store.fan_outs.windows import Policy
+from fanfold_store.fan_outs.windows import WindowPolicy
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
@@ -59,9 +59,9 @@ class Context(WaitCalls):
         return self._execution.instance.key
 
     def resource(self, kind: type[T]) -> T:
-        if kind not in self._execution.around.resources:
-            self._execution.misfit(f"The app provides no {kind.__name__}.")
-        return cast(T, self._execution.around.resources[kind])
+        if kind not in self._execution.runtime.resources:
+            self._execution.park(f"The app provides no {kind.__name__}.")
+        return cast(T, self._execution.runtime.resources[kind])
 
     @overload
     def step(
@@ -100,7 +100,7 @@ class Context(WaitCalls):
         Each attempt holds `slot` and waits for `rate`. `pause_on` may pause the root rather than
         fail. A function that is no `async def` runs in a thread.
         """
-        terms = Terms(retry, timeout, once, remembered, slot, rate, pause_on, stoppable)
+        terms = StepSettings(retry, timeout, once, remembered, slot, rate, pause_on, stoppable)
         return self._step(name, function, awaitable(function, arguments), terms)
 
     async def transaction(
@@ -116,8 +116,12 @@ class Context(WaitCalls):
 
         `connection` is SQLAlchemy's `AsyncConnection`, to the database that holds the store.
         """
-        attempt = Attempt(self._execution, name, lambda it: function(it, *arguments), timeout)
-        terms = Terms(retry, slot=self._execution.around.commits.lendable, stoppable=stoppable)
+        attempt = TransactionAttempt(
+            self._execution, name, lambda it: function(it, *arguments), timeout
+        )
+        terms = StepSettings(
+            retry, slot=self._execution.runtime.commits.lendable, stoppable=stoppable
+        )
         return cast(T, await self._step(name, function, attempt, terms))
 
     def remember(self, name: str, compute: Callable[..., T], *arguments: object) -> T:
@@ -161,9 +165,9 @@ class Context(WaitCalls):
     async def all(self, *calls: Awaitable[T]) -> tuple[T, ...]: ...
     async def all(self, *calls: Awaitable[Any]) -> tuple[Any, ...]:
         """Run these at once until each has ended. Raise the error of the first that has one."""
-        self._execution.stir()
+        self._execution.schedule_idle_check()
         results = await asyncio.gather(*calls, return_exceptions=True)
-        self._execution.stir()
+        self._execution.schedule_idle_check()
         for result in results:
             if isinstance(result, BaseException):
                 raise result
@@ -184,7 +188,7 @@ class Context(WaitCalls):
     ) -> Collection:
         """Store all that `pages(cursor)` yields. A source that fails leaves nothing to send."""
         with self._execution.call(name):
-            terms = Terms(retry, rate=rate, resumable=True)
+            terms = StepSettings(retry, rate=rate, resumable=True)
             return await fan_out.collect(self._execution, name, pages, terms, once)
 
     async def fan_out(
@@ -213,7 +217,7 @@ class Context(WaitCalls):
                 window = derive_id(instance.window_id or instance.root_id, name, workflow.name)
                 await self._journal.recorded()
                 limit = rate.per_second if rate and rate.per_second < math.inf else None
-                policy = Policy(concurrency, limit, pause_on)
+                policy = WindowPolicy(concurrency, limit, pause_on)
                 release = Release(workflow, window, in_flight, deadline, shared, policy)
                 self._journal.complete(name, await fan_out.fan_out(execution, collection, release))
         return cast(Tally, self._journal.result(name, values.decoder_for(Tally)))
@@ -235,7 +239,7 @@ class Context(WaitCalls):
         name: str,
         function: Callable[..., object],
         attempt: Callable[[], Awaitable[object]],
-        terms: Terms,
+        terms: StepSettings,
     ) -> Any:
         decoder = values.result_decoder(function)
         with self._execution.call(name):

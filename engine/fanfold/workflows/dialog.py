@@ -9,7 +9,7 @@ from msgspec import json
 
 from fanfold.base import values
 from fanfold.outcomes import DialogEnded, Failed
-from fanfold.workflows.transaction import said_in_transaction
+from fanfold.workflows.transaction import sent_in_transaction
 from fanfold.workflows.waits import Wait
 from fanfold_contracts.engine.conversations import Kind
 from fanfold_contracts.engine.limits import MESSAGE_BYTES
@@ -17,7 +17,7 @@ from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.signatures import Signature
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.messaging import inbox
-from fanfold_store.messaging.dialogs_out import Peer, Say
+from fanfold_store.messaging.dialogs_out import DialogSend, Peer
 from fanfold_store.messaging.waits import Option
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Dialog:
         self._execution = execution
         self._opens = opens
         self._closed = False
-        execution.journal.entangled = True
+        execution.journal.needs_close_out = True
 
     async def send(self, name: str, message: object) -> None:
         """Inside `ctx.transaction`, the message commits with the SQL or not at all."""
@@ -75,14 +75,14 @@ class Dialog:
         else:
             self._say(f"end of {self.id}", "error", json.encode(storable(error)))
         # A transaction may yet roll back, and is not run again when the instance wakes.
-        self._closed = said_in_transaction.get() is None
+        self._closed = sent_in_transaction.get() is None
 
     def _say(self, name: str, kind: Kind, body: bytes) -> None:
         execution = self._execution
-        service = execution.around.app.name
-        say = Say(execution.fence.id, service, self.id, kind, body, self._opens)
+        service = execution.runtime.app.name
+        say = DialogSend(execution.fence.id, service, self.id, kind, body, self._opens)
         too_late = f"{name!r} cannot be sent: this side has ended the dialog."
-        if (said := said_in_transaction.get()) is not None:
+        if (said := sent_in_transaction.get()) is not None:
             if self._closed:
                 raise Failed(too_late)
             said.append(say)
@@ -93,7 +93,7 @@ class Dialog:
             if self._closed:
                 execution.journal.conclude(name, Outcome.FAILED, too_late)
             else:
-                execution.journal.say(name, say)
+                execution.journal.send(name, say)
         execution.journal.result(name, values.decoder_for(Any))
 
 

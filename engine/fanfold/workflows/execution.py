@@ -13,21 +13,21 @@ from fanfold.monitoring.ambient import current_instance
 from fanfold.monitoring.meter import Meter
 from fanfold.outcomes import Cancelled, Failed
 from fanfold.runtime.commits import Commits
-from fanfold.runtime.control_cache import Board
+from fanfold.runtime.control_cache import ControlCache
 from fanfold.runtime.lease import Lease
 from fanfold.runtime.permits import Permits
 from fanfold.workflows.app import App
 from fanfold.workflows.branches import Branches, current_branches
-from fanfold.workflows.invoke import Restarting, end_as, play
+from fanfold.workflows.invoke import Restarting, end_as, invoke
 from fanfold.workflows.journal import Journal
 from fanfold.workflows.queue_time import QueueTime
-from fanfold.workflows.transaction import said_in_transaction
+from fanfold.workflows.transaction import sent_in_transaction
 from fanfold_contracts.engine.ids import derive_id
 from fanfold_contracts.engine.policies import Event
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.control.controls import Control
-from fanfold_store.control.tracking import Happening
+from fanfold_store.control.tracking import TrackingEvent
 from fanfold_store.fan_outs.leftovers import Leftovers
 from fanfold_store.instances import parking
 from fanfold_store.instances.instances import End, Restart, Unload
@@ -51,11 +51,11 @@ class Unloading(BaseException):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class Runtime:
     app: App
     commits: Commits
     lease: Lease
-    board: Board
+    controls: ControlCache
     permits: Permits
     resources: Mapping[type[Any], object]
     public_url: Callable[[], str]
@@ -66,13 +66,13 @@ class Surroundings:
 class Execution:
     _branches: Branches
 
-    def __init__(self, instance: Loaded, around: Surroundings) -> None:
+    def __init__(self, instance: Loaded, runtime: Runtime) -> None:
         self.instance = instance
         self.fence = instance.fence
-        self.around = around
-        self.journal = Journal(instance, around.commits, self.lose_lock, self.misfit)
-        self.root = around.board.root(instance.control)
-        self.span = around.tracer.span_of(instance) if around.tracer else None
+        self.runtime = runtime
+        self.journal = Journal(instance, runtime.commits, self.lose_lock, self.park)
+        self.root = runtime.controls.root(instance.control)
+        self.span = runtime.tracer.span_of(instance) if runtime.tracer else None
         self._held = False
         self._began_cancelled = instance.control.cancelled and not instance.journal
         self.is_parent = instance.is_parent
@@ -81,7 +81,7 @@ class Execution:
         self._open_attempts = 0
         self.awaited_answers = 0
         """Open calls of steps that must happen once."""
-        self._parked: dict[asyncio.Future[None], float | None] = {}
+        self._suspended: dict[asyncio.Future[None], float | None] = {}
         self.queue_time = QueueTime()
         self._turns_to_settle = 0
         self._settling = False
@@ -108,7 +108,7 @@ class Execution:
         if event in self.root.control.tracked:
             root_id = self.instance.root_id
             self.journal.note(
-                Happening(root_id, self.fence.id, self.now(), event, storable(detail))
+                TrackingEvent(root_id, self.fence.id, self.now(), event, storable(detail))
             )
 
     def check_not_cancelled(self) -> None:
@@ -122,7 +122,7 @@ class Execution:
 
     def take_name(self, name: str) -> None:
         self.check_open()
-        if said_in_transaction.get() is not None:
+        if sent_in_transaction.get() is not None:
             raise Failed(f"A transaction may send in dialogs, but make no call such as {name!r}.")
         if values.checked_name(name, "A durable call") in self._names:
             raise Failed(f"The name {name!r} is used by two durable calls.")
@@ -138,46 +138,46 @@ class Execution:
 
     def __exit__(self, *_: object) -> None:
         self._branches.end_call()
-        self.stir()
+        self.schedule_idle_check()
 
     async def begin_attempt(self) -> None:
         """From here to `end_attempt`, a drain waits for the instance."""
         self.check_open()
         while self._leaving:
-            await self.park(None)
+            await self.suspend(None)
         self._open_attempts += 1
 
     def end_attempt(self) -> None:
         self._open_attempts -= 1
-        self.stir()
+        self.schedule_idle_check()
 
     def check_open(self) -> None:
         if self._closed or self._ending:
             raise Unloading
 
-    async def park(
+    async def suspend(
         self, until: float | None, *, held: bool = False, watchful: bool = False
     ) -> None:
         """Wait as a row, if every branch can. If not, come back then, or soon if `watchful`."""
         self.check_open()
         seconds = RECHECK_SECONDS if until is None else max(until - self.now(), 0)
         loop = asyncio.get_running_loop()
-        self._parked[woken := loop.create_future()] = until
+        self._suspended[woken := loop.create_future()] = until
         timer = loop.call_later(
             min(seconds, RECHECK_SECONDS) if watchful else seconds,
             lambda: None if woken.done() else woken.set_result(None),
         )
         self._held |= held
-        self.stir()
+        self.schedule_idle_check()
         try:
             await woken
         finally:
             timer.cancel()
-            del self._parked[woken]
+            del self._suspended[woken]
 
     def leave_soon(self) -> None:
         self._leaving = True
-        self.stir()
+        self.schedule_idle_check()
 
     def unload(self, wake_at: float | None, parked: str | None = None) -> None:
         if not self._closed:
@@ -201,7 +201,7 @@ class Execution:
         self.lose_lock()
         raise Unloading
 
-    def misfit(self, reason: str) -> NoReturn:
+    def park(self, reason: str) -> NoReturn:
         """Park it, for as long as the code cannot go on from its record."""
         if not self._ending:
             log.warning("The instance %s is parked. %s", self.fence.id, reason)
@@ -218,15 +218,15 @@ class Execution:
 
     async def settle_leftovers(self, fan_out_id: str | None, outcome: Outcome, reason: str) -> None:
         left = Leftovers(self.fence.id, self.fence.epoch, fan_out_id, outcome, storable(reason))
-        while more := await self.around.commits.leftovers(left):
+        while more := await self.runtime.commits.leftovers(left):
             pass
         if more is None:
             self.fenced_out()
 
-    def stir(self) -> None:
+    def schedule_idle_check(self) -> None:
         """A branch has moved, so the instance may have become idle, or may not stay so."""
         self._turns_to_settle = SETTLE_TURNS
-        if (self._parked or self._leaving) and not (self._closed or self._settling):
+        if (self._suspended or self._leaving) and not (self._closed or self._settling):
             self._settling = True
             asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._unload_if_idle)
 
@@ -237,21 +237,23 @@ class Execution:
         if self._leaving:
             if not self._open_attempts:
                 self.unload(self.now())
-        elif len(self._parked) == self._branches.open_calls > 0 and self._branches.all_in_calls:
+        elif len(self._suspended) == self._branches.open_calls > 0 and self._branches.all_in_calls:
             if self._turns_to_settle:
                 self._turns_to_settle -= 1
                 self._settling = True
                 asyncio.get_running_loop().call_soon(self._unload_if_idle)
                 return
             self.track(Event.IDLE)
-            self.unload(min((at for at in self._parked.values() if at is not None), default=None))
+            self.unload(
+                min((at for at in self._suspended.values() if at is not None), default=None)
+            )
 
     async def _run(self) -> None:
         current_instance.set(self.instance)
-        self._branches = Branches(self.stir)
+        self._branches = Branches(self.schedule_idle_check)
         current_branches.set(self._branches)
         try:
-            way = await play(self)
+            way = await invoke(self)
             self.check_open()
             self._ending = True
             error = way.error if isinstance(way, End) else None
@@ -267,7 +269,7 @@ class Execution:
             return
         finally:
             # Branches that the workflow left behind would hold it in memory until their time.
-            for woken in self._parked:
+            for woken in self._suspended:
                 woken.cancel()
             self._branches.detach()
         self._closed = True

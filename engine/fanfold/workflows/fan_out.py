@@ -13,19 +13,19 @@ from fanfold.base import values
 from fanfold.outcomes import Cancelled, Failed, Skipped
 from fanfold.workflows import collection
 from fanfold.workflows.collection import Collection, Once, Pages, fenced
-from fanfold.workflows.step import DEFAULT_RETRY, Step, Terms
+from fanfold.workflows.step import DEFAULT_RETRY, Step, StepSettings
 from fanfold_contracts.engine.limits import RECORD_BYTES
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_contracts.engine.signatures import Signature
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.fan_outs import fan_outs
-from fanfold_store.fan_outs.fan_outs import Opening
-from fanfold_store.fan_outs.windows import Policy
+from fanfold_store.fan_outs.fan_outs import OpenFanOut
+from fanfold_store.fan_outs.windows import WindowPolicy
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
 
-MOST_IN_FLIGHT = 1_000_000
+MAX_IN_FLIGHT = 1_000_000
 
 
 class Tally(Struct, frozen=True):
@@ -48,11 +48,11 @@ class Release:
     in_flight: int
     deadline: timedelta | None
     shared: object = None
-    policy: Policy = field(default_factory=Policy)
+    policy: WindowPolicy = field(default_factory=WindowPolicy)
 
 
 async def collect(
-    execution: Execution, name: str, pages: Pages, terms: Terms, once: Once | None
+    execution: Execution, name: str, pages: Pages, terms: StepSettings, once: Once | None
 ) -> Collection:
     execution.is_parent = True
     if not execution.journal.has_ended(name):
@@ -80,9 +80,9 @@ async def collect(
 
 
 async def fan_out(execution: Execution, collection: Collection, release: Release) -> Tally:
-    if not 1 <= release.in_flight <= MOST_IN_FLIGHT:
-        raise Failed(f"in_flight must be from 1 to {MOST_IN_FLIGHT:,}, not {release.in_flight}.")
-    opening = Opening(
+    if not 1 <= release.in_flight <= MAX_IN_FLIGHT:
+        raise Failed(f"in_flight must be from 1 to {MAX_IN_FLIGHT:,}, not {release.in_flight}.")
+    opening = OpenFanOut(
         execution.fence,
         collection.id,
         execution.instance.root_id,
@@ -96,13 +96,13 @@ async def fan_out(execution: Execution, collection: Collection, release: Release
         release.policy,
     )
     withdrawn = False
-    while not (it := await fenced(execution, execution.around.commits.open(opening))).finished:
+    while not (it := await fenced(execution, execution.runtime.commits.open(opening))).finished:
         if execution.control.cancelled and not withdrawn:
             reason = execution.control.reason or ""
             await execution.settle_leftovers(collection.id, Outcome.CANCELLED, reason)
             withdrawn = True
         else:
-            await execution.park(None)
+            await execution.suspend(None)
     if it.cancelled:
         execution.check_not_cancelled()
     if it.window_id != release.window:
@@ -125,10 +125,10 @@ async def child(
         async def one_item(_: str | None) -> AsyncIterator[Page]:
             yield Page([Row("", data)])
 
-        only = await collect(execution, name, one_item, Terms(DEFAULT_RETRY), None)
+        only = await collect(execution, name, one_item, StepSettings(DEFAULT_RETRY), None)
         await fan_out(execution, only, Release(workflow, only.id, 1, deadline))
-        store = execution.around.commits.store
-        state, result, error = await store.persist(fan_outs.first_item, only.id)
+        store = execution.runtime.commits.store
+        state, result, error = await store.run_until_committed(fan_outs.first_item, only.id)
         execution.check_open()
         if state == Outcome.COMPLETED:
             journal.complete(ending, Raw(result or b"null"))

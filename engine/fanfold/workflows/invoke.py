@@ -22,20 +22,20 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # Twice among others, then three times alone.
-RECOVERIES_OF_A_POISON = 5
+MAX_RECOVERIES = 5
 
 
 class Restarting(BaseException):
     """Raised by `ctx.restart`."""
 
 
-async def play(execution: Execution) -> End | Restart:
-    instance, app = execution.instance, execution.around.app
+async def invoke(execution: Execution) -> End | Restart:
+    instance, app = execution.instance, execution.runtime.app
     if (workflow := app._workflows.get(instance.workflow)) is None:
-        execution.misfit(f"The {app.name} service has no workflow {instance.workflow}.")
+        execution.park(f"The {app.name} service has no workflow {instance.workflow}.")
     execution.track(Event.RESUMED if instance.journal or instance.recoveries else Event.STARTED)
     try:
-        if instance.recoveries >= RECOVERIES_OF_A_POISON:
+        if instance.recoveries >= MAX_RECOVERIES:
             execution.track(Event.UNHEALTHY)
             raise Failed("Unhealthy: its process died three times while running it alone.")
         context = Context(execution)
@@ -50,7 +50,7 @@ async def play(execution: Execution) -> End | Restart:
         if execution.next_life and not isinstance(error, Exception):
             return execution.next_life
         if isinstance(error, MissingCode):
-            execution.misfit(str(error))
+            execution.park(str(error))
         if outcome := outcome_of(error):
             return end_as(execution, outcome, str(error))
         log.exception(
@@ -71,8 +71,8 @@ def _arguments(execution: Execution, workflow: Workflow) -> list[Any]:
     given = zip(workflow.arguments, (instance.input, instance.shared or b"null"), strict=False)
     try:
         return [values.decode(decoder, encoded, "The input") for decoder, encoded in given]
-    except Failed as misfit:
+    except Failed as mismatch:
         # An input that has fitted before is not the caller's mistake.
         if instance.journal or instance.restarts:
-            execution.misfit(str(misfit))
+            execution.park(str(mismatch))
         raise

@@ -18,14 +18,14 @@ from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.checkpoints import Checkpoint
-from fanfold_store.control.tracking import Happening
+from fanfold_store.control.tracking import TrackingEvent
 from fanfold_store.db.store import Refused
 from fanfold_store.fan_outs.late_outcomes import LateOutcome
 from fanfold_store.instances.instances import End, Restart, Unload
 from fanfold_store.instances.ownership import Loaded
 from fanfold_store.instances.steps import TRYING, Entry
 from fanfold_store.messaging.callbacks import Bookmark
-from fanfold_store.messaging.dialogs_out import Say
+from fanfold_store.messaging.dialogs_out import DialogSend
 
 HAND_IN_AGAIN_SECONDS = 0.5
 
@@ -37,21 +37,21 @@ def _stray(reason: str) -> NoReturn:
 class Journal:
     # For a branch that the workflow left behind, once the journal is detached.
     _on_fenced_out: Callable[[], None] = staticmethod(lambda: None)
-    _on_misfit: Callable[[str], NoReturn] = staticmethod(_stray)
+    _park: Callable[[str], NoReturn] = staticmethod(_stray)
 
     def __init__(
         self,
         instance: Loaded,
         commits: Commits,
         on_fenced_out: Callable[[], None],
-        on_misfit: Callable[[str], NoReturn],
+        park: Callable[[str], NoReturn],
     ) -> None:
         self.entries = instance.journal
-        self.entangled = bool(instance.journal) or instance.converses
+        self.needs_close_out = bool(instance.journal) or instance.converses
         """It may have dialogs or approvals open."""
         self.intents: list[tuple[float, int]] = []
         """As in `LateOutcome`."""
-        self._on_misfit = on_misfit
+        self._park = park
         self._instance = instance
         self._commits = commits
         self._on_fenced_out = on_fenced_out
@@ -68,7 +68,7 @@ class Journal:
     def in_doubt(self) -> bool:
         """Some effect may have happened, and nothing says that it did."""
         return any(
-            entry.marked and (self._refusal or entry.state != Outcome.COMPLETED)
+            entry.may_have_effect and (self._refusal or entry.state != Outcome.COMPLETED)
             for entry in self.entries.values()
         )
 
@@ -96,18 +96,18 @@ class Journal:
         """What has happened cannot fail any more, so a value that does not fit parks it."""
         try:
             return values.decode(decoder, value, f"The record of {name!r}")
-        except Failed as misfit:
-            self._on_misfit(str(misfit))
+        except Failed as mismatch:
+            self._park(str(mismatch))
 
-    def say(self, name: str, say: Say) -> None:
+    def send(self, name: str, say: DialogSend) -> None:
         self.complete(name, None)
-        self._checkpoint().says.append((name, say))
+        self._checkpoint().sends.append((name, say))
 
     def bookmark(self, bookmark: Bookmark) -> None:
         self._checkpoint().bookmarks.append(bookmark)
 
-    def note(self, happening: Happening) -> None:
-        self._checkpoint().happenings.append(happening)
+    def note(self, event: TrackingEvent) -> None:
+        self._checkpoint().events.append(event)
 
     async def recorded(self) -> None:
         if self._last and not self._last.done:
@@ -117,7 +117,7 @@ class Journal:
 
     async def leave(self, way: Unload | Restart | End) -> Refused | None:
         checkpoint = self._checkpoint()
-        checkpoint.leave, checkpoint.entangled = way, self.entangled
+        checkpoint.leave, checkpoint.needs_close_out = way, self.needs_close_out
         assert self._last
         await self._last.wait()
         if self._last.answer:
@@ -126,7 +126,7 @@ class Journal:
 
     def detach(self) -> None:
         """Without a cycle, an instance's memory is reused while the processor still caches it."""
-        del self._on_fenced_out, self._on_misfit
+        del self._on_fenced_out, self._park
 
     def _checkpoint(self) -> Checkpoint:
         if self._last is None or self._last.taken:
@@ -139,7 +139,7 @@ class Journal:
         elif not ticket.answer:
             self._on_fenced_out()
             for entry in ticket.request.entries.values() if self.intents else ():
-                if entry.state == Outcome.COMPLETED or not entry.marked:
+                if entry.state == Outcome.COMPLETED or not entry.may_have_effect:
                     self._hand_in(LateOutcome(self._instance, entry, self.intents))
 
     def _hand_in(self, late: LateOutcome) -> None:

@@ -12,7 +12,7 @@ from fanfold.outcomes import Cancelled, Failed, outcome_of
 from fanfold.workflows.collection import fenced
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.instances.steps import TRYING, Entry
-from fanfold_store.messaging.waits import Choice, Option, Sight, Waiting, Won
+from fanfold_store.messaging.waits import Option, Poll, PollResult, Waiting, Won
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
@@ -83,7 +83,7 @@ class Race:
         options = [wait._option(waiting.due.get(label)) for label, wait in self._waits.items()]
         while True:
             if self._stoppable and execution.control.paused:
-                await execution.park(None, held=True)
+                await execution.suspend(None, held=True)
                 continue
             try:
                 if not self._cancelled:
@@ -94,23 +94,23 @@ class Race:
                 if won and won.kind != "cancelled":
                     return won
                 raise
-            sight = await self._look(options, give_up=self._cancelled)
-            if sight.won:
-                return sight.won
-            if not sight.look_again and not self._cancelled:
+            polled = await self._look(options, give_up=self._cancelled)
+            if polled.won:
+                return polled.won
+            if not polled.look_again and not self._cancelled:
                 due = (each.due_at for each in options if each.due_at is not None)
-                await execution.park(min(due, default=None), watchful=True)
+                await execution.suspend(min(due, default=None), watchful=True)
 
-    async def _look(self, options: Sequence[Option], *, give_up: bool) -> Sight:
+    async def _look(self, options: Sequence[Option], *, give_up: bool) -> PollResult:
         execution = self._execution
         await self._journal.recorded()
         execution.check_open()
-        choice = Choice(execution.fence, execution.instance.root_id, self._name, options, give_up)
-        return await fenced(execution, execution.around.commits.choose(choice))
+        choice = Poll(execution.fence, execution.instance.root_id, self._name, options, give_up)
+        return await fenced(execution, execution.runtime.commits.poll(choice))
 
     def _winner(self, won: Won) -> Wait[Any]:
         if won.label not in self._waits:
-            self._execution.misfit(f"{self._name!r} was won by {won.label!r}, which is not in it.")
+            self._execution.park(f"{self._name!r} was won by {won.label!r}, which is not in it.")
         return self._waits[won.label]
 
 

@@ -23,9 +23,9 @@ from fanfold.outcomes import (
     Unauthorized,
     outcome_of,
 )
-from fanfold.runtime.control_cache import Losses
-from fanfold.workflows.gate import Gate
+from fanfold.runtime.control_cache import LossCounter
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
+from fanfold.workflows.throttles import Throttles
 from fanfold_contracts.engine.policies import Event, PauseOn, Rate
 from fanfold_contracts.engine.reasons import describe
 from fanfold_contracts.engine.retry import Retry, wait_after
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 # A longer wait between attempts unloads the instance.
 IN_MEMORY_SECONDS = 2
-NOTICES_A_STOP_SECONDS = 0.25
+STOP_CHECK_SECONDS = 0.25
 # A call that is throttled time after time meets a limit of its own, such as one per recipient.
 THROTTLES_THAT_SLOW_ALL = 2
 DEFAULT_RETRY = Retry(attempts=3)
@@ -46,7 +46,7 @@ DEFAULT_TIMEOUT = timedelta(minutes=5)
 
 
 @dataclass(slots=True)
-class Terms:
+class StepSettings:
     """How a step is to be called. `Context.step` says what each means."""
 
     retry: Retry
@@ -78,14 +78,18 @@ class StepOptions(TypedDict, total=False):
 
 class Step:
     def __init__(
-        self, execution: Execution, name: str, call: Callable[[], Awaitable[object]], terms: Terms
+        self,
+        execution: Execution,
+        name: str,
+        call: Callable[[], Awaitable[object]],
+        terms: StepSettings,
     ) -> None:
         self._execution = execution
         self._name = name
         self._call = call
         self._terms = terms
         self._record = StepRecord(execution, name, terms.once, terms.remembered)
-        self._gate = Gate(execution, terms.rate, terms.stoppable)
+        self._throttles = Throttles(execution, terms.rate, terms.stoppable)
 
     async def run(self) -> None:
         """Leave the step's final entry in the journal."""
@@ -104,9 +108,9 @@ class Step:
         """A long call may be stopped here. With its place kept, its next failure is its first."""
         if place_kept:
             self._record.progress.spent = 0
-            self._gate.report(None)
-            await self._gate.wait()
-        elif self._gate.stopped:
+            self._throttles.report(None)
+            await self._throttles.wait()
+        elif self._throttles.stopped:
             raise Postponed
 
     async def _keep_trying(self) -> None:
@@ -121,20 +125,20 @@ class Step:
     async def _wait_until_due(self) -> None:
         execution, due_at = self._execution, self._record.progress.due_at
         while (seconds := due_at - execution.now()) > 0:
-            if self._gate.stopped and execution.control.cancelled:
+            if self._throttles.stopped and execution.control.cancelled:
                 return
-            if seconds > IN_MEMORY_SECONDS or self._gate.stopped:
-                await execution.park(due_at, watchful=True)
+            if seconds > IN_MEMORY_SECONDS or self._throttles.stopped:
+                await execution.suspend(due_at, watchful=True)
             else:
-                await asyncio.sleep(min(seconds, NOTICES_A_STOP_SECONDS))
+                await asyncio.sleep(min(seconds, STOP_CHECK_SECONDS))
 
     async def _attempt(self) -> None:
         execution, slot = self._execution, self._terms.slot
-        while self._gate.stopped:
+        while self._throttles.stopped:
             if execution.control.cancelled:
                 self._record.conclude(Outcome.CANCELLED, execution.control.reason or "")
                 return
-            await execution.park(None, held=True)
+            await execution.suspend(None, held=True)
         if not self._record.may_call(execution.now()):
             self._record.conclude(Outcome.UNKNOWN, "")
             return
@@ -143,9 +147,9 @@ class Step:
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one record a slot in doubt at most.
         if slot:
-            await self._gate.take(slot)
+            await self._throttles.take(slot)
         try:
-            await self._gate.wait()
+            await self._throttles.wait()
             await execution.begin_attempt()
             await self._call_and_judge()
         except Postponed as postponed:
@@ -165,9 +169,9 @@ class Step:
             if terms.once:
                 record.intend()
                 await execution.journal.recorded()
-                await execution.around.lease.held()
+                await execution.runtime.lease.held()
             execution.check_open()
-            if not self._gate.may_call:
+            if not self._throttles.may_call:
                 record.withdraw_intent()
                 raise Postponed
             began, revision = execution.now(), execution.control.revision
@@ -187,7 +191,7 @@ class Step:
         record.count_attempt()
         span, reason = None, ""
         if execution.span:
-            label = execution.around.meter.label_of(self._name)
+            label = execution.runtime.meter.label_of(self._name)
             span = execution.span.begin_call(label, self._name)
         execution.awaited_answers += terms.once
         try:
@@ -214,13 +218,13 @@ class Step:
             losses.count(execution.journal.entries[self._name].state, reason, terms.pause_on)
 
     @property
-    def _losses(self) -> Losses | None:
+    def _losses(self) -> LossCounter | None:
         counted = self._terms.once and self._terms.pause_on and self._terms.stoppable
         return self._execution.root.losses[self._name] if counted else None
 
     def _observe(self, outcome: str, began: float, span: CallSpan | None) -> None:
         execution = self._execution
-        execution.around.meter.called(self._name, outcome, execution.now() - began)
+        execution.runtime.meter.called(self._name, outcome, execution.now() - began)
         if span:
             span.end(outcome)
 
@@ -261,7 +265,7 @@ class Step:
         if isinstance(refusal, SlowDown):
             progress.throttled += 1
             if progress.throttled <= THROTTLES_THAT_SLOW_ALL or terms.resumable:
-                self._gate.report(refusal)
+                self._throttles.report(refusal)
         # A source has no deadline to end its waiting, so each of its failures spends an attempt.
         if after is None or terms.resumable:
             # Endless throttling is an outage, so with `pause_on` something else puts an end to it.
@@ -287,7 +291,7 @@ class Step:
         raise Postponed
 
     def _answered(self) -> None:
-        self._gate.report(None)
+        self._throttles.report(None)
         if self._terms.pause_on:
             self._execution.root.streaks[self._name].answered()
 
@@ -301,4 +305,4 @@ class Step:
     async def _pause_root(self, revision: int, reason: str) -> None:
         execution = self._execution
         self._record.save()
-        await execution.around.commits.pause(Pause(execution.instance.root_id, revision, reason))
+        await execution.runtime.commits.pause(Pause(execution.instance.root_id, revision, reason))

@@ -17,14 +17,14 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
-from fanfold_store.instances.steps import DOUBT_SUFFIX, TRYING, Entry, Progress
+from fanfold_store.instances.steps import DOUBT_SUFFIX, TRYING, Entry, StepProgress
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
 
 INTERRUPTED = "The process stopped before the answer was recorded."
 
-_progress_of = json.Decoder(Progress).decode
+_progress_of = json.Decoder(StepProgress).decode
 
 
 class StepRecord:
@@ -36,7 +36,7 @@ class StepRecord:
         self._once = once
         self._remembered = remembered.total_seconds() if remembered else 0
         entry = execution.journal.entries.get(name)
-        self.progress = _progress_of(entry.value) if entry else Progress()
+        self.progress = _progress_of(entry.value) if entry else StepProgress()
         self._attempts = entry.attempts if entry else 0
         self._intended = False
 
@@ -56,7 +56,7 @@ class StepRecord:
     def intend(self) -> None:
         """Record what will be true if the process dies during the call."""
         if_interrupted = _marked(self.progress, self._execution.now(), INTERRUPTED)
-        self._write(TRYING, json.encode(if_interrupted), self._attempts + 1, marked=True)
+        self._write(TRYING, json.encode(if_interrupted), self._attempts + 1, may_have_effect=True)
         self._execution.journal.intents.append((if_interrupted.marked_at, self._attempts + 1))
         self._intended = True
 
@@ -65,8 +65,10 @@ class StepRecord:
             self.save()
 
     def save(self) -> None:
-        marked = bool(self.progress.marked_at)
-        self._write(TRYING, json.encode(self.progress), self._attempts, marked=marked)
+        may_have_effect = bool(self.progress.marked_at)
+        self._write(
+            TRYING, json.encode(self.progress), self._attempts, may_have_effect=may_have_effect
+        )
 
     def complete(self, result: object, began: float) -> None:
         try:
@@ -75,25 +77,27 @@ class StepRecord:
             self.mark(began, str(problem))
             self.conclude(Outcome.FAILED, str(problem))
         else:
-            self._write(Outcome.COMPLETED, value, self._attempts, marked=self._once)
+            self._write(Outcome.COMPLETED, value, self._attempts, may_have_effect=self._once)
 
     def conclude(self, outcome: Outcome, reason: str) -> None:
-        marked, doubt = bool(self.progress.marked_at), self.progress.doubt
+        may_have_effect, doubt = bool(self.progress.marked_at), self.progress.doubt
         reason = storable(reason)
-        if marked:
+        if may_have_effect:
             outcome = Outcome.UNKNOWN
             reason = doubt if reason in ("", doubt) else f"{doubt} Later: {reason}"
             # The process that made the attempt may yet return, and must be able to recognise it.
             self._execution.journal.complete(self._name + DOUBT_SUFFIX, self.progress)
-        self._write(outcome, json.encode(storable(reason)), self._attempts, marked=marked)
+        self._write(
+            outcome, json.encode(storable(reason)), self._attempts, may_have_effect=may_have_effect
+        )
 
-    def _write(self, state: str, value: bytes, attempts: int, *, marked: bool) -> None:
+    def _write(self, state: str, value: bytes, attempts: int, *, may_have_effect: bool) -> None:
         self._intended = False
-        entry = Entry(self._execution.fence.id, self._name, state, value, attempts, marked)
+        entry = Entry(self._execution.fence.id, self._name, state, value, attempts, may_have_effect)
         self._execution.journal.record(entry)
 
 
-def _marked(progress: Progress, at: float, doubt: str) -> Progress:
+def _marked(progress: StepProgress, at: float, doubt: str) -> StepProgress:
     if progress.marked_at and not progress.permitted:
         return progress
     return replace(progress, marked_at=at, doubt=doubt, permitted=False)

@@ -23,17 +23,19 @@ from fanfold_store.db.failures import FAILURES
 from fanfold_store.db.store import STATEMENT_SECONDS, Refused
 from fanfold_store.instances import user_transactions
 from fanfold_store.instances.steps import Entry
-from fanfold_store.messaging.dialogs_out import Say
+from fanfold_store.messaging.dialogs_out import DialogSend
 
 if TYPE_CHECKING:
     from fanfold.workflows.execution import Execution
 
 SOON = timedelta(milliseconds=200)
 
-said_in_transaction: ContextVar[list[Say] | None] = ContextVar("said_in_transaction", default=None)
+sent_in_transaction: ContextVar[list[DialogSend] | None] = ContextVar(
+    "said_in_transaction", default=None
+)
 
 
-class Attempt:
+class TransactionAttempt:
     def __init__(
         self,
         execution: Execution,
@@ -56,7 +58,7 @@ class Attempt:
         except Exception as error:
             if self._committing:
                 try:
-                    entry = await execution.around.commits.store.persist(
+                    entry = await execution.runtime.commits.store.run_until_committed(
                         user_transactions.committed_entry, execution.fence.id, self._name
                     )
                 except Refused:
@@ -67,19 +69,19 @@ class Attempt:
             raise self._judged(error) from None
 
     async def _transact(self) -> Raw:
-        execution, commits = self._execution, self._execution.around.commits
+        execution, commits = self._execution, self._execution.runtime.commits
         async with user_transactions.lend(commits.lender, self._timeout) as lent:
-            said: list[Say] = []
-            token = said_in_transaction.set(said)
+            said: list[DialogSend] = []
+            token = sent_in_transaction.set(said)
             try:
                 async with asyncio.timeout(self._timeout.total_seconds()):
                     result = await self._work(lent.connection)
             finally:
-                said_in_transaction.reset(token)
+                sent_in_transaction.reset(token)
             value = values.encode(result, f"The result of {self._name!r}", RECORDED_VALUE_BYTES)
             entry = Entry(execution.fence.id, self._name, Outcome.COMPLETED, value)
-            says = [(self._name, say) for say in said]
-            checkpoint = Checkpoint(execution.instance, {self._name: entry}, says=says)
+            sends = [(self._name, say) for say in said]
+            checkpoint = Checkpoint(execution.instance, {self._name: entry}, sends=sends)
             execution.check_open()
             self._committing = True
             committed = await checkpoints.write(await lent.take_back(), [checkpoint])

@@ -7,10 +7,10 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from fanfold.workflows import race
-from fanfold.workflows.approval import Approval
-from fanfold.workflows.callback import Report
-from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Terms
-from fanfold.workflows.waits import Message, Timer, Wait
+from fanfold.workflows.approval import ApprovalWait
+from fanfold.workflows.callback import CallbackWait
+from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, StepSettings
+from fanfold.workflows.waits import MessageWait, TimerWait, Wait
 from fanfold_contracts.engine.approvals import Decision
 from fanfold_contracts.engine.retry import Retry
 
@@ -24,7 +24,7 @@ class WaitCalls:
     _execution: Execution
 
     def sleep(self, name: str, duration: timedelta, *, stoppable: bool = True) -> Wait[None]:
-        return Timer(self._execution, name, None, duration, stoppable)
+        return TimerWait(self._execution, name, None, duration, stoppable)
 
     @overload
     def receive(
@@ -56,7 +56,7 @@ class WaitCalls:
         stoppable: bool = True,
     ) -> Wait[Any]:
         """The next message sent to this instance on `topic`, by default `name`, or `TimedOut`."""
-        return Message(self._execution, name, kind, timeout, stoppable, topic or name)
+        return MessageWait(self._execution, name, kind, timeout, stoppable, topic or name)
 
     def approval(
         self,
@@ -68,7 +68,7 @@ class WaitCalls:
         on_timeout: Literal["approve", "reject"] = "reject",
     ) -> Wait[Decision]:
         """Ask a person, by the command or the dashboard. `approvers` are token names."""
-        return Approval(self._execution, name, question, approvers, timeout, on_timeout)
+        return ApprovalWait(self._execution, name, question, approvers, timeout, on_timeout)
 
     @overload
     def callback(
@@ -106,9 +106,9 @@ class WaitCalls:
 
         A reported failure raises `Failed`, and silence `TimedOut`.
         """
-        report: Report[Any] = Report(self._execution, name, result, timeout, stoppable)
+        report: CallbackWait[Any] = CallbackWait(self._execution, name, result, timeout, stoppable)
         report.start, report.arguments = start, arguments
-        report.terms = Terms(retry, DEFAULT_TIMEOUT, stoppable=stoppable)
+        report.terms = StepSettings(retry, DEFAULT_TIMEOUT, stoppable=stoppable)
         return report
 
     async def pick(self, name: str, *waits: Wait[Any]) -> tuple[str, Any]:

@@ -12,7 +12,7 @@ from msgspec import json
 from fanfold.base import values
 from fanfold.outcomes import Failed, TimedOut
 from fanfold.workflows.race import Race
-from fanfold_contracts.engine.durations import LONGEST
+from fanfold_contracts.engine.durations import MAX_DURATION
 from fanfold_store.messaging import inbox
 from fanfold_store.messaging.waits import Option, Won
 
@@ -33,7 +33,7 @@ class Wait(Coroutine[Any, Any, T]):
         timeout: timedelta | None,
         stoppable: bool,
     ) -> None:
-        if timeout is not None and not (isinstance(timeout, timedelta) and timeout <= LONGEST):
+        if timeout is not None and not (isinstance(timeout, timedelta) and timeout <= MAX_DURATION):
             raise Failed(f"The time of {name!r} must be a timedelta of up to 100 years.")
         self._execution = execution
         self._name = name
@@ -79,12 +79,12 @@ class Wait(Coroutine[Any, Any, T]):
         self._alone.close()
 
 
-class Timer(Wait[None]):
+class TimerWait(Wait[None]):
     def _value(self, won: Won) -> None:
         return None
 
 
-class Message(Wait[T]):
+class MessageWait(Wait[T]):
     def __init__(
         self,
         execution: Execution,

@@ -16,7 +16,7 @@ from fanfold_contracts.jobs.approvals import Sample
 from fanfold_contracts.jobs.signatures import Order, Run
 from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
-from fanfold_jobs.plan import Gate, Plan
+from fanfold_jobs.plan import ApprovalStep, Plan
 from fanfold_store.jobs import samples
 from fanfold_store.messaging import approvals
 from fanfold_store.messaging.approvals import Question
@@ -63,7 +63,7 @@ class Asker:
         self,
         ctx: Context,
         plan: Plan,
-        gate: Gate,
+        gate: ApprovalStep,
         run: Run,
         fan_out_id: str | None,
         variables: Variables,

@@ -14,14 +14,14 @@ from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.reply_rules import is_met, reply_condition
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile.definition import Call
-from fanfold_jobs.templates.address import WEB, Address
 from fanfold_jobs.templates.bodies import Body
 from fanfold_jobs.templates.escaping import CONTROL, Landing
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
+from fanfold_jobs.templates.urls import WEB, UrlTemplate
 
-_LONGEST_HEADER = 65_536
+_MAX_HEADER = 65_536
 
 
 @dataclass(slots=True, repr=False)
@@ -45,7 +45,7 @@ class Endpoint:
         of_reply = replace(scope, variables=()).at("reply.retry_if")
         self._retry_if = reply_condition(call.retry_if, of_reply)
         scope = scope.knowing("secret")
-        self._address = Address(call.url, scope.at("url"), schemes)
+        self._address = UrlTemplate(call.url, scope.at("url"), schemes)
         self.shown = self._address.shown
         """The host as the job file spells it, which is free of secrets."""
         self._headers = {
@@ -54,7 +54,7 @@ class Endpoint:
         }
         self._login = call.basic and LoginTemplate(call.basic, scope.at("auth.basic"))
         self._grant = call.oauth2 and GrantTemplate(call.oauth2, scope.at("auth.oauth2"))
-        parts: list[Address | Text] = [self._address, *self._headers.values()]
+        parts: list[UrlTemplate | Text] = [self._address, *self._headers.values()]
         if auth := self._login or self._grant:
             parts += auth.parts
         self.secrets = sorted({name for part in parts for name in part.secrets})
@@ -103,7 +103,7 @@ class Endpoint:
             if only_varying and not template.variables - {"secret"}:
                 continue
             headers[name] = value = template.render(variables).strip()
-            if len(value) > _LONGEST_HEADER or CONTROL.search(value):
+            if len(value) > _MAX_HEADER or CONTROL.search(value):
                 raise Failed(f"{template.key}: the value is too long or holds a control character")
         return headers
 

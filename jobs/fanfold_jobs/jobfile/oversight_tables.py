@@ -18,7 +18,7 @@ from fanfold_jobs.jobfile.template_files import TemplateFiles
 
 # About two days, so that a hook which is down over a weekend still hears of everything.
 _PATIENT = Retry(attempts=300, first=timedelta(seconds=1), max=timedelta(minutes=10))
-_MOST_OUTCOMES = 10**9
+_MAX_OUTCOMES = 10**9
 
 
 def read_approvals(job: Table) -> tuple[ApprovalRule, ...]:
@@ -60,7 +60,7 @@ def read_pause_on(table: Table) -> PauseOn:
     table.allow(("auth", "outage", "failed", "unknown", "streak", "min_sample"))
     rules = stated(
         auth=table.typed("auth", bool, "true or false"),
-        min_sample=table.number("min_sample", 1, _MOST_OUTCOMES),
+        min_sample=table.number("min_sample", 1, _MAX_OUTCOMES),
     )
     if table.values.get("outage") is False:
         rules["outage"] = None
@@ -69,7 +69,7 @@ def read_pause_on(table: Table) -> PauseOn:
     if table.values.get("streak") is False:
         rules["streak"] = None
     elif table.typed("streak", int, "a count such as 100, or false") is not None:
-        rules["streak"] = table.number("streak", 1, _MOST_OUTCOMES)
+        rules["streak"] = table.number("streak", 1, _MAX_OUTCOMES)
     for outcome in "failed", "unknown":
         if outcome in table:
             rules[f"{outcome}_count"], rules[f"{outcome}_share"] = _count_or_share(table, outcome)
@@ -80,7 +80,7 @@ def _count_or_share(table: Table, key: str) -> tuple[int | None, float | None]:
     given = table.values[key]
     if given is False:
         return None, None
-    if type(given) is int and 1 <= given <= _MOST_OUTCOMES:
+    if type(given) is int and 1 <= given <= _MAX_OUTCOMES:
         return given, None
     share = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) *%", str(given))
     if share and 0 < float(share[1]) <= 100:

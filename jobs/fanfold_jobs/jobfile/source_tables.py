@@ -11,7 +11,7 @@ from fanfold_jobs.jobfile.query_table import QUERY_KEYS, SLOW_PACE, read_query
 from fanfold_jobs.jobfile.table import Table, stated
 from fanfold_jobs.jobfile.template_files import TemplateFiles
 
-_MOST_ROWS = 10**12
+_MAX_ROWS = 10**12
 
 
 def read_source(table: Table, files: TemplateFiles, *, may_skip: bool) -> Source:
@@ -63,7 +63,7 @@ def _next(table: Table, call: Call) -> Next:
 
 def _expect(table: Table) -> Expect:
     table.allow(("min", "max"))
-    least, most = table.number("min", 0, _MOST_ROWS) or 0, table.number("max", 0, _MOST_ROWS)
+    least, most = table.number("min", 0, _MAX_ROWS) or 0, table.number("max", 0, _MAX_ROWS)
     if most is not None and least > most:
         raise table.wrong("min", "must not be more than max.")
     return Expect(min=least, max=most)

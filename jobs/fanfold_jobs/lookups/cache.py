@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from fanfold_contracts.engine.limits import MIB
 
-MOST_ENTRIES = 10_000
-MOST_BYTES = 32 * MIB
+MAX_ENTRIES = 10_000
+MAX_BYTES = 32 * MIB
 
 
 class Cache:
@@ -39,7 +39,7 @@ class Cache:
             del self._loading[key]
         self._kept[key] = time.monotonic() + self._lifetime, value
         self._bytes += len(value)
-        while len(self._kept) > MOST_ENTRIES or self._bytes > MOST_BYTES:
+        while len(self._kept) > MAX_ENTRIES or self._bytes > MAX_BYTES:
             self._drop(next(iter(self._kept)))
         return value
 

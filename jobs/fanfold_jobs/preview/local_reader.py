@@ -20,8 +20,8 @@ from fanfold_jobs.sources.kinds import Source
 T = TypeVar("T")
 
 # Somebody is waiting, so a preview gives up sooner than a run.
-MOST_ATTEMPTS = 3
-LONGEST_WAIT_SECONDS = 5
+MAX_ATTEMPTS = 3
+MAX_WAIT_SECONDS = 5
 
 
 class Unanswered(Failed):
@@ -97,11 +97,11 @@ async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     def wait(state: RetryCallState) -> float:
         asked = getattr(state.outcome and state.outcome.exception(), "after", None)
         seconds = asked.total_seconds() if asked else wait_after(retry, state.attempt_number)
-        return min(seconds, LONGEST_WAIT_SECONDS)
+        return min(seconds, MAX_WAIT_SECONDS)
 
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(TryAgain),
-        stop=stop_after_attempt(min(retry.attempts, MOST_ATTEMPTS)),
+        stop=stop_after_attempt(min(retry.attempts, MAX_ATTEMPTS)),
         wait=wait,
         reraise=True,
     )

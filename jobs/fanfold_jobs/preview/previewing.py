@@ -25,7 +25,7 @@ from fanfold_jobs.runs.starting import encode_params
 
 RECORDS_AT_ONCE = 100
 # A system that is down or refuses the login would do the same for all the rest.
-MOST_REFUSED_IN_A_ROW = 100
+MAX_REFUSED_IN_A_ROW = 100
 
 
 async def preview(
@@ -84,14 +84,14 @@ class _Rehearsal:
                 found.cancelled += found.ready - ready_before
                 found.ready = ready_before
         found.duplicates = self._reader.duplicates
-        found.gave_up = not found.whole and self._refused_in_a_row >= MOST_REFUSED_IN_A_ROW
+        found.gave_up = not found.whole and self._refused_in_a_row >= MAX_REFUSED_IN_A_ROW
         return found
 
     @property
     def _seen_enough(self) -> bool:
         found = self._found
         seen = len(found.documents) + found.failed + found.failed_sources
-        refused = self._refused_in_a_row >= MOST_REFUSED_IN_A_ROW
+        refused = self._refused_in_a_row >= MAX_REFUSED_IN_A_ROW
         return refused or (not self._everyone and seen >= self._show)
 
     async def _order(self, order: Row) -> None:

@@ -5,7 +5,7 @@ from fanfold_contracts.engine.errors import NotFound, UsageError
 from fanfold_contracts.engine.instances import PARKED, STATES, Instance
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.tracking import Action, Trace
-from fanfold_contracts.jobs.ledger import Sending
+from fanfold_contracts.jobs.ledger import HistoryRow
 from fanfold_store.control import audit, controls
 from fanfold_store.instances import status, trace
 from fanfold_store.jobs import history
@@ -17,7 +17,7 @@ class Records:
 
     async def history(
         self, customer: str, job: str | None = None, limit: int = 100
-    ) -> list[Sending]:
+    ) -> list[HistoryRow]:
         """This customer's row in each run, newest first."""
         return await self._run(history.history, storable(customer), job and storable(job), limit)
 

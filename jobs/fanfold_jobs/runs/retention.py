@@ -11,7 +11,7 @@ from fanfold.client import Client
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.jobs import retention, versions
-from fanfold_store.jobs.retention import ROWS_A_COMMIT, FanOut, Span
+from fanfold_store.jobs.retention import ROWS_PER_COMMIT, FanOut, Span
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -97,9 +97,9 @@ def _in_batches(fan_outs: Iterable[FanOut]) -> Iterator[list[Span]]:
     size = 0
     for fan_out in fan_outs:
         # One with no items still has what they would have shared.
-        for after in range(0, fan_out.rows_read or 1, ROWS_A_COMMIT):
-            last = min(after + ROWS_A_COMMIT, fan_out.rows_read)
-            if size + last - after > ROWS_A_COMMIT:
+        for after in range(0, fan_out.rows_read or 1, ROWS_PER_COMMIT):
+            last = min(after + ROWS_PER_COMMIT, fan_out.rows_read)
+            if size + last - after > ROWS_PER_COMMIT:
                 yield batch
                 batch, size = [], 0
             batch.append(Span(fan_out.id, after, last))

@@ -27,7 +27,7 @@ from fanfold_store.fan_outs import leftovers
 from fanfold_store.jobs import ledger, runs, versions
 from fanfold_store.jobs.ledger import Stretch
 
-RECORDS_A_QUERY = 5000
+RECORDS_PER_QUERY = 5000
 OPEN_CALLS_SECONDS = 45
 
 
@@ -192,10 +192,10 @@ def _in_portions(orders: Iterable[Stretch]) -> Iterator[list[Stretch]]:
     portion: list[Stretch] = []
     size = 0
     for order in orders:
-        for after in range(0, order.last, RECORDS_A_QUERY):
-            last = min(after + RECORDS_A_QUERY, order.last)
+        for after in range(0, order.last, RECORDS_PER_QUERY):
+            last = min(after + RECORDS_PER_QUERY, order.last)
             portion.append(Stretch(order.fan_out_id, order.order_key, after, last))
-            if (size := size + last - after) >= RECORDS_A_QUERY:
+            if (size := size + last - after) >= RECORDS_PER_QUERY:
                 yield portion
                 portion, size = [], 0
     if portion:

@@ -52,7 +52,7 @@ async def start_run(
     return Start(run_id)
 
 
-async def move_to_latest(tx: Transaction, row: runs.Row, changes: Mapping[str, object]) -> str:
+async def move_to_latest(tx: Transaction, row: runs.RunRow, changes: Mapping[str, object]) -> str:
     """The run keeps its parameters, but for `changes`. Return what was done, for the audit."""
     version, job = await _latest(tx, row.job)
     if row.has_orders != (job.orders is not None):
@@ -72,7 +72,9 @@ async def move_to_latest(tx: Transaction, row: runs.Row, changes: Mapping[str, o
     return f"version {version}" + (f"; params {encode_params(changes).decode()}" if changes else "")
 
 
-async def keeps_its_receiver(tx: Transaction, row: runs.Row, changes: Mapping[str, object]) -> bool:
+async def keeps_its_receiver(
+    tx: Transaction, row: runs.RunRow, changes: Mapping[str, object]
+) -> bool:
     """Whether the latest version delivers to the same place, with the same deduplication."""
     old = _receiver((await _version(tx, row.job, row.version)).deliver)
     new = _receiver((await _latest(tx, row.job))[1].deliver)

@@ -50,7 +50,7 @@ async def resume(
     detail = ""
     if latest:
         same_receiver = await keeps_its_receiver(tx, run, params)
-        if not await retry.call_back(tx, run_id, same_receiver=same_receiver):
+        if not await retry.recall_released(tx, run_id, same_receiver=same_receiver):
             return False
         detail = await move_to_latest(tx, run, params)
         await approvals.supersede(tx, run_id, approved_too=True)
@@ -141,15 +141,15 @@ async def resolve(
     return len(records), missing
 
 
-async def _held(tx: Transaction, run_id: str) -> tuple[runs.Row, Control]:
+async def _held(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
     run = await runs.lock(tx, run_id)
-    control = await steering.take_hold(tx, run_id)
+    control = await steering.lock_root(tx, run_id)
     if run is None or control is None:
         raise no_such_run(run_id)
     return run, control
 
 
-async def _live(tx: Transaction, run_id: str) -> tuple[runs.Row, Control]:
+async def _live(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
     run, control = await _held(tx, run_id)
     _check_live(run, control)
     return run, control
@@ -160,6 +160,6 @@ def _check_changes(latest: bool, params: Mapping[str, object]) -> None:
         raise UsageError("A run's parameters can be changed only together with `latest`.")
 
 
-def _check_live(run: runs.Row, control: Control) -> None:
+def _check_live(run: runs.RunRow, control: Control) -> None:
     if run.ended or control.cancelled:
         raise UsageError(f"Run {run.id} has {'ended' if run.ended else 'been cancelled'}.")

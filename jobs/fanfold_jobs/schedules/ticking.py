@@ -18,8 +18,8 @@ from fanfold_store.jobs import notices, schedules, versions
 
 log = logging.getLogger(__name__)
 
-RUNS_A_COMMIT = 20
-MOST_PASSED_OVER = 100
+RUNS_PER_COMMIT = 20
+MAX_PASSED_OVER = 100
 TICKS_KEPT = 1000
 # Every tick is noticed a little late, so a shorter `catch_up` would miss them all.
 ON_TIME = timedelta(seconds=10)
@@ -36,19 +36,19 @@ async def tick(tx: Transaction, job: str) -> None:
     due: datetime | None = row.next_tick
 
     horizon = row.now - max(schedule.catch_up, ON_TIME)
-    if missed := ticks_between(schedule, row.next_tick, horizon, MOST_PASSED_OVER):
+    if missed := ticks_between(schedule, row.next_tick, horizon, MAX_PASSED_OVER):
         ticks += (Tick(due_at=each, outcome=TickOutcome.MISSED, run=None) for each in missed)
         await _tell_of_missed(tx, job, schedule, row.next_tick, missed)
         due = tick_after(schedule, missed[-1])
 
     if due and due <= row.now and schedule.overlap == "skip":
-        skipped = ticks_between(schedule, due, row.now + _INSTANT, MOST_PASSED_OVER)
+        skipped = ticks_between(schedule, due, row.now + _INSTANT, MAX_PASSED_OVER)
         busy = await schedules.has_live_run(tx, job)
         due = tick_after(schedule, row.now) if busy else skipped.pop()
         ticks += (Tick(due_at=each, outcome=TickOutcome.SKIPPED, run=None) for each in skipped)
 
     params = exact_json.dumps(schedule.params)
-    for _ in range(RUNS_A_COMMIT):
+    for _ in range(RUNS_PER_COMMIT):
         if due is None or due > row.now:
             break
         key = f"tick-{due:%Y-%m-%dT%H:%MZ}"

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 )
 
 
-class Statement:
+class BoundQuery:
     def __init__(self, source: str, scope: Scope) -> None:
         self._values: dict[str, Expression] = {}
         self._scope = scope

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fanfold.connectors.http.fetching import named
 from fanfold.connectors.transfer.protocols import SCHEMES, transfer
-from fanfold.connectors.transfer.terms import Terms
+from fanfold.connectors.transfer.requirements import Requirements
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.templates.program import Variables
 
@@ -32,7 +32,7 @@ class Download:
             request = endpoint.request(variables, body.render(variables), body.content_type)
         else:
             request = endpoint.request(variables, None, None)
-        terms = Terms(
+        terms = Requirements(
             host=endpoint.shown,
             timeout=endpoint.timeout,
             max_age=self._max_age,

@@ -10,7 +10,7 @@ from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
 
 _FIXED_FOLDER = re.compile(r"(?:(?:(?!\{[{%#]).)*[/\\])?", re.S)
-_LONGEST_NAME_BYTES = 255
+_MAX_NAME_BYTES = 255
 
 
 class LocalPath:
@@ -23,7 +23,7 @@ class LocalPath:
     def render(self, variables: Variables) -> Path:
         text = self._rest.render(variables).replace("\\", "/")
         rest = PurePosixPath(text)
-        if CONTROL.search(text) or any(len(it.encode()) > _LONGEST_NAME_BYTES for it in rest.parts):
+        if CONTROL.search(text) or any(len(it.encode()) > _MAX_NAME_BYTES for it in rest.parts):
             raise Failed(f"{self._rest.key}: the name is too long or holds a control character")
         if rest.is_absolute() or ".." in rest.parts:
             raise Failed(f"{self._rest.key}: {text!r} leads out of {self._folder}")

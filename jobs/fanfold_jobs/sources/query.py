@@ -14,7 +14,7 @@ from fanfold_contracts.engine.policies import Rate
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile import definition
-from fanfold_jobs.sources.bound_query import Statement
+from fanfold_jobs.sources.bound_query import BoundQuery
 from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
@@ -53,7 +53,7 @@ class QuerySource:
         self._url = Text(url, of_url, Landing.TEXT if url.startswith("{{") else Landing.URL)
         self.secrets = sorted(self._url.secrets)
         sql = query.sql if isinstance(query.sql, str) else scope.files[query.sql["file"]]
-        self._statement = Statement(sql, scope.at("query"))
+        self._statement = BoundQuery(sql, scope.at("query"))
         self._key = Key(source.key, scope.at("key"))
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from fanfold_jobs.templates.values import Unfit
 
-_LONGEST_DATE = 100
+_MAX_DATE = 100
 _NO_DATE = "is not a date such as 2026-01-31"
 _DAYS = (
     *("%d.%m.%Y", "%d. %m. %Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"),
@@ -39,7 +39,7 @@ def typed_date(text: str, given: str | None) -> datetime:
             raise Unfit(f"is not a date laid out as {given}") from None
     with suppress(ValueError):
         return datetime.fromisoformat(text)
-    if len(text) <= _LONGEST_DATE and (parts := _DAY_AND_TIME.fullmatch(text)):
+    if len(text) <= _MAX_DATE and (parts := _DAY_AND_TIME.fullmatch(text)):
         day, minutes, seconds, half = parts.groups("")
         time = (minutes or "0:00") + (seconds or ":00") + half
         clock = "%I:%M:%S %p" if half else "%H:%M:%S"

@@ -10,8 +10,8 @@ from fanfold_management.web.errors import Refusal
 
 T = TypeVar("T")
 
-MOST_ITEMS = 500
-Limit = Annotated[int, Meta(ge=1, le=MOST_ITEMS)]
+MAX_ITEMS = 500
+Limit = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
 
 
 class Input(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -10,11 +10,11 @@ from datetime import datetime
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.instances import instances
 
-ROWS_A_COMMIT = 1000
+ROWS_PER_COMMIT = 1000
 OF_AN_INSTANCE = ("steps", "inbox", "receipts", "callbacks", "callers")
 
 
-def some(table: str, where: str, change: str | None = None) -> Statement:
+def batch_statement(table: str, where: str, change: str | None = None) -> Statement:
     verb = f"UPDATE fanfold.{table} SET {change}" if change else f"DELETE FROM fanfold.{table}"
     return Statement(f"""
         {verb} WHERE ctid = ANY(ARRAY(SELECT ctid FROM fanfold.{table} t WHERE {where} LIMIT :most))
@@ -36,7 +36,7 @@ _DIALOGS = """
 """
 _BELONGINGS = (
     Statement(_DIALOGS.format("true")),
-    *(some(table, "instance_id = ANY(:ids)") for table in OF_AN_INSTANCE),
+    *(batch_statement(table, "instance_id = ANY(:ids)") for table in OF_AN_INSTANCE),
 )
 _INSTANCES = Statement("DELETE FROM fanfold.instances WHERE id = ANY(:ids)")
 # A parent that runs again from the top reads its fan-outs, until it ends or restarts.
@@ -78,10 +78,10 @@ _DELETE_WINDOWS = Statement("""
 """)
 
 
-async def each(tx: Transaction, batches: Iterable[Statement], **values: object) -> bool:
+async def run_batches(tx: Transaction, batches: Iterable[Statement], **values: object) -> bool:
     """Run statements made by `some`, up to the first that fills its batch."""
     for batch in batches:
-        if len(await tx.run(batch, most=ROWS_A_COMMIT, **values)) == ROWS_A_COMMIT:
+        if len(await tx.run(batch, most=ROWS_PER_COMMIT, **values)) == ROWS_PER_COMMIT:
             return True
     return False
 
@@ -89,7 +89,7 @@ async def each(tx: Transaction, batches: Iterable[Statement], **values: object) 
 async def ended_instances(tx: Transaction, ids: Sequence[str]) -> bool:
     # Whoever writes to an inbox holds its instance.
     await instances.lock(tx, ids)
-    if await each(tx, _BELONGINGS, ids=ids):
+    if await run_batches(tx, _BELONGINGS, ids=ids):
         return True
     await tx.run(_INSTANCES, ids=ids)
     return False
@@ -97,10 +97,10 @@ async def ended_instances(tx: Transaction, ids: Sequence[str]) -> bool:
 
 async def spent_fan_outs(tx: Transaction, roots: Sequence[str], before: datetime) -> bool:
     """Those that nobody will read again. A child stays while children of its own are out."""
-    ids = [row[0] for row in await tx.run(_SPENT, roots=roots, before=before, most=ROWS_A_COMMIT)]
+    ids = [row[0] for row in await tx.run(_SPENT, roots=roots, before=before, most=ROWS_PER_COMMIT)]
     if not ids:
         return False
-    if items := await tx.run(_ITEMS, ids=ids, most=ROWS_A_COMMIT):
+    if items := await tx.run(_ITEMS, ids=ids, most=ROWS_PER_COMMIT):
         fan_out_ids, positions, children = zip(*items, strict=True)
         if await ended_instances(tx, list(filter(None, children))):
             return True
@@ -108,7 +108,7 @@ async def spent_fan_outs(tx: Transaction, roots: Sequence[str], before: datetime
     used = [window_id for (window_id,) in await tx.run(_DELETE_EMPTY, ids=ids)]
     locked = [window_id for (window_id,) in await tx.run(_LOCK_WINDOWS, ids=used)]
     await tx.run(_DELETE_WINDOWS, ids=locked, roots=roots)
-    return len(items) == ROWS_A_COMMIT or (len(ids) == ROWS_A_COMMIT and bool(used))
+    return len(items) == ROWS_PER_COMMIT or (len(ids) == ROWS_PER_COMMIT and bool(used))
 
 
 def dialogs(where: str) -> Statement:

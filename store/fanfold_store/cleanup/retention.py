@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fanfold_store.cleanup import deletion
-from fanfold_store.cleanup.deletion import ROWS_A_COMMIT, some
+from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT, batch_statement
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.messaging import inbox
 
-INSTANCES_A_COMMIT = 200
+INSTANCES_PER_COMMIT = 200
 TRIM_EVERY = timedelta(days=1)
 
 
-class Endless(Struct, frozen=True):
+class LongLived(Struct, frozen=True):
     """Live instances that have restarted."""
 
     ids: list[str]
@@ -33,14 +33,14 @@ _EXPIRED = Statement("""
 """)
 _OF_ROOTS = (
     # The id, used again, would derive the same fan-outs, and take these claims for its own.
-    some("claims", "root_id = ANY(:ids) AND fan_out_id <> ''", "fan_out_id = ''"),
+    batch_statement("claims", "root_id = ANY(:ids) AND fan_out_id <> ''", "fan_out_id = ''"),
     *(
-        some(table, "root_id = ANY(:ids)")
+        batch_statement(table, "root_id = ANY(:ids)")
         for table in ("events", "pace", "windows", "approvals", "actions")
     ),
 )
 _DELETE_CONTROLS = Statement("DELETE FROM fanfold.controls WHERE root_id = ANY(:ids)")
-_TAKE_ENDLESS = Statement("""
+_TAKE_LONG_LIVED = Statement("""
     UPDATE fanfold.instances i SET trimmed_at = (SELECT fanfold.now())
     WHERE id = ANY(ARRAY(
         SELECT id FROM fanfold.instances
@@ -51,12 +51,12 @@ _TAKE_ENDLESS = Statement("""
               trimmed_at
 """)
 _PAST = (
-    some("receipts", "instance_id = ANY(:ids) AND arrived_at <= :before"),
-    some("callbacks", "instance_id = ANY(:ids) AND withdrawn AND expires_at <= :before"),
-    some("events", "root_id = ANY(:roots) AND time <= :before"),
-    some("pace", "root_id = ANY(:roots) AND second <= :before"),
-    some("actions", "root_id = ANY(:roots) AND time <= :before"),
-    some(
+    batch_statement("receipts", "instance_id = ANY(:ids) AND arrived_at <= :before"),
+    batch_statement("callbacks", "instance_id = ANY(:ids) AND withdrawn AND expires_at <= :before"),
+    batch_statement("events", "root_id = ANY(:roots) AND time <= :before"),
+    batch_statement("pace", "root_id = ANY(:roots) AND second <= :before"),
+    batch_statement("actions", "root_id = ANY(:roots) AND time <= :before"),
+    batch_statement(
         "approvals",
         """root_id = ANY(:roots) AND decided_at <= :before AND (superseded OR coalesce(
             (SELECT ended_at IS NOT NULL FROM fanfold.instances WHERE id = t.instance_id), true))
@@ -77,35 +77,35 @@ _DELETE_UNREAD = Statement("""
 
 async def delete_ended(tx: Transaction, service: str, age: timedelta) -> bool:
     """Delete some of the trees whose roots ended this long ago. True while there may be more."""
-    rows = await tx.run(_EXPIRED, service=service, age=age, most=INSTANCES_A_COMMIT)
+    rows = await tx.run(_EXPIRED, service=service, age=age, most=INSTANCES_PER_COMMIT)
     if not (ids := [row[0] for row in rows]):
         return False
     if not (
         await deletion.spent_fan_outs(tx, ids, rows[0][1])
-        or await deletion.each(tx, _OF_ROOTS, ids=ids)
+        or await deletion.run_batches(tx, _OF_ROOTS, ids=ids)
         or await deletion.ended_instances(tx, ids)
     ):
         await tx.run(_DELETE_CONTROLS, ids=ids)
     return True
 
 
-async def take_endless(tx: Transaction, service: str, age: timedelta) -> Endless | None:
+async def take_long_lived(tx: Transaction, service: str, age: timedelta) -> LongLived | None:
     """Some that are due for `trim`, and then not again for a while. They do not stay locked."""
     every = min(age, TRIM_EVERY)
-    rows = await tx.run(_TAKE_ENDLESS, service=service, every=every, most=INSTANCES_A_COMMIT)
+    rows = await tx.run(_TAKE_LONG_LIVED, service=service, every=every, most=INSTANCES_PER_COMMIT)
     if not rows:
         return None
-    return Endless([row[0] for row in rows], list({row[1] for row in rows}), rows[0][2] - age)
+    return LongLived([row[0] for row in rows], list({row[1] for row in rows}), rows[0][2] - age)
 
 
-async def trim(tx: Transaction, endless: Endless) -> bool:
+async def trim(tx: Transaction, endless: LongLived) -> bool:
     """Delete some of what they left long ago. True while there may be more."""
     ids, roots, before = endless.ids, endless.roots, endless.before
     if await deletion.spent_fan_outs(tx, roots, before):
         return True
-    if await deletion.each(tx, _PAST, ids=ids, roots=roots, before=before):
+    if await deletion.run_batches(tx, _PAST, ids=ids, roots=roots, before=before):
         return True
-    gone = await tx.run(_PAST_DIALOGS, ids=ids, before=before, most=ROWS_A_COMMIT)
+    gone = await tx.run(_PAST_DIALOGS, ids=ids, before=before, most=ROWS_PER_COMMIT)
     topics = [inbox.of_dialog(dialog_id) for _, dialog_id in gone]
     await tx.run(_DELETE_UNREAD, ids=[row[0] for row in gone], topics=topics)
-    return len(gone) == ROWS_A_COMMIT
+    return len(gone) == ROWS_PER_COMMIT

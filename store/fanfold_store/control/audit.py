@@ -7,7 +7,7 @@ from fanfold_contracts.engine.tracking import Action
 from fanfold_store.db.tables import actions
 from fanfold_store.db.transaction import Statement, Transaction
 
-ITSELF = "fanfold"
+AUTOMATIC = "fanfold"
 
 _ADD = Statement(
     insert(actions)

@@ -15,7 +15,7 @@ FIRST_GUESS = 5
 # Calls are judged in samples of at least a second. One with refusals also needs this many calls,
 # unless they take too long to come.
 SAMPLE_SECONDS = 1
-LONGEST_SAMPLE_SECONDS = 20
+MAX_SAMPLE_SECONDS = 20
 SAMPLE_CALLS = 20
 # So small a share of refusals costs less than a drop would.
 TOLERATED = 0.03
@@ -28,7 +28,7 @@ QUICK_RISE = 0.25
 UNUSED = 4
 
 
-class Pace(Struct, omit_defaults=True):
+class PaceEstimate(Struct, omit_defaults=True):
     per_second: float | None = None
     """None until the receiver throttles, and again once the pace limits nothing."""
     drops: int = 0
@@ -65,7 +65,7 @@ class Pace(Struct, omit_defaults=True):
         return mostly_refused or self.refused >= expected + 3 * math.sqrt(expected) + 1
 
     def _has_sample(self, seconds: float) -> bool:
-        if self.per_second is None or seconds >= LONGEST_SAMPLE_SECONDS:
+        if self.per_second is None or seconds >= MAX_SAMPLE_SECONDS:
             return seconds >= SAMPLE_SECONDS
         wanted = SAMPLE_CALLS if self.refused else min(SAMPLE_CALLS, 2 * self.per_second)
         return seconds >= SAMPLE_SECONDS and self.taken + self.refused >= wanted

@@ -25,7 +25,7 @@ async def pause(tx: Transaction, control: Control, by: str, reason: str) -> Cont
     if control.paused or control.cancelled:
         return control
     root_id, reason = control.root_id, storable(reason)
-    await audit.add(tx, root_id, by, "pause", reason if by == audit.ITSELF else "")
+    await audit.add(tx, root_id, by, "pause", reason if by == audit.AUTOMATIC else "")
     if control.notify:
         await notices.add(
             tx, [Notice(event="paused", job=control.notify, run=root_id, detail=reason)]
@@ -33,9 +33,9 @@ async def pause(tx: Transaction, control: Control, by: str, reason: str) -> Cont
     return await controls.change(tx, root_id, reason, paused=True, cancelled=False)
 
 
-async def pause_themselves(tx: Transaction, asked: Sequence[Pause]) -> Committed[None]:
+async def pause_automatically(tx: Transaction, asked: Sequence[Pause]) -> Committed[None]:
     found = await controls.read(tx, {each.root_id for each in asked}, "update") if asked else {}
     for each in asked:
         if (control := found[each.root_id]).revision == each.revision:
-            found[each.root_id] = await pause(tx, control, audit.ITSELF, each.reason)
+            found[each.root_id] = await pause(tx, control, audit.AUTOMATIC, each.reason)
     return Committed([None] * len(asked), controls=list(found.values()))

@@ -5,7 +5,7 @@ import math
 from msgspec import Struct, json
 
 from fanfold_contracts.engine.policies import Rate
-from fanfold_store.control.pacing import Pace
+from fanfold_store.control.pacing import PaceEstimate
 from fanfold_store.db.transaction import Statement, Transaction
 
 GRANT_SECONDS = 0.1
@@ -13,7 +13,7 @@ GRANT_SECONDS = 0.1
 BACKDATED_SECONDS = 0.05
 
 
-class Report(Struct):
+class Feedback(Struct):
     """What a replica has seen since it last asked."""
 
     drops: int = 0
@@ -24,7 +24,7 @@ class Report(Struct):
     """How long the receiver has asked all callers to stay away."""
 
 
-class Grant(Struct, frozen=True):
+class PermitGrant(Struct, frozen=True):
     drops: int
     hold_seconds: float
     offsets: list[float] | None
@@ -48,12 +48,12 @@ _SAVE = Statement("""
 """)
 
 
-async def grant(tx: Transaction, rate: Rate, wanted: int, report: Report) -> Grant:
+async def grant(tx: Transaction, rate: Rate, wanted: int, report: Feedback) -> PermitGrant:
     """Up to `wanted` permits, for a tenth of a second at most, so that replicas take turns."""
     # A raised rate must not wait behind permits that were spaced for the old one.
     rate_id = f"{rate.name} {rate.per_second:g}"
     [(stored, now, next_at, held)] = await tx.run(_LOCK, id=rate_id)
-    pace = json.decode(stored, type=Pace) if stored else Pace(since=now)
+    pace = json.decode(stored, type=PaceEstimate) if stored else PaceEstimate(since=now)
     refused = report.refused if report.drops == pace.drops else 0
     pace.observe(now, report.taken, refused, rate.per_second)
     hold = max(held, report.hold_seconds)
@@ -69,4 +69,4 @@ async def grant(tx: Transaction, rate: Rate, wanted: int, report: Report) -> Gra
         offsets = [first - now + number / per_second for number in range(count)]
         next_at = first + count / per_second
     await tx.run(_SAVE, id=rate_id, pace=json.encode(pace), next_at=next_at, hold=hold)
-    return Grant(pace.drops, hold, offsets)
+    return PermitGrant(pace.drops, hold, offsets)

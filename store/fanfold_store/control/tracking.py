@@ -8,10 +8,10 @@ from fanfold_contracts.engine.policies import Event
 from fanfold_contracts.engine.tracking import Tracked
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 
-MOST_SHOWN = 1000
+MAX_SHOWN = 1000
 
 
-class Happening(Struct, frozen=True):
+class TrackingEvent(Struct, frozen=True):
     root_id: str
     instance_id: str
     time: float
@@ -42,9 +42,9 @@ _TIMELINE = Statement("""
 """)
 
 
-async def add(tx: Transaction, happenings: Sequence[Happening]) -> None:
-    if happenings:
-        await tx.run(_ADD, **arrays(happenings, *Happening.__struct_fields__))
+async def add(tx: Transaction, events: Sequence[TrackingEvent]) -> None:
+    if events:
+        await tx.run(_ADD, **arrays(events, *TrackingEvent.__struct_fields__))
 
 
 async def add_from_outside(tx: Transaction, ids: Sequence[str], event: Event, detail: str) -> None:
@@ -54,5 +54,5 @@ async def add_from_outside(tx: Transaction, ids: Sequence[str], event: Event, de
 
 
 async def timeline(tx: Transaction, root_id: str, instance_id: str) -> list[Tracked]:
-    rows = await tx.run(_TIMELINE, root_id=root_id, id=instance_id, most=MOST_SHOWN)
+    rows = await tx.run(_TIMELINE, root_id=root_id, id=instance_id, most=MAX_SHOWN)
     return [Tracked(time=at, event=Event(event), detail=text) for at, event, text in rows[::-1]]

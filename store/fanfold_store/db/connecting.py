@@ -23,7 +23,7 @@ CONNECT_SECONDS = 5
 _PASSWORD_ADVICE = "in a password, write @ as %40, / as %2F, ? as %3F and # as %23"
 
 
-class Address:
+class ServerAddress:
     """A URL's hosts and options. A URL that cannot work raises `WrongOption`."""
 
     def __init__(self, url: str, *, writes: bool = False, seconds: float = CONNECT_SECONDS) -> None:

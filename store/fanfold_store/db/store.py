@@ -23,7 +23,7 @@ from tenacity import (
 
 from fanfold_contracts.engine.errors import FanfoldError, Unavailable, UsageError
 from fanfold_store.db import failures
-from fanfold_store.db.connecting import Address, Connection, engine_for, is_pooled
+from fanfold_store.db.connecting import Connection, ServerAddress, engine_for, is_pooled
 from fanfold_store.db.failures import FAILURES
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.db.url_options import WrongOption
@@ -56,7 +56,7 @@ class Refused(FanfoldError):
     """The store will never accept this statement with these values."""
 
 
-class TimedOut(Refused):
+class StatementTimedOut(Refused):
     """A statement was too slow twice, and was not waiting for a lock."""
 
 
@@ -74,7 +74,7 @@ class Store:
     ) -> None:
         self.namespace = namespace
         try:
-            self._address = Address(url, writes=True)
+            self._address = ServerAddress(url, writes=True)
         except WrongOption as problem:
             raise _wrong_url(problem) from None
         self._prepares = self._address.options.prepared_statements != "false"
@@ -170,7 +170,7 @@ class Store:
                 raise
             return result
 
-    async def persist(
+    async def run_until_committed(
         self,
         work: Callable[Concatenate[Transaction, P], Awaitable[T]],
         *args: P.args,
@@ -205,7 +205,7 @@ class Store:
         if _is_outage(failure):
             return Unavailable(f"Cannot use PostgreSQL at {self._address.place}: {words}.")
         if isinstance(failure, asyncpg.QueryCanceledError):
-            return TimedOut(f"PostgreSQL gave up a statement: {words}.")
+            return StatementTimedOut(f"PostgreSQL gave up a statement: {words}.")
         of_a_value = failures.sqlstate_of(failure).startswith(("21", "22", "23", "54"))
         return Refused(f"PostgreSQL refused a {'value' if of_a_value else 'statement'}: {words}.")
 

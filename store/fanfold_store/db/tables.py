@@ -106,32 +106,32 @@ instances = Table(
     Column("error", Text),
     _states("instances", [*InstanceState, *Outcome]),
     CheckConstraint("(state = 'running') = (owner_id IS NOT NULL)", name="instances_owner"),
-    # locks.recover, locks.held_by
+    # ownership.recover, ownership.held_by
     Index("instances_locked", "owner_id", postgresql_where=text("owner_id IS NOT NULL")),
-    # expiry.take_endless
+    # retention.take_long_lived
     Index(
         "instances_endless",
         "service",
         "trimmed_at",
         postgresql_where=text("trimmed_at IS NOT NULL AND ended_at IS NULL"),
     ),
-    # standings.roots
+    # status.roots
     Index("instances_roots", "started_at", postgresql_where=text("fan_out_id IS NULL")),
-    # expiry.delete_ended
+    # retention.delete_ended
     Index(
         "instances_ended_roots",
         "service",
         "ended_at",
         postgresql_where=text("fan_out_id IS NULL AND ended_at IS NOT NULL"),
     ),
-    # parking.wake, standings.parked
+    # parking.wake, status.parked
     Index(
         "instances_parked",
         "service",
         "id",
         postgresql_where=text("error IS NOT NULL AND ended_at IS NULL"),
     ),
-    # locks.due
+    # ownership.due
     Index("instances_due", "service", "wake_at", postgresql_where=text("wake_at IS NOT NULL")),
 )
 
@@ -189,9 +189,9 @@ dialogs = Table(
     # When it began, and how often its instance had restarted by then.
     _required("began_at", Time),
     _count("restarts"),
-    # hearing.hear, hearing.break_off
+    # dialogs_in.receive, dialogs_in.break_off
     Index("dialogs_by_id", "id"),
-    # speaking.last_words, speaking.abandon
+    # dialogs_out.closing_messages, dialogs_out.abandon
     Index("dialogs_in_use", "instance_id", postgresql_where=text("NOT abandoned")),
 )
 
@@ -204,7 +204,7 @@ callbacks = Table(
     _flag("withdrawn"),
     # A digest of the one report that it has taken.
     Column("report", LargeBinary),
-    # callbacks.withdraw_of, expiry.trim, erasing.ended_instances
+    # callbacks.withdraw_of, retention.trim, deletion.ended_instances
     Index("callbacks_of_instance", "instance_id", "withdrawn"),
 )
 
@@ -341,7 +341,7 @@ rates = Table(
     metadata,
     Column("id", Id, primary_key=True),
     _required("next_at", Time),
-    # `pacing.Pace` as JSON, and until when the receiver has asked all callers to stay away.
+    # `pacing.PaceEstimate` as JSON, and until when the receiver has asked all callers to stay away.
     Column("pace", LargeBinary),
     Column("held_until", Time),
 )
@@ -395,7 +395,7 @@ fan_outs = Table(
     Index(
         "fan_outs_releasing", "window_id", "opened_at", postgresql_where=text("state = 'releasing'")
     ),
-    # checks.take_due
+    # child_checks.take_due
     Index(
         "fan_outs_to_check", "service", "check_at", postgresql_where=text("check_at IS NOT NULL")
     ),
@@ -434,7 +434,7 @@ items = Table(
         "position",
         postgresql_where=text("state IN ('failed', 'skipped', 'unknown', 'cancelled')"),
     ),
-    # windows.refill, checks.children_out
+    # windows.refill, child_checks.children_out
     Index("items_pending", "fan_out_id", "position", postgresql_where=text("state = 'pending'")),
 )
 

@@ -14,11 +14,11 @@ from fanfold_store.fan_outs import windows
 from fanfold_store.instances import instances
 from fanfold_store.instances.instances import End
 from fanfold_store.messaging import outbox, packs
-from fanfold_store.messaging.packs import Route
+from fanfold_store.messaging.packs import PackRoute
 
 
-class Check(Struct, frozen=True):
-    route: Route
+class ChildCheck(Struct, frozen=True):
+    route: PackRoute
     now: float
     released: int
     sent_position: int
@@ -105,13 +105,13 @@ async def take_due(tx: Transaction, service: str, interval: timedelta, most: int
             out = await tx.run(_OUT, id=fan_out_id, released=released)
             excuses |= {child: late for (child,) in out}
     if excuses:
-        await instances.excuse(tx, excuses)
+        await instances.extend_deadlines(tx, excuses)
     return [row["id"] for row in rows]
 
 
-async def children_out(tx: Transaction, fan_out_ids: Sequence[str]) -> list[Check]:
+async def children_out(tx: Transaction, fan_out_ids: Sequence[str]) -> list[ChildCheck]:
     rows = await tx.run(_CHILDREN_OUT, ids=fan_out_ids)
-    return [Check(Route(*row[:5]), *row[5:]) for row in rows]
+    return [ChildCheck(PackRoute(*row[:5]), *row[5:]) for row in rows]
 
 
 async def latest_claimed(tx: Transaction, service: str) -> float | None:
@@ -121,7 +121,7 @@ async def latest_claimed(tx: Transaction, service: str) -> float | None:
 
 
 async def note_and_resend(
-    tx: Transaction, in_order: Sequence[Check], lost: Sequence[tuple[Check, list[int]]]
+    tx: Transaction, in_order: Sequence[ChildCheck], lost: Sequence[tuple[ChildCheck, list[int]]]
 ) -> list[Outgoing]:
     """Note how far each fan-out's starts have been sent, send the lost again, and refill."""
     notes = [(check.route.fan_out_id, check.released, 0) for check in in_order]
@@ -146,4 +146,4 @@ async def fail_unhealthy(tx: Transaction, ids: Sequence[str]) -> None:
     await instances.lock(tx, ids)
     failed = [End(*row) for row in await tx.run(_FAIL_UNHEALTHY, ids=ids)]
     await tracking.add_from_outside(tx, [end.id for end in failed], Event.UNHEALTHY, "")
-    await checkpoints.part(tx, failed)
+    await checkpoints.close_out(tx, failed)

@@ -9,12 +9,12 @@ from fanfold_store.control import controls, pausing
 from fanfold_store.control.committed import Committed
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.fan_outs import windows
-from fanfold_store.fan_outs.windows import Policy
+from fanfold_store.fan_outs.windows import WindowPolicy
 from fanfold_store.instances import instances
 from fanfold_store.instances.instances import Fence
 
 
-class Opening(Struct, frozen=True):
+class OpenFanOut(Struct, frozen=True):
     fence: Fence
     id: str
     root_id: str
@@ -25,7 +25,7 @@ class Opening(Struct, frozen=True):
     pack: int
     shared: bytes | None
     deadline: timedelta | None
-    policy: Policy
+    policy: WindowPolicy
 
 
 class Counts(Struct, frozen=True):
@@ -39,7 +39,7 @@ class Counts(Struct, frozen=True):
     cancelled: int
 
 
-class Reply(Struct, frozen=True):
+class EndedChildren(Struct, frozen=True):
     fan_out_id: str
     positions: Sequence[int]
 
@@ -105,11 +105,11 @@ _FIRST_ITEM = Statement("""
 """)
 
 
-async def open_all(tx: Transaction, asked: Sequence[Opening]) -> Committed[Counts | None]:
+async def open_all(tx: Transaction, asked: Sequence[OpenFanOut]) -> Committed[Counts | None]:
     """Open each fan-out that is not open yet, and say how it stands. None is a fallen fence."""
     await windows.open_and_lock(tx, {each.window_id: each for each in asked}.values())
     found = await controls.read(tx, {each.root_id for each in asked}, "share")
-    fences = await instances.standing_fences(tx, asked)
+    fences = await instances.valid_fences(tx, asked)
     standing = [each for each in asked if each.fence in fences]
     fields = ("id", "window_id", "child_service", "child_workflow", "pack", "shared", "deadline")
     opened = await tx.run(_OPEN, **arrays(standing, *fields))
@@ -123,7 +123,7 @@ async def open_all(tx: Transaction, asked: Sequence[Opening]) -> Committed[Count
     )
 
 
-async def settle(tx: Transaction, replies: Sequence[Reply]) -> Committed[bool]:
+async def settle(tx: Transaction, replies: Sequence[EndedChildren]) -> Committed[bool]:
     """Enter the outcomes, refill the windows, and wake each parent whose last child this was.
 
     Answer False for a reply that names no open fan-out.
@@ -139,7 +139,7 @@ async def settle(tx: Transaction, replies: Sequence[Reply]) -> Committed[bool]:
     for window in locked.values():
         if (cause := window.cause_to_pause()) and await windows.has_work_left(tx, window):
             pause = pausing.Pause(window.root_id, window.revision, cause)
-            await pausing.pause_themselves(tx, [pause])
+            await pausing.pause_automatically(tx, [pause])
             window.stopped = True
     messages = await windows.refill(tx, locked)
     parents = await finish(tx, [row[0] for row in rows if row[5]])

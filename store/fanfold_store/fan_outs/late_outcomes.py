@@ -12,7 +12,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.fan_outs import windows
 from fanfold_store.instances import instances, steps
 from fanfold_store.instances.ownership import Loaded
-from fanfold_store.instances.steps import DOUBT_SUFFIX, TRYING, Entry, Progress
+from fanfold_store.instances.steps import DOUBT_SUFFIX, TRYING, Entry, StepProgress
 
 NOT_SENT = (
     "Not sent: the attempt had no effect, but that was known only after the record had ended."
@@ -28,7 +28,7 @@ class LateOutcome(Struct, frozen=True):
 
 
 # An instance's end also closes its dialogs, approvals and children, which cannot be undone.
-_STANDING = Statement("""
+_STATE = Statement("""
     SELECT i.state, i.restarts, item.state AS item_state,
            f.state IN ('releasing', 'settling') AND i.position <= f.released AS in_open_window,
            NOT i.is_parent AND NOT EXISTS (SELECT FROM fanfold.dialogs WHERE instance_id = i.id)
@@ -73,16 +73,16 @@ _CORRECT_ITEM = Statement("""
 """)
 
 
-async def hand_in(tx: Transaction, outcomes: Sequence[LateOutcome]) -> Committed[bool]:
+async def record(tx: Transaction, outcomes: Sequence[LateOutcome]) -> Committed[bool]:
     """Answer False for one whose instance is loaded elsewhere, which must be handed in again."""
     await windows.lock(tx, {it.instance.fan_out_id for it in outcomes if it.instance.fan_out_id})
     await instances.lock(tx, {it.entry.instance_id for it in outcomes})
-    return Committed([await _hand_in(tx, each) for each in outcomes], made_due=True)
+    return Committed([await _record(tx, each) for each in outcomes], made_due=True)
 
 
-async def _hand_in(tx: Transaction, late: LateOutcome) -> bool:
+async def _record(tx: Transaction, late: LateOutcome) -> bool:
     instance_id = late.entry.instance_id
-    rows = await tx.run(_STANDING, id=instance_id)
+    rows = await tx.run(_STATE, id=instance_id)
     journal = (await steps.journals(tx, [instance_id]))[instance_id]
     if not rows or rows[0]["restarts"] != late.instance.restarts or not _settles(late, journal):
         return True
@@ -100,12 +100,12 @@ async def _hand_in(tx: Transaction, late: LateOutcome) -> bool:
 def _settles(late: LateOutcome, journal: Mapping[str, Entry]) -> bool:
     """An acceptance settles any doubt. Any other word counts only if nobody has called since."""
     stored = journal.get(late.entry.name)
-    if stored is None or not stored.marked or stored.state == Outcome.COMPLETED:
+    if stored is None or not stored.may_have_effect or stored.state == Outcome.COMPLETED:
         return False
     if late.entry.state == Outcome.COMPLETED:
         return True
     doubt = stored if stored.state == TRYING else journal.get(stored.name + DOUBT_SUFFIX)
-    marked_at = json.decode(doubt.value, type=Progress).marked_at if doubt else 0
+    marked_at = json.decode(doubt.value, type=StepProgress).marked_at if doubt else 0
     return (marked_at, stored.attempts) in late.intents
 
 

@@ -11,7 +11,7 @@ from fanfold_store.fan_outs import fan_outs, windows
 from fanfold_store.instances import instances
 from fanfold_store.instances.instances import Fence
 
-ITEMS_A_COMMIT = 10_000
+ITEMS_PER_COMMIT = 10_000
 
 
 class Leftovers(Struct, frozen=True):
@@ -84,9 +84,9 @@ async def settle(tx: Transaction, asked: Sequence[Leftovers]) -> Committed[bool 
                 id=fan_out_id,
                 outcome=each.outcome,
                 reason=each.reason,
-                most=ITEMS_A_COMMIT,
+                most=ITEMS_PER_COMMIT,
             )
-            more |= count == ITEMS_A_COMMIT
+            more |= count == ITEMS_PER_COMMIT
         await fan_outs.finish(tx, ids)
         answers.append(more)
     return Committed(answers)

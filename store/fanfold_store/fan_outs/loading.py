@@ -13,7 +13,7 @@ from fanfold_store.instances import instances
 from fanfold_store.instances.instances import Fence
 
 
-class Beginning(Struct, frozen=True):
+class BeginCollect(Struct, frozen=True):
     fence: Fence
     id: str
     root_id: str
@@ -23,7 +23,7 @@ class Beginning(Struct, frozen=True):
     claim: send_once.Claim | None
 
 
-class Progress(Struct, frozen=True):
+class LoadProgress(Struct, frozen=True):
     loading: bool
     pages: int
     cursor: bytes | None
@@ -85,25 +85,25 @@ _DISCARD = Statement("""
 """)
 
 
-async def begin(tx: Transaction, asked: Sequence[Beginning]) -> Committed[Progress | None]:
+async def begin(tx: Transaction, asked: Sequence[BeginCollect]) -> Committed[LoadProgress | None]:
     """Create each fan-out, or find how far it got. None answers a fallen fence."""
-    fences = await instances.standing_fences(tx, asked)
+    fences = await instances.valid_fences(tx, asked)
     standing = [each for each in asked if each.fence in fences]
     parent_ids = [each.fence.id for each in standing]
-    await instances.note_parents(tx, parent_ids)
+    await instances.mark_parents(tx, parent_ids)
     columns = arrays(standing, "id", "root_id", "parent_key", "service", "name")
     await tx.run(_BEGIN, parent_id=parent_ids, **columns)
     rivals = await send_once.rivals(tx, [each.claim for each in standing if each.claim])
     rows = await tx.run(_PROGRESS, ids=columns["id"])
-    found = {row[0]: replace(Progress(*row[2:]), taken_by=rivals.get(row[0])) for row in rows}
+    found = {row[0]: replace(LoadProgress(*row[2:]), taken_by=rivals.get(row[0])) for row in rows}
     return Committed([found[each.id] if each.fence in fences else None for each in asked])
 
 
-async def add_pages(tx: Transaction, asked: Sequence[NextPage]) -> Committed[Progress | None]:
+async def add_pages(tx: Transaction, asked: Sequence[NextPage]) -> Committed[LoadProgress | None]:
     """A page that is there already, since its commit's answer was lost, is not added again."""
-    fences = await instances.standing_fences(tx, asked)
+    fences = await instances.valid_fences(tx, asked)
     rows = await tx.run(_PROGRESS, ids=[each.id for each in asked])
-    found = {row[0]: Progress(*row[2:]) for row in rows}
+    found = {row[0]: LoadProgress(*row[2:]) for row in rows}
     rows_read = {row[0]: row[1] for row in rows}
     fresh = [
         each
@@ -121,15 +121,15 @@ async def add_pages(tx: Transaction, asked: Sequence[NextPage]) -> Committed[Pro
         entered=[entered[each.id] for each in fresh],
         refused=[refused[each.id] for each in fresh],
     )
-    found |= {row[0]: Progress(*row[1:]) for row in advanced}
-    await instances.forgive(
+    found |= {row[0]: LoadProgress(*row[1:]) for row in advanced}
+    await instances.reset_recoveries(
         tx, [each.fence.id for each in fresh if each.page.cursor != FROM_THE_TOP]
     )
     return Committed([found[each.id] if each.fence in fences else None for each in asked])
 
 
-async def discard_some(tx: Transaction, asked: Beginning) -> int | None:
+async def discard_some(tx: Transaction, asked: BeginCollect) -> int | None:
     """Take back the last of the rows read, and say how many are left."""
-    if not await instances.standing_fences(tx, [asked]):
+    if not await instances.valid_fences(tx, [asked]):
         return None
     return int((await tx.run(_DISCARD, id=asked.id))[0][0])

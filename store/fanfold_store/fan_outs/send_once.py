@@ -9,7 +9,7 @@ from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.instances import instances
 from fanfold_store.instances.instances import Fence
 
-ITEMS_A_COMMIT = 5000
+ITEMS_PER_COMMIT = 5000
 ALREADY_TAKEN = "Already taken by run "
 
 
@@ -91,7 +91,7 @@ async def rivals(tx: Transaction, asked: Sequence[Claim]) -> dict[str, str]:
 
 async def take(tx: Transaction, asked: Sequence[Claim]) -> Committed[str | None]:
     """Answer with the root that holds the claim, or "" for one's own; None for a fallen fence."""
-    fences = await instances.standing_fences(tx, asked)
+    fences = await instances.valid_fences(tx, asked)
     standing = [claim for claim in asked if claim.fence in fences]
     await tx.run(_TAKE, **arrays(standing, "scope", "key", "root_id", "fan_out_id"))
     holders = await rivals(tx, standing)
@@ -105,10 +105,12 @@ async def take_items(tx: Transaction, claim: Claim, after: int) -> int | None:
 
     Answer with the last position looked at, 0 when none is left, and None for a fallen fence.
     """
-    if claim.fence not in await instances.standing_fences(tx, [claim]):
+    if claim.fence not in await instances.valid_fences(tx, [claim]):
         return None
     batch = {"fan_out_id": claim.fan_out_id, "scope": claim.scope, "after": after}
-    [(last, held)] = await tx.run(_TAKE_ITEMS, root_id=claim.root_id, most=ITEMS_A_COMMIT, **batch)
+    [(last, held)] = await tx.run(
+        _TAKE_ITEMS, root_id=claim.root_id, most=ITEMS_PER_COMMIT, **batch
+    )
     if held:
         await tx.run(_SKIP_TAKEN_ITEMS, last=last, reason=ALREADY_TAKEN, **batch)
     return last or 0

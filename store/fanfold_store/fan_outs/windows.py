@@ -11,14 +11,14 @@ from fanfold_contracts.engine.policies import PauseOn
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.jobs import samples
 from fanfold_store.messaging import outbox, packs
-from fanfold_store.messaging.packs import Route
+from fanfold_store.messaging.packs import PackRoute
 
 # Bounds one commit. The next settlement or heartbeat releases more.
-MOST_RELEASED_AT_ONCE = 20_000
+MAX_RELEASED_AT_ONCE = 20_000
 SECONDS_OF_WORK = 3
 
 
-class Policy(Struct, frozen=True):
+class WindowPolicy(Struct, frozen=True):
     concurrency: int | None = None
     """What one replica can work on at once. With it, the window follows the throughput."""
     rate: float | None = None
@@ -38,7 +38,7 @@ class Window(Struct):
     replicas: int
     revision: int
     stopped: bool
-    policy: Policy
+    policy: WindowPolicy
     settled_now: int = 0
 
     @property
@@ -54,7 +54,7 @@ class Window(Struct):
 
     @property
     def room(self) -> int:
-        return 0 if self.stopped else min(self.limit - self.in_flight, MOST_RELEASED_AT_ONCE)
+        return 0 if self.stopped else min(self.limit - self.in_flight, MAX_RELEASED_AT_ONCE)
 
     def count(self, settled: int, failed: int, unknown: int) -> None:
         self.in_flight -= settled
@@ -211,7 +211,7 @@ async def refill(
     messages: list[Outgoing] = []
     if counts:
         for row in await tx.run(_RELEASE, id=list(counts), count=list(counts.values())):
-            messages += packs.starts(tx.namespace, Route(*row[2:]), row[0], row[1])
+            messages += packs.starts(tx.namespace, PackRoute(*row[2:]), row[0], row[1])
         await outbox.add(tx, messages, head_start=at_once)
     if locked:
         fields = ("id", "in_flight", "recent", "outcomes", "failed", "unknown", "settled_now")
@@ -221,7 +221,7 @@ async def refill(
 
 def _window(row: Record) -> Window:
     window = Window(*row)
-    window.policy = json.decode(row["policy"], type=Policy)
+    window.policy = json.decode(row["policy"], type=WindowPolicy)
     return window
 
 

@@ -46,7 +46,7 @@ class End(Struct, frozen=True):
     error: str | None
 
 
-class Standing(Struct, frozen=True):
+class InstanceRow(Struct, frozen=True):
     state: str
     result: bytes | None
     error: str | None
@@ -100,17 +100,17 @@ _WAKE = Statement("""
         wake_at = CASE WHEN state = 'waiting' THEN least(wake_at, (SELECT fanfold.now())) END
     WHERE id = ANY(:ids) AND ended_at IS NULL
 """)
-_EXCUSE = Statement("""
+_EXTEND_DEADLINES = Statement("""
     UPDATE fanfold.instances i
     SET excused = coalesce(i.excused, '0') + make_interval(secs => e.seconds)
     FROM unnest(CAST(:id AS text[]), CAST(:seconds AS float8[])) AS e(id, seconds)
     WHERE i.id = e.id
 """)
-_FORGIVE = Statement("UPDATE fanfold.instances SET recoveries = 0 WHERE id = ANY(:ids)")
-_NOTE_PARENTS = Statement(
+_RESET_RECOVERIES = Statement("UPDATE fanfold.instances SET recoveries = 0 WHERE id = ANY(:ids)")
+_MARK_PARENTS = Statement(
     "UPDATE fanfold.instances SET is_parent = true WHERE id = ANY(:ids) AND NOT is_parent"
 )
-_STANDING = Statement(
+_READ = Statement(
     "SELECT state, result, error, ended_at IS NOT NULL, service, workflow"
     " FROM fanfold.instances WHERE id = :id"
 )
@@ -137,7 +137,7 @@ async def lock(tx: Transaction, ids: Collection[str]) -> set[Fence]:
     return {Fence(instance_id, epoch) for instance_id, epoch, running in rows if running}
 
 
-async def standing_fences(tx: Transaction, writes: Iterable[Fenced]) -> set[Fence]:
+async def valid_fences(tx: Transaction, writes: Iterable[Fenced]) -> set[Fence]:
     return await lock(tx, {write.fence.id for write in writes})
 
 
@@ -164,22 +164,22 @@ async def wake(tx: Transaction, ids: Collection[str]) -> None:
         await tx.run(_WAKE, ids=list(ids))
 
 
-async def excuse(tx: Transaction, seconds: Mapping[str, float]) -> None:
+async def extend_deadlines(tx: Transaction, seconds: Mapping[str, float]) -> None:
     """Put off their deadlines, for time in which they could not have worked."""
     await lock(tx, seconds)
-    await tx.run(_EXCUSE, id=list(seconds), seconds=list(seconds.values()))
+    await tx.run(_EXTEND_DEADLINES, id=list(seconds), seconds=list(seconds.values()))
 
 
-async def forgive(tx: Transaction, ids: Sequence[str]) -> None:
+async def reset_recoveries(tx: Transaction, ids: Sequence[str]) -> None:
     """These have made progress since their last recovery, so they are no suspects."""
     if ids:
-        await tx.run(_FORGIVE, ids=ids)
+        await tx.run(_RESET_RECOVERIES, ids=ids)
 
 
-async def note_parents(tx: Transaction, ids: Sequence[str]) -> None:
-    await tx.run(_NOTE_PARENTS, ids=ids)
+async def mark_parents(tx: Transaction, ids: Sequence[str]) -> None:
+    await tx.run(_MARK_PARENTS, ids=ids)
 
 
-async def standing(tx: Transaction, instance_id: str) -> Standing | None:
-    rows = await tx.run(_STANDING, id=instance_id)
-    return Standing(*rows[0]) if rows else None
+async def read(tx: Transaction, instance_id: str) -> InstanceRow | None:
+    rows = await tx.run(_READ, id=instance_id)
+    return InstanceRow(*rows[0]) if rows else None

@@ -13,7 +13,7 @@ from fanfold_store.instances.instances import Fence
 from fanfold_store.instances.steps import Entry
 
 
-class Start(Struct, frozen=True):
+class StartMessage(Struct, frozen=True):
     """A start message."""
 
     fan_out_id: str
@@ -48,7 +48,7 @@ class Loaded(Struct, frozen=True):
 
 class Claimed(Struct, frozen=True):
     loaded: list[Loaded]
-    strangers: list[Start]
+    strangers: list[StartMessage]
     """Starts that match no fan-out of this service."""
 
 
@@ -133,7 +133,7 @@ _FREE = Statement("""
 
 
 async def claim(
-    tx: Transaction, service: str, starts: Sequence[Start], owner_id: str | None
+    tx: Transaction, service: str, starts: Sequence[StartMessage], owner_id: str | None
 ) -> Claimed:
     """Create the instances that do not exist yet. With no owner they are left due, for anyone."""
     fan_out_ids = list({start.fan_out_id for start in starts})

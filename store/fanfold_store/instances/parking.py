@@ -4,7 +4,7 @@ from fanfold_store.control.controls import OF_CANCELLED_ROOT
 from fanfold_store.db.transaction import Statement, Transaction
 
 RETRY_SECONDS = 60
-ROWS_A_COMMIT = 1000
+ROWS_PER_COMMIT = 1000
 
 # One that is cancelled stays due, for any replica to end.
 _PARK_UNKNOWN = Statement(f"""
@@ -36,11 +36,11 @@ _WAKE = Statement("""
 async def park_unknown(tx: Transaction, service: str) -> int:
     """Park due instances whose workflow no replica has. The caller's owner row exists."""
     return len(
-        await tx.run(_PARK_UNKNOWN, service=service, seconds=RETRY_SECONDS, most=ROWS_A_COMMIT)
+        await tx.run(_PARK_UNKNOWN, service=service, seconds=RETRY_SECONDS, most=ROWS_PER_COMMIT)
     )
 
 
 async def wake(tx: Transaction, service: str, after: str) -> str:
     """Wake the next parked instances, and return the last one's id, or nothing."""
-    rows = await tx.run(_WAKE, service=service, after=after, most=ROWS_A_COMMIT)
+    rows = await tx.run(_WAKE, service=service, after=after, most=ROWS_PER_COMMIT)
     return max((str(row[0]) for row in rows), default="")

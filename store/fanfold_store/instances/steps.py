@@ -21,11 +21,11 @@ class Entry(Struct, frozen=True):
     """JSON: the progress so far, the result, or the reason."""
     attempts: int = 0
     """Calls made by a step that must happen once."""
-    marked: bool = False
-    """Such a step's effect has happened, or may have."""
+    may_have_effect: bool = False
+    """Such a step's effect has happened, or may have. The column is named `marked`."""
 
 
-class Progress(Struct, omit_defaults=True):
+class StepProgress(Struct, omit_defaults=True):
     """The value of an entry that is still `TRYING`."""
 
     spent: int = 0
@@ -45,7 +45,7 @@ _RECORD = Statement("""
     INSERT INTO fanfold.steps (instance_id, name, state, value, attempts, marked)
     SELECT * FROM unnest(
         CAST(:instance_id AS text[]), CAST(:name AS text[]), CAST(:state AS text[]),
-        CAST(:value AS bytea[]), CAST(:attempts AS int[]), CAST(:marked AS bool[]))
+        CAST(:value AS bytea[]), CAST(:attempts AS int[]), CAST(:may_have_effect AS bool[]))
     ON CONFLICT (instance_id, name) DO UPDATE
     SET state = excluded.state, value = excluded.value,
         attempts = excluded.attempts, marked = excluded.marked

@@ -4,7 +4,7 @@ from fanfold_contracts.engine.tracking import Node, Trace
 from fanfold_store.control import tracking
 from fanfold_store.db.transaction import Statement, Transaction
 
-MOST_CHILDREN = 20
+MAX_CHILDREN = 20
 _NODE = Statement("""
     SELECT i.id, i.service, i.workflow,
            (SELECT key FROM fanfold.items WHERE fan_out_id = f.id AND position = i.position),
@@ -47,7 +47,7 @@ async def trace(tx: Transaction, instance_id: str) -> Trace | None:
     return Trace(
         instance=line[-1],
         ancestors=line[:-1],
-        children=[Node(**row) for row in await tx.run(_CHILDREN, most=MOST_CHILDREN, **place)],
+        children=[Node(**row) for row in await tx.run(_CHILDREN, most=MAX_CHILDREN, **place)],
         children_total=total,
         timeline=await tracking.timeline(tx, line[0].id, instance_id),
     )

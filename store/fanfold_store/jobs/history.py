@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import json
 
-from fanfold_contracts.jobs.ledger import Sending
+from fanfold_contracts.jobs.ledger import HistoryRow
 from fanfold_contracts.jobs.signatures import CUSTOMERS
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.jobs.ledger import record_state
@@ -22,12 +22,12 @@ _HISTORY = Statement("""
 """)
 
 
-async def history(tx: Transaction, key: str, job: str | None, most: int) -> list[Sending]:
+async def history(tx: Transaction, key: str, job: str | None, most: int) -> list[HistoryRow]:
     rows = await tx.run(_HISTORY, key=key, job=job, most=most, customers=CUSTOMERS)
     return [_sending(dict(row)) for row in rows]
 
 
-def _sending(fields: dict[str, Any]) -> Sending:
+def _sending(fields: dict[str, Any]) -> HistoryRow:
     fields["state"] = record_state(fields["state"])
     fields["receiver_id"] = json.decode(fields["receiver_id"] or b"null")
-    return Sending(**fields)
+    return HistoryRow(**fields)

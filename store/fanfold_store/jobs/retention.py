@@ -13,7 +13,7 @@ from fanfold_store.cleanup import deletion
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.jobs import notices
 
-ROWS_A_COMMIT = deletion.ROWS_A_COMMIT
+ROWS_PER_COMMIT = deletion.ROWS_PER_COMMIT
 
 
 class Due(Struct, frozen=True):
@@ -97,7 +97,7 @@ _DELETE_RUN = Statement("DELETE FROM fanfold.runs WHERE id = :run_id")
 
 
 def _batch(table: str, change: str | None = None, unchanged: str = "true") -> Statement:
-    return deletion.some(table, f"root_id = :run_id AND {unchanged}", change)
+    return deletion.batch_statement(table, f"root_id = :run_id AND {unchanged}", change)
 
 
 TRACKING = (
@@ -113,7 +113,7 @@ LEDGER = (
 
 async def end_abandoned(tx: Transaction) -> None:
     """End the runs whose management instance ended without doing so."""
-    if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, most=ROWS_A_COMMIT)]:
+    if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, most=ROWS_PER_COMMIT)]:
         told = [
             Notice(event="run_ended", job=job, run=run_id, detail=error or "")
             for run_id, job, error in await tx.run(_END_ABANDONED, ids=ids)
@@ -143,7 +143,7 @@ async def hold(tx: Transaction, run_id: str, lease: timedelta) -> bool:
 
 async def fan_outs(tx: Transaction, run_id: str, after: FanOut | None) -> list[FanOut]:
     name, fan_out_id = (after.name, after.id) if after else ("", "")
-    rows = await tx.run(_FAN_OUTS, run_id=run_id, name=name, id=fan_out_id, most=ROWS_A_COMMIT)
+    rows = await tx.run(_FAN_OUTS, run_id=run_id, name=name, id=fan_out_id, most=ROWS_PER_COMMIT)
     return [FanOut(*row) for row in rows]
 
 
@@ -162,7 +162,7 @@ async def delete_instances(tx: Transaction, ids: Sequence[str]) -> None:
 
 async def clear(tx: Transaction, batch: Statement, run_id: str) -> bool:
     """Run one of `TRACKING` or `LEDGER`. True while there may be more."""
-    return await deletion.each(tx, [batch], run_id=run_id)
+    return await deletion.run_batches(tx, [batch], run_id=run_id)
 
 
 async def delete_run(tx: Transaction, run_id: str) -> None:

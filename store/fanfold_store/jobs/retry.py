@@ -12,11 +12,11 @@ from fanfold_contracts.engine.states import Outcome
 from fanfold_contracts.jobs.signatures import CUSTOMERS, ORDERS
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.fan_outs import fan_outs
-from fanfold_store.fan_outs.fan_outs import Reply
+from fanfold_store.fan_outs.fan_outs import EndedChildren
 from fanfold_store.instances import instances, trees
-from fanfold_store.instances.steps import Progress
+from fanfold_store.instances.steps import StepProgress
 
-ITEMS_A_COMMIT = 5000
+ITEMS_PER_COMMIT = 5000
 
 
 class Item(Struct, frozen=True):
@@ -177,10 +177,12 @@ _SET_RUN = Statement("""
     UPDATE fanfold.fan_outs SET shared = :run WHERE root_id = :root_id AND name = :orders
 """)
 _PERMITTED = json.encode(
-    Progress(marked_at=1, doubt="An earlier attempt had no definite answer.", permitted=True)
+    StepProgress(marked_at=1, doubt="An earlier attempt had no definite answer.", permitted=True)
 )
 _FORGOTTEN = json.encode(
-    Progress(marked_at=1, doubt="An attempt had no definite answer, and the delivery has changed.")
+    StepProgress(
+        marked_at=1, doubt="An attempt had no definite answer, and the delivery has changed."
+    )
 )
 _NAMES = {"orders": ORDERS, "customers": CUSTOMERS}
 
@@ -216,7 +218,7 @@ async def retry_some(
 ) -> int:
     """Take up the next records in these states, with their orders, or else the orders in them that
     never loaded. Return how many. `only` narrows it to the records with these instance ids."""
-    asked = {"states": states, "only": only, "failed_orders": failed, "most": ITEMS_A_COMMIT}
+    asked = {"states": states, "only": only, "failed_orders": failed, "most": ITEMS_PER_COMMIT}
     rows = await tx.run(_RECORDS, root_id=root_id, **asked, **_NAMES)
     records = [Item(*row[:6]) for row in rows]
     orders = await tx.run(_ORDERS, root_id=root_id, **_NAMES)
@@ -250,14 +252,14 @@ async def reopen_root(tx: Transaction, root_id: str) -> None:
     await tx.run(_DROP_STEPS, ids=[root_id], keep=ORDERS)
 
 
-async def call_back(tx: Transaction, root_id: str, *, same_receiver: bool) -> bool:
+async def recall_released(tx: Transaction, root_id: str, *, same_receiver: bool) -> bool:
     """Take back every record that is out, so that its order asks for approval and releases it
     anew. False if some instance is still running."""
     live = [root_id, *await trees.children_out(tx, root_id)]
     if await instances.lock(tx, live[:1]) | await instances.lock(tx, live[1:]):
         return False
     rows = await tx.run(_WAITING, root_id=root_id, **_NAMES)
-    await fan_outs.settle(tx, [Reply(row[0], [row[1]]) for row in rows if row["ended"]])
+    await fan_outs.settle(tx, [EndedChildren(row[0], [row[1]]) for row in rows if row["ended"]])
     waiting = [Item(*row[:6]) for row in rows if not row["ended"]]
     await _renew(tx, waiting)
     if not same_receiver:

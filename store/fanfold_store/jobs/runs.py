@@ -14,7 +14,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.jobs import notices
 
 
-class Row(Struct, frozen=True):
+class RunRow(Struct, frozen=True):
     id: str
     job: str
     version: int
@@ -90,9 +90,9 @@ async def add(tx: Transaction, run: Run, key: str, *, has_orders: bool) -> bool:
     return bool(await tx.run(_ADD, **dict(zip(_GIVEN, given, strict=True))))
 
 
-async def lock(tx: Transaction, run_id: str) -> Row | None:
+async def lock(tx: Transaction, run_id: str) -> RunRow | None:
     rows = await tx.run(_LOCK, run_id=run_id)
-    return Row(*rows[0]) if rows else None
+    return RunRow(*rows[0]) if rows else None
 
 
 async def end(tx: Transaction, run_id: str, error: str | None) -> None:

@@ -29,7 +29,7 @@ class Question(Struct, frozen=True, kw_only=True):
     timeout: timedelta | None = None
 
 
-class Asking(Struct, frozen=True):
+class AskApproval(Struct, frozen=True):
     fence: Fence
     root_id: str
     key: str | None
@@ -41,7 +41,7 @@ class Asking(Struct, frozen=True):
     question: Question = Question()
 
 
-class Status(Struct, frozen=True):
+class ApprovalStatus(Struct, frozen=True):
     state: ApprovalState | None
     """None while it has not been asked."""
     expires_at: float | None = None
@@ -112,10 +112,10 @@ _REJECTED = Statement("""
 _IS_LATE = Statement("SELECT expires_at <= fanfold.now() FROM fanfold.approvals WHERE id = :id")
 
 
-async def ask(tx: Transaction, asked: Sequence[Asking]) -> Committed[Status | None]:
+async def ask(tx: Transaction, asked: Sequence[AskApproval]) -> Committed[ApprovalStatus | None]:
     """Say how each stands, having created it or timed it out if that is due."""
     found = await controls.read(tx, {each.root_id for each in asked}, "update")
-    fences = await instances.standing_fences(tx, asked)
+    fences = await instances.valid_fences(tx, asked)
     answers = [
         await _ask(tx, each, found[each.root_id]) if each.fence in fences else None
         for each in asked
@@ -123,7 +123,7 @@ async def ask(tx: Transaction, asked: Sequence[Asking]) -> Committed[Status | No
     return Committed(answers, controls=list(found.values()))
 
 
-async def _ask(tx: Transaction, asking: Asking, control: Control) -> Status:
+async def _ask(tx: Transaction, asking: AskApproval, control: Control) -> ApprovalStatus:
     whose = {
         "instance_id": asking.root_id if asking.of_root else asking.fence.id,
         "name": asking.name,
@@ -136,10 +136,12 @@ async def _ask(tx: Transaction, asking: Asking, control: Control) -> Status:
             tx, asking.root_id, rows[0][0], asking.approve_on_timeout, None, "It timed out."
         )
     rows = await tx.run(_CURRENT, **whose)
-    return Status(ApprovalState(rows[0][2]), *rows[0][3:]) if rows else Status(None)
+    return ApprovalStatus(ApprovalState(rows[0][2]), *rows[0][3:]) if rows else ApprovalStatus(None)
 
 
-async def _create(tx: Transaction, asking: Asking, state: ApprovalState, control: Control) -> None:
+async def _create(
+    tx: Transaction, asking: AskApproval, state: ApprovalState, control: Control
+) -> None:
     question, approval_id = asking.question, token_hex(6)
     await tx.run(
         _ADD,
@@ -177,7 +179,7 @@ async def close(
     state = ApprovalState.APPROVED if approve else ApprovalState.REJECTED
     [(instance_id, name, key)] = await tx.run(_CLOSE, id=approval_id, state=state, by=by, note=note)
     detail = name + (f" for order {key}" if key else "") + (f": {note}" if note else "")
-    await audit.add(tx, root_id, by or audit.ITSELF, "approve" if approve else "reject", detail)
+    await audit.add(tx, root_id, by or audit.AUTOMATIC, "approve" if approve else "reject", detail)
     if instance_id == root_id:
         await trees.wake(tx, root_id)
     else:

@@ -25,7 +25,7 @@ class Report(Struct, frozen=True):
     body: bytes
 
 
-class Verdict(Enum):
+class ReportResult(Enum):
     TAKEN = auto()
     """Now, or when the same report came before."""
     UNKNOWN = auto()
@@ -66,7 +66,7 @@ async def add(tx: Transaction, bookmarks: Sequence[Bookmark]) -> None:
         await tx.run(_ADD, **arrays(bookmarks, *Bookmark.__struct_fields__))
 
 
-async def report(tx: Transaction, reports: Sequence[Report]) -> Committed[Verdict]:
+async def report(tx: Transaction, reports: Sequence[Report]) -> Committed[ReportResult]:
     """The instance's lock is where a report and its timeout meet, so exactly one of them wins."""
     rows = await tx.run(_OWNERS, tokens=[each.token for each in reports])
     owners = {token: instance_id for token, instance_id in rows}
@@ -75,13 +75,15 @@ async def report(tx: Transaction, reports: Sequence[Report]) -> Committed[Verdic
     for each in reports:
         named = {"token": each.token, "digest": sha256(each.kind.encode() + each.body).digest()}
         if (owner := owners.get(each.token)) is None:
-            verdicts.append(Verdict.UNKNOWN)
+            verdicts.append(ReportResult.UNKNOWN)
         elif await tx.run(_USE, **named):
             await inbox.add(tx, owner, inbox.of_callback(each.token), each.kind, each.body)
             reached.add(owner)
-            verdicts.append(Verdict.TAKEN)
+            verdicts.append(ReportResult.TAKEN)
         else:
-            verdicts.append(Verdict.TAKEN if await tx.run(_IS_REPEAT, **named) else Verdict.GONE)
+            verdicts.append(
+                ReportResult.TAKEN if await tx.run(_IS_REPEAT, **named) else ReportResult.GONE
+            )
     await instances.wake(tx, reached)
     return Committed(verdicts, made_due=bool(reached))
 

@@ -25,7 +25,7 @@ async def register(
 ) -> list[Outgoing]:
     """Answer when the instance ends, or now if it has."""
     await instances.lock(tx, [instance_id])
-    standing = await instances.standing(tx, instance_id)
+    standing = await instances.read(tx, instance_id)
     if standing is None:
         return await refuse(tx, reply_to, correlation_id, "It ended long ago, and is not kept.")
     if not standing.ended:

@@ -12,7 +12,7 @@ from fanfold_store.messaging import dialogs_out, inbox
 from fanfold_store.messaging.dialogs_out import Peer
 
 
-class Heard(Struct, frozen=True):
+class ClientMessage(Struct, frozen=True):
     dialog_id: str
     service: str
     workflow: str | None
@@ -36,7 +36,7 @@ _SET_QUEUE = Statement("""
 _BREAK_OFF = Statement("UPDATE fanfold.dialogs SET broken = :reason WHERE id = :id")
 
 
-async def hear(tx: Transaction, heard: Sequence[Heard]) -> Committed[str | None]:
+async def receive(tx: Transaction, heard: Sequence[ClientMessage]) -> Committed[str | None]:
     """Answer why a message was refused, or None."""
     ids = list({each.dialog_id for each in heard})
     listeners = {row[0]: row[1] for row in await tx.run(_SIDES, ids=ids)}
@@ -73,7 +73,7 @@ async def hear(tx: Transaction, heard: Sequence[Heard]) -> Committed[str | None]
     return Committed(refusals, made_due=bool(reached))
 
 
-def _stranger(heard: Heard) -> str:
+def _stranger(heard: ClientMessage) -> str:
     if heard.workflow:
         return f"The id {heard.dialog_id!r} is that of another service's instance, or no client's."
     return (

@@ -23,7 +23,7 @@ class Peer(Struct, frozen=True):
     queue: str | None = None
 
 
-class Say(Struct, frozen=True):
+class DialogSend(Struct, frozen=True):
     instance_id: str
     service: str
     dialog_id: str
@@ -72,20 +72,22 @@ _ABANDON = Statement("""
 """)
 
 
-async def listeners(tx: Transaction, says: Sequence[Say], leaving: Collection[str]) -> set[str]:
+async def recipients(
+    tx: Transaction, sends: Sequence[DialogSend], leaving: Collection[str]
+) -> set[str]:
     """The instances that will be spoken to, so that all can be locked in one order."""
-    found = {say.dialog_id for say in says if say.opens and say.opens.workflow}
-    if answering := [say.dialog_id for say in says if not say.opens]:
+    found = {send.dialog_id for send in sends if send.opens and send.opens.workflow}
+    if answering := [send.dialog_id for send in sends if not send.opens]:
         found |= {peer for (peer,) in await tx.run(_CALLERS, ids=answering)}
     if leaving:
         found |= {row[2] for row in await tx.run(_STILL_OPEN, ids=list(leaving)) if row[2]}
     return found
 
 
-async def say(tx: Transaction, says: Sequence[Say]) -> tuple[list[Outgoing], bool]:
+async def send(tx: Transaction, sends: Sequence[DialogSend]) -> tuple[list[Outgoing], bool]:
     """Return the messages that it has put in the outbox, and whether it woke any instance."""
     messages, reached, services = [], set(), set()
-    for each in says:
+    for each in sends:
         side = {"instance_id": each.instance_id, "id": each.dialog_id}
         topic = inbox.of_dialog(each.dialog_id)
         if each.opens and each.kind == "message":
@@ -112,10 +114,10 @@ async def say(tx: Transaction, says: Sequence[Say]) -> tuple[list[Outgoing], boo
     return messages, bool(reached)
 
 
-async def last_words(tx: Transaction, leaving: Sequence[End | Restart]) -> list[Say]:
+async def closing_messages(tx: Transaction, leaving: Sequence[End | Restart]) -> list[DialogSend]:
     """An end closes every dialog, and a restart those that the instance began."""
     ways = {way.id: way for way in leaving}
-    says = []
+    sends = []
     for instance_id, dialog_id, _, service in await tx.run(_STILL_OPEN, ids=list(ways)):
         way, was_spoken_to = ways[instance_id], dialog_id == instance_id
         words: list[tuple[Kind, bytes]] = [("end", b"null")]
@@ -125,8 +127,8 @@ async def last_words(tx: Transaction, leaving: Sequence[End | Restart]) -> list[
             words = [("error", json.encode(way.error))]
         elif was_spoken_to and way.result:
             words.insert(0, ("message", way.result))
-        says += [Say(instance_id, service, dialog_id, kind, body) for kind, body in words]
-    return says
+        sends += [DialogSend(instance_id, service, dialog_id, kind, body) for kind, body in words]
+    return sends
 
 
 async def abandon(tx: Transaction, restarted: Collection[str]) -> None:
@@ -143,7 +145,7 @@ async def add_side(
     return bool(await tx.run(_OPEN, instance_id=instance_id, id=dialog_id, peer_id=peer_id, **whom))
 
 
-async def _open(tx: Transaction, first: Say, peer: Peer) -> None:
+async def _open(tx: Transaction, first: DialogSend, peer: Peer) -> None:
     dialog_id, peer_id = first.dialog_id, first.dialog_id if peer.workflow else None
     is_new = await add_side(tx, first.instance_id, dialog_id, peer, peer_id)
     if is_new and peer.service and peer.workflow:
@@ -151,7 +153,7 @@ async def _open(tx: Transaction, first: Say, peer: Peer) -> None:
         await add_side(tx, dialog_id, dialog_id, Peer(first.service), first.instance_id)
 
 
-def _outgoing(namespace: str, said: Say, sequence: int, queue: str) -> Outgoing:
+def _outgoing(namespace: str, said: DialogSend, sequence: int, queue: str) -> Outgoing:
     field = "body" if said.kind == "message" else said.kind
     content = {field: True if said.kind == "end" else Raw(said.body)}
     return Outgoing(

@@ -14,7 +14,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.instances import instances
 
 
-class Post(Struct, frozen=True):
+class TopicPost(Struct, frozen=True):
     """A message for a topic. Its key makes a second one on that topic arrive as none."""
 
     instance_id: str
@@ -35,7 +35,7 @@ _HAS = Statement("""
     SELECT FROM fanfold.inbox
     WHERE instance_id = :instance_id AND topic = :topic AND sequence = :sequence
 """)
-_STANDING = Statement("""
+_ENDED_OR_REPEATED = Statement("""
     SELECT ended_at IS NOT NULL,
            EXISTS (SELECT FROM fanfold.receipts WHERE instance_id = :id AND key = :key)
     FROM fanfold.instances WHERE id = :id
@@ -72,14 +72,14 @@ async def has(tx: Transaction, instance_id: str, topic: str, sequence: int) -> b
     return bool(await tx.run(_HAS, instance_id=instance_id, topic=topic, sequence=sequence))
 
 
-async def post(tx: Transaction, posts: Sequence[Post]) -> Committed[str | None]:
+async def post(tx: Transaction, posts: Sequence[TopicPost]) -> Committed[str | None]:
     """Answer why a message was refused, or None."""
     await instances.lock(tx, {each.instance_id for each in posts})
     refusals: list[str | None] = []
     reached = set()
     for each in posts:
         key = derive_id(each.topic, each.key)
-        rows = await tx.run(_STANDING, id=each.instance_id, key=key)
+        rows = await tx.run(_ENDED_OR_REPEATED, id=each.instance_id, key=key)
         if not rows:
             refusals.append(f"There is no instance {each.instance_id!r}.")
             continue

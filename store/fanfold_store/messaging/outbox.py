@@ -8,7 +8,7 @@ from fanfold_store.db.transaction import Statement, Transaction, arrays
 
 # The process that commits a message publishes it at once. Any replica may, after this long.
 HEAD_START_SECONDS = 3
-LONGEST_WAIT_SECONDS = 30
+MAX_WAIT_SECONDS = 30
 
 _ADD = Statement("""
     INSERT INTO fanfold.outbox (id, service, queue, type, reply_to, correlation_id, body, due_at)
@@ -49,7 +49,7 @@ async def add(tx: Transaction, messages: Sequence[Outgoing], *, head_start: bool
 
 async def take_due(tx: Transaction, most: int) -> list[Outgoing]:
     """Each row is put off a little longer each time, so one that fails holds up no other."""
-    rows = await tx.run(_TAKE_DUE, most=most, longest=LONGEST_WAIT_SECONDS)
+    rows = await tx.run(_TAKE_DUE, most=most, longest=MAX_WAIT_SECONDS)
     return [Outgoing(**row) for row in rows]
 
 

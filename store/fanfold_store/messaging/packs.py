@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, json
 
 from fanfold_contracts.engine.messages import (
-    LARGEST_PACK,
+    MAX_PACK,
     REPLY,
     START,
     VERSION,
@@ -17,7 +17,7 @@ from fanfold_contracts.engine.messages import (
 from fanfold_store.messaging.outbox import new_id
 
 
-class Route(Struct, frozen=True):
+class PackRoute(Struct, frozen=True):
     """Who calls whom in a fan-out."""
 
     fan_out_id: str
@@ -27,7 +27,9 @@ class Route(Struct, frozen=True):
     pack: int
 
 
-def starts(namespace: str, route: Route, positions: list[int], now: float) -> Iterator[Outgoing]:
+def starts(
+    namespace: str, route: PackRoute, positions: list[int], now: float
+) -> Iterator[Outgoing]:
     for pack in _split(positions, route.pack):
         yield Outgoing(
             id=new_id(),
@@ -40,7 +42,7 @@ def starts(namespace: str, route: Route, positions: list[int], now: float) -> It
 
 
 def replies(reply_to: str, fan_out_id: str, positions: list[int]) -> Iterator[Outgoing]:
-    for pack in _split(positions, LARGEST_PACK):
+    for pack in _split(positions, MAX_PACK):
         yield Outgoing(
             id=new_id(),
             queue=reply_to,

@@ -39,7 +39,7 @@ class Waiting(Struct, frozen=True, forbid_unknown_fields=True):
     """Decided, but not yet seen to fit the type that the workflow asks for."""
 
 
-class Choice(Struct, frozen=True):
+class Poll(Struct, frozen=True):
     fence: Fence
     root_id: str
     name: str
@@ -47,7 +47,7 @@ class Choice(Struct, frozen=True):
     cancelled: bool
 
 
-class Sight(Struct, frozen=True):
+class PollResult(Struct, frozen=True):
     """What one look at the options has found."""
 
     won: Won | None = None
@@ -89,30 +89,30 @@ _NOW = Statement("SELECT extract(epoch FROM fanfold.now())::float8")
 _waiting_of = json.Decoder(Waiting).decode
 
 
-async def choose(tx: Transaction, asked: Sequence[Choice]) -> Committed[Sight | None]:
+async def poll(tx: Transaction, asked: Sequence[Poll]) -> Committed[PollResult | None]:
     """What happened first wins, by the database's clock. None answers a fallen fence."""
     asks_a_person = any(option.approval for each in asked for option in each.options)
     roots = {each.root_id for each in asked}
     found = await controls.read(tx, roots, "update" if asks_a_person else None)
-    fences = await instances.standing_fences(tx, asked)
+    fences = await instances.valid_fences(tx, asked)
     standing = [each for each in asked if each.fence in fences]
     earlier = await steps.some(tx, [(each.fence.id, each.name) for each in standing])
     [(now,)] = await tx.run(_NOW)
     arrivals = await _arrivals(tx, standing, now)
 
-    answers: dict[tuple[str, str], Sight] = {}
+    answers: dict[tuple[str, str], PollResult] = {}
     taken: dict[tuple[str, str | None], _Ready] = {}
     entries, lost_tokens = [], []
     for choice, arrived in zip(standing, arrivals, strict=True):
         at = choice.fence.id, choice.name
         if at in earlier and (won := _waiting_of(earlier[at].value).won):
-            answers[at] = Sight(won)
+            answers[at] = PollResult(won)
         elif (first := await _first(tx, choice, arrived, now)) is None:
-            answers[at] = Sight()
+            answers[at] = PollResult()
         elif (choice.fence.id, first.option.topic) in taken:
-            answers[at] = Sight(look_again=True)
+            answers[at] = PollResult(look_again=True)
         else:
-            answers[at] = Sight(first.won)
+            answers[at] = PollResult(first.won)
             entries.append(Entry(*at, TRYING, json.encode(Waiting({}, first.won))))
             # A dialog's end stays in the inbox, so that every later receive meets it too.
             if first.sequence and (first.won.kind == "message" or not first.option.dialog_id):
@@ -129,7 +129,7 @@ async def choose(tx: Transaction, asked: Sequence[Choice]) -> Committed[Sight | 
     )
 
 
-async def _arrivals(tx: Transaction, choices: Sequence[Choice], now: float) -> list[list[_Ready]]:
+async def _arrivals(tx: Transaction, choices: Sequence[Poll], now: float) -> list[list[_Ready]]:
     wanted = [(n, it) for n, choice in enumerate(choices) for it in choice.options if it.topic]
     rows = await tx.run(
         _FIRST_IN_LINE,
@@ -148,7 +148,7 @@ async def _arrivals(tx: Transaction, choices: Sequence[Choice], now: float) -> l
 
 
 async def _first(
-    tx: Transaction, choice: Choice, arrived: Sequence[_Ready], now: float
+    tx: Transaction, choice: Poll, arrived: Sequence[_Ready], now: float
 ) -> _Ready | None:
     if choice.cancelled:
         # Outside work that has reported may need undoing, so the workflow must hear of it.

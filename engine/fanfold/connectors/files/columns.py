@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 _GAPS = re.compile(r"[\s_-]+")
-_LONGEST_NAME = 200
+_MAX_NAME = 200
 
 
 def plain_name(name: str) -> str:
     """The same for `First Name`, ` FIRST NAME ` and `first_name`."""
-    return _plain_name(name) if len(name) <= _LONGEST_NAME else name
+    return _plain_name(name) if len(name) <= _MAX_NAME else name
 
 
 @lru_cache(maxsize=4096)

@@ -16,8 +16,8 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.endpoint import described
 from fanfold_jobs.jobfile.definition import IDEMPOTENCY_HEADER, OAuth2, ReplyRules
-from fanfold_jobs.templates.address import WEB
 from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.urls import WEB
 from fanfold_jobs.templates.values import Unrenderable, as_text
 
 

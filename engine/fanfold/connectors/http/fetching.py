@@ -10,9 +10,9 @@ from fanfold.connectors.http.throttling import try_again, turned_away
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
 from fanfold_jobs.calls.endpoint import Endpoint, described
-from fanfold_jobs.templates.address import quoted
+from fanfold_jobs.templates.urls import quoted
 
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _WITHOUT_CREDENTIALS = " after a link to another scheme, host or port, which gets no credentials"
 
 Exchange = Callable[[Request, int, str | None], Awaitable[Reply]]
@@ -82,7 +82,7 @@ async def whole_reply(
 
 
 async def _follow_redirects(exchange: Exchange, request: Request, limit: int, url: URL) -> Reply:
-    for _ in range(_MOST_REDIRECTS + 1):
+    for _ in range(_MAX_REDIRECTS + 1):
         if url is request.url:
             reply = await exchange(request, limit, None)
         elif _origin(url) == _origin(request.url):
@@ -96,4 +96,4 @@ async def _follow_redirects(exchange: Exchange, request: Request, limit: int, ur
         url = resolved(url, reply.headers["Location"])
         if reply.status == 303:
             request = replace(request, method="GET", body=None)
-    raise Failed(f"more than {_MOST_REDIRECTS} redirects")
+    raise Failed(f"more than {_MAX_REDIRECTS} redirects")

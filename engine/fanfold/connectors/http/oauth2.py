@@ -17,15 +17,15 @@ from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
 from fanfold_jobs.jobfile.definition import OAuth2
-from fanfold_jobs.templates.address import Address
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
+from fanfold_jobs.templates.urls import UrlTemplate
 
 # A token is replaced this long before its end, or at half its life if that is later.
 EARLY_SECONDS = 60
 # Enough for a token that another call replaces while this one is on its way.
-_TOKENS_A_CALL = 3
+_TOKENS_PER_CALL = 3
 # No secret of a job can have this name.
 _TOKEN = "access token"
 
@@ -48,12 +48,12 @@ class GrantTemplate:
         # Not a record's data, or there would be a token for each.
         scope = Scope(scope.key, tuple({"params", "secret"} & set(scope.variables)))
         self._in_body = oauth2.in_body
-        self._url = Address(oauth2.token_url, scope.at("token_url"))
+        self._url = UrlTemplate(oauth2.token_url, scope.at("token_url"))
         self._id = Text(oauth2.client_id, scope.at("client_id"))
         self._secret = Text(oauth2.client_secret, scope.at("client_secret"))
         fields = oauth2.params | ({"scope": oauth2.scope} if oauth2.scope else {})
         self._fields = {name: Text(source, scope.at(name)) for name, source in fields.items()}
-        self.parts: list[Address | Text] = [self._url, self._id, self._secret]
+        self.parts: list[UrlTemplate | Text] = [self._url, self._id, self._secret]
         self.parts += self._fields.values()
         self._secrets = sorted({name for part in self.parts for name in part.secrets})
 
@@ -97,7 +97,7 @@ class AccessToken:
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Make the call, and again with a new token if this one is refused."""
-        for _ in range(_TOKENS_A_CALL):
+        for _ in range(_TOKENS_PER_CALL):
             await self.authorize(request)
             reply = await self._http.exchange(request, host=host, timeout=timeout, limit=limit)
             if reply.status != 401:

@@ -7,7 +7,7 @@ from yarl import URL
 from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.http.logins import basic_header
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.address import quoted
+from fanfold_jobs.templates.urls import quoted
 
 
 def plain_request(

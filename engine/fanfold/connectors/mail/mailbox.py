@@ -18,7 +18,7 @@ _QUOTED = r'"[^"<>@\\]+"'
 _ADDRESS = re.compile(rf"({_ATOM}(?:\.{_ATOM})*|{_QUOTED})@([A-Za-z0-9.\x80-\U0010ffff-]+)")
 _LABEL = r"(?!-)[a-z0-9-]{1,63}(?<!-)"
 _DOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})+|localhost")
-_LONGEST_ADDRESS = 254
+_MAX_ADDRESS = 254
 _UTF8 = Charset("utf-8")
 
 
@@ -67,7 +67,7 @@ def is_plain(text: str) -> bool:
 
 
 def _with_ascii_domain(address: str) -> str | None:
-    if len(address) > _LONGEST_ADDRESS or not address.isprintable():
+    if len(address) > _MAX_ADDRESS or not address.isprintable():
         return None
     if not (match := _ADDRESS.fullmatch(address)):
         return None
@@ -79,5 +79,5 @@ def _with_ascii_domain(address: str) -> str | None:
         except ValueError:
             return None
     usable = f"{local}@{domain}"
-    fits = len(usable.encode()) <= _LONGEST_ADDRESS
+    fits = len(usable.encode()) <= _MAX_ADDRESS
     return usable if fits and _DOMAIN.fullmatch(domain) else None

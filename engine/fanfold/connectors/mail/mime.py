@@ -14,7 +14,7 @@ from fanfold.connectors.mail.mailbox import Mailbox, is_plain
 from fanfold.connectors.mail.parcel import Parcel
 from fanfold_jobs.templates.program import Variables
 
-LONGEST_LINE = 998
+MAX_LINE = 998
 _BASE64_LINE = 76
 
 
@@ -42,7 +42,7 @@ def address_lines(headers: Mapping[str, Sequence[Mailbox]]) -> str:
 
 
 def _header(name: str, value: str) -> str:
-    if not is_plain(value) or len(f"{name}: {value}") > LONGEST_LINE:
+    if not is_plain(value) or len(f"{name}: {value}") > MAX_LINE:
         value = Header(value, "utf-8", 76, name).encode(linesep="\r\n")
     return f"{name}: {value}\r\n"
 

@@ -33,11 +33,11 @@ from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.jobfile.definition import Expect
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.values import Unrenderable
-from fanfold_store.db.connecting import Address
+from fanfold_store.db.connecting import ServerAddress
 from fanfold_store.db.failures import FAILURES, sqlstate_of, words_of
 from fanfold_store.db.url_options import WrongOption
 
-ROWS_A_FETCH = 1000
+ROWS_PER_FETCH = 1000
 # A lost connection, a deadlock, a lack of resources, or a server that is stopping or starting.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57P")
 
@@ -103,7 +103,7 @@ class Database:
                 names = _usable(list(result.keys()), key)
                 while True:
                     async with deadline():
-                        if not (batch := await result.fetchmany(ROWS_A_FETCH)):
+                        if not (batch := await result.fetchmany(ROWS_PER_FETCH)):
                             await connection.close()
                             return
                     yield [dict(zip(names, map(_as_json, row), strict=True)) for row in batch]
@@ -119,7 +119,7 @@ class Database:
     def _engine_for(self, url: str, connections: int) -> AsyncEngine:
         if not self._is_postgres:
             return create_async_engine(make_url(url), pool_pre_ping=True, hide_parameters=True)
-        self._address = Address(url, seconds=self._seconds)
+        self._address = ServerAddress(url, seconds=self._seconds)
         return postgres.engine_of(self._address, connections, in_utc=self._in_utc)
 
     def _bound(self, parameters: Mapping[str, object]) -> dict[str, object]:

@@ -16,7 +16,7 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from fanfold_jobs.templates.values import as_text
-from fanfold_store.db.connecting import Address, Connection, engine_for
+from fanfold_store.db.connecting import Connection, ServerAddress, engine_for
 from fanfold_store.db.failures import FAILURES
 
 
@@ -39,7 +39,7 @@ _DECODERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def engine_of(address: Address, connections: int, *, in_utc: bool) -> AsyncEngine:
+def engine_of(address: ServerAddress, connections: int, *, in_utc: bool) -> AsyncEngine:
     """No statement is prepared under a name, so that any pooler works. A query runs only once."""
     engine = engine_for(
         partial(_connect, address, _DECODERS | {"timestamptz": partial(_moment, in_utc=in_utc)}),
@@ -61,7 +61,9 @@ def engine_of(address: Address, connections: int, *, in_utc: bool) -> AsyncEngin
     return engine
 
 
-async def _connect(address: Address, decoders: Mapping[str, Callable[[str], object]]) -> Connection:
+async def _connect(
+    address: ServerAddress, decoders: Mapping[str, Callable[[str], object]]
+) -> Connection:
     connection = await address.connect(prepares=False, server_settings={"DateStyle": "ISO"})
     try:
         for name, decoder in decoders.items():

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from fanfold.connectors.transfer.terms import Terms, check_age
+from fanfold.connectors.transfer.requirements import Requirements, check_age
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB
 
@@ -28,7 +28,7 @@ UNKNOWN = Stat(None, None)
 
 
 class Arrival:
-    def __init__(self, target: Path, terms: Terms) -> None:
+    def __init__(self, target: Path, terms: Requirements) -> None:
         self.size = 0
         self.stated = UNKNOWN
         self._target, self._terms = target, terms

@@ -7,7 +7,7 @@ from pathlib import Path
 from fanfold.connectors.http.exchange import Http, Reply, Request
 from fanfold.connectors.http.plain_request import plain_request
 from fanfold.connectors.transfer.protocols import SCHEMES, Downloaded, transfer
-from fanfold.connectors.transfer.terms import DEADLINE, FILE_BYTES, Terms
+from fanfold.connectors.transfer.requirements import DEADLINE, FILE_BYTES, Requirements
 
 
 async def get_file(
@@ -29,7 +29,7 @@ async def get_file(
     `timeout` bounds each silence, and `deadline` the whole transfer.
     """
     request = plain_request(url, SCHEMES, headers, user, password)
-    terms = Terms(
+    terms = Requirements(
         host=str(request.url.origin()),
         timeout=timeout.total_seconds(),
         max_age=max_age,

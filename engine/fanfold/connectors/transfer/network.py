@@ -6,16 +6,16 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fanfold.connectors.transfer.terms import Terms
+from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.outcomes import Failed, TryAgain
 
 
-def cut_off(terms: Terms) -> TryAgain:
+def cut_off(terms: Requirements) -> TryAgain:
     return TryAgain(f"the transfer from {terms.host} was cut off")
 
 
 @contextmanager
-def connecting(terms: Terms, hint: str = "") -> Iterator[None]:
+def connecting(terms: Requirements, hint: str = "") -> Iterator[None]:
     try:
         yield
     except ssl.SSLCertVerificationError:
@@ -32,7 +32,7 @@ def connecting(terms: Terms, hint: str = "") -> Iterator[None]:
 
 
 @contextmanager
-def connected(terms: Terms) -> Iterator[None]:
+def connected(terms: Requirements) -> Iterator[None]:
     try:
         yield
     except TimeoutError:

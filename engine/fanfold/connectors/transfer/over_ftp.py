@@ -17,7 +17,7 @@ from fanfold.connectors.transfer.arrival import Arrival, Stat
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, connecting
 from fanfold.connectors.transfer.remote_path import RemotePath
-from fanfold.connectors.transfer.terms import Terms
+from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import KIB
 
@@ -36,7 +36,7 @@ class _NoDataConnection(TryAgain):
     pass
 
 
-async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
+async def receive(request: Request, arrival: Arrival, terms: Requirements) -> None:
     session = _Session(request, terms)
     try:
         with connected(terms):
@@ -66,7 +66,7 @@ def _keep_alive(control: asyncio.StreamWriter) -> None:
 
 
 class _Session:
-    def __init__(self, request: Request, terms: Terms) -> None:
+    def __init__(self, request: Request, terms: Requirements) -> None:
         self._url, self._terms = request.url, terms
         self._path = RemotePath(request)
         self._name = self._path.raw.removeprefix(b"/").decode(_WIRE)

@@ -14,7 +14,7 @@ from fanfold.connectors.http.page_fields import places_in
 from fanfold.connectors.http.totals import Stated, totals_in
 from fanfold.connectors.transfer.arrival import Arrival, Stat
 from fanfold.connectors.transfer.network import connected, cut_off
-from fanfold.connectors.transfer.terms import Terms
+from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB
 
@@ -22,12 +22,14 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _GZIP_START = b"\x1f\x8b"
 
 
-async def receive(request: Request, arrival: Arrival, terms: Terms, exchange: Exchange) -> None:
+async def receive(
+    request: Request, arrival: Arrival, terms: Requirements, exchange: Exchange
+) -> None:
     sink = partial(_read, arrival, terms)
     await whole_reply(exchange, replace(request, sink=sink), terms.max_bytes)
 
 
-async def _read(arrival: Arrival, terms: Terms, response: aiohttp.ClientResponse) -> None:
+async def _read(arrival: Arrival, terms: Requirements, response: aiohttp.ClientResponse) -> None:
     packed = _is_packed(response)
     _check_whole(response, packed)
     rows = _check_only_page(response) if terms.whole_list else None

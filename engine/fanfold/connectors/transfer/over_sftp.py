@@ -13,8 +13,8 @@ from fanfold.connectors.transfer.arrival import UNKNOWN, Arrival, Stat
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, cut_off
 from fanfold.connectors.transfer.remote_path import RemotePath
+from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.connectors.transfer.ssh import log_in
-from fanfold.connectors.transfer.terms import Terms
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import KIB
 
@@ -25,7 +25,7 @@ _MAY_PASS = (asyncssh.SFTPFailure, asyncssh.SFTPLockConflict, asyncssh.SFTPByteR
 _NO_SESSION_NOW = (asyncssh.OPEN_RESOURCE_SHORTAGE, asyncssh.OPEN_CONNECT_FAILED)
 
 
-async def receive(request: Request, arrival: Arrival, terms: Terms) -> None:
+async def receive(request: Request, arrival: Arrival, terms: Requirements) -> None:
     path = RemotePath(request)
     password = request.login and request.login[1]
     excerpt = redactor_of(request.secrets | ({"": password} if password else {})).excerpt

@@ -10,9 +10,9 @@ from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.http.fetching import Exchange
 from fanfold.connectors.transfer import over_http
 from fanfold.connectors.transfer.arrival import Arrival
-from fanfold.connectors.transfer.terms import Terms, spelled
+from fanfold.connectors.transfer.requirements import Requirements, spelled
 from fanfold.outcomes import TryAgain
-from fanfold_jobs.templates.address import WEB
+from fanfold_jobs.templates.urls import WEB
 
 SCHEMES = (*WEB, "ftp", "ftps", "ftpis", "sftp")
 
@@ -24,7 +24,9 @@ class Downloaded(Struct, frozen=True):
     """When the server says that the file was last changed."""
 
 
-async def transfer(request: Request, target: Path, terms: Terms, exchange: Exchange) -> Downloaded:
+async def transfer(
+    request: Request, target: Path, terms: Requirements, exchange: Exchange
+) -> Downloaded:
     with Arrival(target, terms) as arrival:
         try:
             async with asyncio.timeout(terms.deadline.total_seconds()):
@@ -35,7 +37,9 @@ async def transfer(request: Request, target: Path, terms: Terms, exchange: Excha
     return Downloaded(str(target), arrival.size, arrival.stated.modified)
 
 
-async def _receive(request: Request, arrival: Arrival, terms: Terms, exchange: Exchange) -> None:
+async def _receive(
+    request: Request, arrival: Arrival, terms: Requirements, exchange: Exchange
+) -> None:
     # Imported at first use, since most processes never need these libraries.
     if request.url.scheme in WEB:
         await over_http.receive(request, arrival, terms, exchange)

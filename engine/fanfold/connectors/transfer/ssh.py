@@ -9,7 +9,7 @@ from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.connectors.transfer.network import connecting
-from fanfold.connectors.transfer.terms import Terms
+from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.outcomes import Failed, Unauthorized
 
 _PORT = 22
@@ -36,7 +36,7 @@ class _Verifier(asyncssh.SSHClient):
         return key.get_fingerprint() in self._trusted
 
 
-async def log_in(request: Request, terms: Terms) -> asyncssh.SSHClientConnection:
+async def log_in(request: Request, terms: Requirements) -> asyncssh.SSHClientConnection:
     user, password = request.login or ("", "")
     if not user:
         raise Failed("SFTP needs a user, as in sftp://user@example.com/path")
@@ -84,7 +84,7 @@ async def log_in(request: Request, terms: Terms) -> asyncssh.SSHClientConnection
     raise _distrust(verifier.offered, terms)
 
 
-def _distrust(offered: list[asyncssh.SSHKey], terms: Terms) -> Failed:
+def _distrust(offered: list[asyncssh.SSHKey], terms: Requirements) -> Failed:
     if not offered:
         return Failed(f"{terms.host} offers no SSH algorithm that is still held to be safe")
     problem = "is not the one in host_key" if terms.host_key else "is not in ~/.ssh/known_hosts"

@@ -25,7 +25,7 @@ from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.values import kind_of
 
-MOST_EMPTY_PAGES = 1000
+MAX_EMPTY_PAGES = 1000
 _PARSED_ON_THE_LOOP = 256 * KIB
 _PAST_THE_END = (400, 404, 416, 422)
 
@@ -75,8 +75,8 @@ class ApiSource:
             if following and _fingerprint(following) in visited:
                 raise Failed(f"{self._name}.next repeats, leading back to a page already read")
             onward_trail = trail.past(_fingerprint(here), kept=len(items), listed=listed)
-            if onward_trail.empty_in_a_row > MOST_EMPTY_PAGES:
-                raise Failed(f"{self._name}.next leads on after {MOST_EMPTY_PAGES:,} empty pages")
+            if onward_trail.empty_in_a_row > MAX_EMPTY_PAGES:
+                raise Failed(f"{self._name}.next leads on after {MAX_EMPTY_PAGES:,} empty pages")
             check_count(before + len(items), self._expect, self._name, complete=following is None)
 
             taken, digest = await self._resume(items, start)

@@ -5,7 +5,7 @@ from aiohttp import web
 from fanfold import FanfoldError
 from fanfold_contracts.engine.instances import Instance
 from fanfold_contracts.engine.tracking import Trace
-from fanfold_contracts.jobs.ledger import Record, Sending
+from fanfold_contracts.jobs.ledger import HistoryRow, Record
 from fanfold_contracts.jobs.overview import Listing
 from fanfold_contracts.jobs.report import as_csv
 from fanfold_contracts.jobs.states import RecordState
@@ -72,7 +72,7 @@ async def download_report(call: Call, run: str, query: ReportQuery) -> web.Strea
 
 
 @routes.get("/history")
-async def list_history(call: Call, query: HistoryQuery) -> Listing[Sending]:
+async def list_history(call: Call, query: HistoryQuery) -> Listing[HistoryRow]:
     """One customer's records in every run."""
     found = await Records(call.client).history(query.customer, job=query.job, limit=query.end + 1)
     return query.by_offset(found)

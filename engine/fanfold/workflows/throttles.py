@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Gate:
+class Throttles:
     """A pause or a cancel ends each of its waits with `Postponed`."""
 
     __slots__ = ("_execution", "_line", "_revision", "_stoppable")
 
     def __init__(self, execution: Execution, rate: Rate | None, stoppable: bool) -> None:
         self._execution, self._stoppable = execution, stoppable
-        self._line = execution.around.permits.line(rate) if rate else None
+        self._line = execution.runtime.permits.line(rate) if rate else None
         self._revision = 0
 
     @property
@@ -41,7 +41,7 @@ class Gate:
     async def wait(self) -> None:
         if line := self._line:
             self._revision = line.revision if line.is_open else await self._queue_for(line.wait)
-        await self._execution.around.lease.held()
+        await self._execution.runtime.lease.held()
         if self.stopped:
             raise Postponed
 

@@ -10,7 +10,7 @@ from fanfold.broker.connection import ignoring_failures
 _acks: set[asyncio.Task[None]] = set()
 
 
-class Delivery:
+class IncomingMessage:
     def __init__(self, message: DeliveredMessage, queue: str) -> None:
         self.queue = queue
         self.body = message.body

@@ -11,7 +11,7 @@ FILE_BYTES = 32 * 1024 * MIB
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class Terms:
+class Requirements:
     host: str
     """What a reason calls the server."""
     timeout: float

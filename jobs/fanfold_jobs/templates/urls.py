@@ -27,7 +27,7 @@ def quoted(reference: str) -> str:
     return _NEEDS_QUOTING.sub(lambda run: quote(run[0], errors="surrogateescape"), reference)
 
 
-class Address:
+class UrlTemplate:
     def __init__(self, source: str, scope: Scope, schemes: Sequence[str] = WEB) -> None:
         self._key, self._schemes = scope.key, tuple(schemes)
         source = source.strip()
