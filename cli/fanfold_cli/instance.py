@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from fanfold import Client, Instance
+from fanfold.extension import transaction_runner
 from fanfold_cli import output
 from fanfold_cli.actor import actor
 from fanfold_contracts.engine.errors import NotFound, UsageError
@@ -33,7 +34,7 @@ async def steer(
     client: Client, found: Instance, action: Callable[..., Awaitable[None]], wait: bool = False
 ) -> int:
     """Return the exit code."""
-    if found.ended_at and not await client._run(trees.children_out, found.id):
+    if found.ended_at and not await transaction_runner(client)(trees.children_out, found.id):
         raise UsageError(f"The instance {found.id} has ended.")
     await action(found.id, by=actor())
     await note_if_unserved(client, found.service)

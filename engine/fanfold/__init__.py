@@ -20,7 +20,7 @@ from fanfold.workflows.collection import Collection, Once
 from fanfold.workflows.context import Context
 from fanfold.workflows.dialog import Dialog
 from fanfold.workflows.fan_out import Tally
-from fanfold.workflows.waits import Wait
+from fanfold.workflows.race import Wait
 from fanfold_contracts.engine.approvals import Decision
 from fanfold_contracts.engine.errors import FanfoldError
 from fanfold_contracts.engine.instances import Instance

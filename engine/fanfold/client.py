@@ -16,10 +16,10 @@ from fanfold_contracts.engine.owners import Owner
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.signatures import Signature
 from fanfold_contracts.engine.states import Outcome
-from fanfold_contracts.jobs.signatures import MANAGE_RUN
 from fanfold_store import steering
 from fanfold_store.control import audit, owners, pausing
 from fanfold_store.control.controls import Control
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.store import Store
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import instances, status, trees, user_transactions
@@ -107,7 +107,7 @@ class Client(Sender):
 
         async def pause(tx: Transaction) -> None:
             if control := await _live_root(tx, instance_id):
-                await pausing.pause(tx, control, storable(by), f"Paused by {by}.")
+                await pausing.pause(tx, control, storable(by), f"Paused by {by}.", Hooks())
 
         await self._run(pause)
 
@@ -156,8 +156,10 @@ async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
         raise no_such_instance(instance_id)
     if control is None:
         raise UsageError(f"{instance_id} is a child; steer the root that `fanfold trace` shows.")
-    if (found.service, found.workflow) == (MANAGE_RUN.service, MANAGE_RUN.name):
-        raise UsageError(f"{instance_id} is a job's run; steer it with the command or the API.")
+    if control.managed_as:
+        raise UsageError(
+            f"{instance_id} is {control.managed_as}; steer it with the command or the API."
+        )
     if control.cancelled or (found.ended and not await trees.children_out(tx, instance_id)):
         return None
     return control

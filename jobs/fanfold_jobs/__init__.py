@@ -10,6 +10,7 @@ from fanfold_jobs.runs.overview import Overview
 from fanfold_jobs.runs.records import Records
 from fanfold_jobs.runs.runs import Runs
 from fanfold_jobs.schedules.jobs import Jobs
+from fanfold_jobs.service import job_service
 from fanfold_jobs.tokens import Tokens
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Variables",
     "check_functions",
     "check_secrets",
+    "job_service",
     "preview",
     "read_job",
     "resolve_params",

@@ -8,11 +8,10 @@ from typing import Any, Self
 
 from msgspec import Raw
 
+from fanfold import Client
 from fanfold.base import exact_json
-from fanfold.base.loops import Tasks
-from fanfold.client import Client
+from fanfold.extension import permits, transaction_runner
 from fanfold.outcomes import MissingCode
-from fanfold.runtime.permits import Permits
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.jobs.signatures import Run
 from fanfold_jobs.calls.pools import Pools
@@ -28,7 +27,7 @@ class Catalog:
     """The versions of jobs that a process has met, each compiled once."""
 
     def __init__(self, client: Client, pools: Pools) -> None:
-        self._client = client
+        self._run = transaction_runner(client)
         self._pools = pools
         self._plans: dict[tuple[str, int], Plan] = {}
         self._compiling = asyncio.Lock()
@@ -36,19 +35,15 @@ class Catalog:
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        tasks = Tasks()
-        try:
-            async with Pools(Permits(client._store, tasks)) as pools:
-                yield cls(client, pools)
-        finally:
-            await tasks.cancel()
+        async with permits(client) as shared_pace, Pools(shared_pace) as pools:
+            yield cls(client, pools)
 
     async def plan(self, run: Run) -> Plan:
         """The version of the job that the run follows."""
         return await self._plan((run.job, run.version))
 
     async def latest(self, job: str) -> Plan:
-        found = await self._client._run(versions.latest, job)
+        found = await self._run(versions.latest, job)
         assert found, "a job is never deleted"
         return await self._plan((job, found[0]))
 
@@ -57,7 +52,7 @@ class Catalog:
             return self._plans[version]
         async with self._compiling:
             if version not in self._plans:
-                definition = await self._client._run(versions.definition, *version)
+                definition = await self._run(versions.definition, *version)
                 if len(self._plans) >= MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
                 try:

@@ -4,7 +4,8 @@ import re
 from hashlib import sha256
 from secrets import token_urlsafe
 
-from fanfold.client import Client
+from fanfold import Client
+from fanfold.extension import transaction_runner
 from fanfold_contracts.engine.errors import NotFound, UsageError
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.access import Role, Token
@@ -18,7 +19,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,99}")
 
 class Tokens:
     def __init__(self, client: Client) -> None:
-        self._run = client._run
+        self._run = transaction_runner(client)
 
     async def create(self, name: str, role: Role | str) -> str:
         """Return the secret. Only its digest is stored, so it cannot be shown again."""

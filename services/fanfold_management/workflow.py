@@ -7,18 +7,17 @@ from functools import partial
 
 from msgspec.structs import asdict
 
-from fanfold import App, Cancelled, Client, Context, Failed, Page, Row
+from fanfold import Cancelled, Client, Context, Failed, Page, Row
 from fanfold_contracts.jobs.ledger import Started, Summary
 from fanfold_contracts.jobs.messages import RUN_START, RunRequest
 from fanfold_contracts.jobs.signatures import EXISTING_RUN, MANAGE_RUN, ORDERS, PROCESS_ORDER, Run
-from fanfold_jobs import Asker, Catalog, Runs, Variables
+from fanfold_jobs import Asker, Catalog, Runs, Variables, job_service
 
 # All at once: an order that waits for a person costs only its row, and must hold up no other.
 ORDERS_IN_FLIGHT = 1_000_000
 EXISTING_RUN_POLL = timedelta(seconds=5)
 
-app = App("management", prefetch=10)
-app.provide(Catalog, Catalog.open)
+app = job_service("management", prefetch=10)
 app.provide(Asker)
 app.provide(Runs)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec import Raw
 
-from fanfold import App, Context, Once
+from fanfold import Context, Once
 from fanfold_contracts.jobs.signatures import (
     CUSTOMERS,
     ORDERS,
@@ -13,10 +13,9 @@ from fanfold_contracts.jobs.signatures import (
     Order,
     Run,
 )
-from fanfold_jobs import Asker, Catalog, Variables
+from fanfold_jobs import Asker, Catalog, Variables, job_service
 
-app = App("processing", prefetch=10)
-app.provide(Catalog, Catalog.open)
+app = job_service("processing", prefetch=10)
 app.provide(Asker)
 
 

@@ -2,12 +2,11 @@
 
 from msgspec import Raw
 
-from fanfold import App, Context, Skipped
+from fanfold import Context, Skipped
 from fanfold_contracts.jobs.signatures import SEND_DOCUMENT, Order
-from fanfold_jobs import Catalog, Variables
+from fanfold_jobs import Catalog, Variables, job_service
 
-app = App("send", prefetch=40)
-app.provide(Catalog, Catalog.open)
+app = job_service("send", prefetch=40)
 
 
 @app.implements(SEND_DOCUMENT)

@@ -8,25 +8,24 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fanfold_contracts.engine.messages import Outgoing
-from fanfold_contracts.engine.states import Outcome
-from fanfold_contracts.jobs.notices import Notice
-from fanfold_contracts.jobs.signatures import PROCESS_ORDER
 from fanfold_store.control import controls, tracking
 from fanfold_store.control.committed import Committed
 from fanfold_store.control.controls import Control
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.control.tracking import TrackingEvent
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import instances, steps
 from fanfold_store.instances.instances import End, Fence, Restart, Unload
 from fanfold_store.instances.ownership import Loaded
 from fanfold_store.instances.steps import TRYING, Entry
-from fanfold_store.jobs import notices
 from fanfold_store.messaging import approvals, callbacks, callers, dialogs_out, outbox, packs
 from fanfold_store.messaging.callbacks import Bookmark
 from fanfold_store.messaging.dialogs_out import DialogSend
 
 
 class Checkpoint(Struct):
+    """All that one instance has to write since its last commit."""
+
     instance: Loaded
     entries: dict[str, Entry] = field(default_factory=dict)
     events: list[TrackingEvent] = field(default_factory=list)
@@ -41,45 +40,34 @@ class Checkpoint(Struct):
     def fence(self) -> Fence:
         return self.instance.fence
 
-    def is_unusual(self) -> bool:
-        return bool(
-            self.events
-            or self.sends
-            or self.bookmarks
-            or self.needs_close_out
-            or self.instance.recoveries
-            or isinstance(self.leave, (Unload, Restart))
-        )
 
-
-async def write(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Committed[bool]:
-    """Answer False for a checkpoint whose fence has fallen, and write nothing of it."""
-    # Most record an entry or end a record, and need not be looked at for everything else.
-    unusual = [each for each in checkpoints if each.is_unusual()]
-    held = {it.instance.root_id for it in unusual if isinstance(it.leave, Unload) and it.leave.held}
+async def write(
+    tx: Transaction, checkpoints: Sequence[Checkpoint], hooks: Hooks
+) -> Committed[bool]:
+    """Answer False for a checkpoint whose instance has a new owner, and write nothing of it."""
+    held = {
+        it.instance.root_id for it in checkpoints if isinstance(it.leave, Unload) and it.leave.held
+    }
     holding = await controls.read(tx, held, "share") if held else {}
-    sends = [say for each in unusual for _, say in each.sends]
-    listeners = await dialogs_out.recipients(tx, sends, [way.id for way in _to_close_out(unusual)])
-    fences = await instances.lock(tx, listeners | {each.fence.id for each in checkpoints})
+    sends = [send for each in checkpoints for _, send in each.sends]
+    peers = await dialogs_out.recipients(tx, sends, [way.id for way in _to_close_out(checkpoints)])
+    fences = await instances.lock(tx, peers | {each.fence.id for each in checkpoints})
     answers = [each.fence in fences for each in checkpoints]
-    standing = list(compress(checkpoints, answers))
-    unusual = [each for each in unusual if each.fence in fences]
+    valid = list(compress(checkpoints, answers))
 
-    messages, woke = await dialogs_out.send(tx, await _unsent(tx, unusual))
-    await callbacks.add(tx, [bookmark for each in unusual for bookmark in each.bookmarks])
-    await tracking.add(tx, [event for each in unusual for event in each.events])
-    await instances.reset_recoveries(
-        tx, [each.fence.id for each in unusual if _made_progress(each)]
-    )
-    made_due = await instances.unload(tx, list(_unloads(unusual, holding)))
-    ended = [(each.instance, each.leave) for each in standing if isinstance(each.leave, End)]
+    messages, woke = await dialogs_out.send(tx, await _unsent(tx, valid))
+    await callbacks.add(tx, [bookmark for each in valid for bookmark in each.bookmarks])
+    await tracking.add(tx, [event for each in valid for event in each.events])
+    await instances.reset_recoveries(tx, [each.fence.id for each in valid if _made_progress(each)])
+    made_due = await instances.unload(tx, list(_unloads(valid, holding)))
+    ended = [(each.instance, each.leave) for each in valid if isinstance(each.leave, End)]
     with tx.gathering() as writes:
-        await steps.record(tx, [entry for each in standing for entry in each.entries.values()])
-        messages += await _end(tx, ended)
+        await steps.record(tx, [entry for each in valid for entry in each.entries.values()])
+        messages += await _end(tx, ended, hooks)
     found = await controls.read_with(tx, writes, {each.instance.root_id for each in checkpoints})
-    restarts = [each.leave for each in unusual if isinstance(each.leave, Restart)]
+    restarts = [each.leave for each in valid if isinstance(each.leave, Restart)]
     await _restart(tx, restarts)
-    last_messages, last_woke = await close_out(tx, _to_close_out(unusual))
+    last_messages, last_woke = await close_out(tx, _to_close_out(valid))
     made_due = made_due or woke or last_woke or bool(restarts)
     return Committed(answers, messages + last_messages, made_due, list(found.values()))
 
@@ -91,9 +79,9 @@ async def close_out(
     if not leaving:
         return [], False
     await approvals.withdraw_of(tx, [way.id for way in leaving], supersede=False)
-    said = await dialogs_out.send(tx, await dialogs_out.closing_messages(tx, leaving))
+    sent = await dialogs_out.send(tx, await dialogs_out.closing_messages(tx, leaving))
     await dialogs_out.abandon(tx, [way.id for way in leaving if isinstance(way, Restart)])
-    return said
+    return sent
 
 
 def _to_close_out(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
@@ -104,9 +92,9 @@ def _to_close_out(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
 
 async def _unsent(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> list[DialogSend]:
     """A batch is written again when the answer to its commit is lost."""
-    sends = [((each.fence.id, name), say) for each in checkpoints for name, say in each.sends]
+    sends = [((each.fence.id, name), send) for each in checkpoints for name, send in each.sends]
     recorded = await steps.some(tx, [entry for entry, _ in sends])
-    return [say for at, say in sends if at not in recorded or recorded[at].state == TRYING]
+    return [send for at, send in sends if at not in recorded or recorded[at].state == TRYING]
 
 
 async def _restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
@@ -129,27 +117,20 @@ def _unloads(checkpoints: Sequence[Checkpoint], found: Mapping[str, Control]) ->
             yield replace(unload, wake_at=each.instance.now) if resumed_meanwhile else unload
 
 
-async def _end(tx: Transaction, ended: Sequence[tuple[Loaded, End]]) -> list[Outgoing]:
+async def _end(
+    tx: Transaction, ended: Sequence[tuple[Loaded, End]], hooks: Hooks
+) -> list[Outgoing]:
     await instances.end(tx, [end for _, end in ended])
     messages = await callers.answers(tx, [end for it, end in ended if it.fan_out_id is None])
     replies: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for child, end in ended:
         if child.reply_to and child.fan_out_id and child.position:
             replies[child.reply_to, child.fan_out_id].append(child.position)
-        job = child.control.notify
-        if job and child.workflow == PROCESS_ORDER.name and child.key:
-            await _tell_of_order(tx, job, child, end)
+            if child.control.subscriber:
+                await hooks.on_child_end(
+                    tx, child.control, child.workflow, child.key or "", end.state, end.error
+                )
     for (reply_to, fan_out_id), positions in replies.items():
         messages += packs.replies(reply_to, fan_out_id, positions)
     await outbox.add(tx, messages)
     return messages
-
-
-async def _tell_of_order(tx: Transaction, job: str, order: Loaded, end: End) -> None:
-    # One that an earlier run took is listed again at every tick, and is no news.
-    if end.state != Outcome.SKIPPED:
-        detail = f"{end.state}: {end.error}" if end.error else end.state
-        notice = Notice(
-            event="order_ended", job=job, run=order.root_id, order=order.key, detail=detail
-        )
-        await notices.add(tx, [notice])

@@ -14,7 +14,7 @@ class Gauges(Struct, frozen=True):
     backlog: dict[str, int]
     outbox_age: float
     parked: int
-    paused_runs: int
+    paused_managed_roots: int
 
 
 _BACKLOG = Statement(f"""
@@ -36,12 +36,10 @@ _PARKED = Statement(f"""
     SELECT count(*) FROM (SELECT FROM fanfold.instances WHERE error IS NOT NULL AND ended_at IS NULL
                           ORDER BY service, id LIMIT {MAX_PARKED}) parked
 """)
-_PAUSED_RUNS = Statement("""
-    SELECT count(*) FROM fanfold.runs r
-    WHERE ended_at IS NULL
-      AND (SELECT paused_at IS NOT NULL AND cancelled_at IS NULL
-           FROM fanfold.controls WHERE root_id = r.id)
-      AND (SELECT ended_at IS NULL FROM fanfold.instances WHERE id = r.id)
+_PAUSED_MANAGED = Statement("""
+    SELECT count(*) FROM fanfold.controls c
+    WHERE paused_at IS NOT NULL AND cancelled_at IS NULL AND managed_as IS NOT NULL
+      AND (SELECT ended_at IS NULL FROM fanfold.instances WHERE id = c.root_id)
 """)
 
 
@@ -49,5 +47,5 @@ async def read(tx: Transaction) -> Gauges:
     backlog = {service: items for service, items in await tx.run(_BACKLOG)}
     [(outbox_age,)] = await tx.run(_OUTBOX_AGE)
     [(parked,)] = await tx.run(_PARKED)
-    [(paused_runs,)] = await tx.run(_PAUSED_RUNS)
-    return Gauges(backlog, outbox_age, parked, paused_runs)
+    [(paused_managed_roots,)] = await tx.run(_PAUSED_MANAGED)
+    return Gauges(backlog, outbox_age, parked, paused_managed_roots)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import aiohttp
 import pytest
 
-from fanfold import App, Client, Context, FanfoldError, Signature
+from fanfold import App, Client, Context, Signature
 from tests.harness.waiting import until
 
 ORDER = Signature("shop", "order", str)
@@ -87,7 +87,7 @@ def session_of(ctx):
     return ctx.resource(aiohttp.ClientSession)
 
 
-async def test_resources_are_checked_at_start_up_opened_once_and_closed(deployment):
+async def test_a_missing_resource_parks_and_one_provided_is_opened_once_and_closed(deployment):
     app, seen = App("shop"), []
 
     @asynccontextmanager
@@ -102,13 +102,14 @@ async def test_resources_are_checked_at_start_up_opened_once_and_closed(deployme
         seen.append(session_of(ctx))
         return ctx.resource(Price).cents
 
-    with pytest.raises(FanfoldError, match="browse uses the resource ClientSession"):
-        async with deployment.running(app):
-            pass
+    async with deployment.running(app) as client:
+        first = await client.start(browse)
+        assert "provides no ClientSession" in await parked(client)
+    seen.clear()
     app.provide(aiohttp.ClientSession)
     async with deployment.running(app) as client:
-        for _ in range(2):
-            assert await client.result(browse, await client.start(browse)) == 15
+        for instance_id in first, await client.start(browse):
+            assert await client.result(browse, instance_id) == 15
 
     assert seen == [seen[0], seen[0], "closed"]
     assert seen[0].closed

@@ -118,8 +118,8 @@ async def test_a_start_that_failed_is_no_cancel_after_a_drain(client, monkeypatc
     async def look_and_leave(race, options, *, give_up):
         standing = await look(race, options, give_up=give_up)
         monkeypatch.setattr(Race, "_look", look)
-        race._execution.unload(0)
-        race._execution.check_open()
+        race._execution.life.unload(0)
+        race._execution.life.check_open()
         return standing
 
     monkeypatch.setattr(Race, "_look", look_and_leave)

@@ -15,7 +15,7 @@ SIDES = ["before", "after"]
 SAMPLE = [
     ("before", "checkpoints.write: tour once completed #1"),
     ("after", "ctx.transaction #1"),
-    ("after", "choices.choose word #2"),
+    ("after", "waits.poll word #2"),
     ("before", "checkpoints.write: tour Restart #1"),
 ]
 

@@ -11,7 +11,7 @@ from fanfold_processing import app as stock
 
 send = App("send")
 processing = App("processing")
-processing._providers = stock._providers
+processing._providers, processing._hooks = stock._providers, stock._hooks
 
 
 async def post(who: str, key: str) -> None:

@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, text
 from yarl import URL
 
-from fanfold_store.db import tables
 from fanfold_store.db.store import Store
+from fanfold_store.jobs import tables
 from fanfold_store.migrations import schema
 
 

@@ -22,6 +22,7 @@ from fanfold_contracts.engine.states import Outcome
 from fanfold_store import checkpoints
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.control import owners
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.store import Store
 from fanfold_store.db.transaction import Statement
 from fanfold_store.fan_outs import child_checks, fan_outs, leftovers, loading
@@ -135,7 +136,7 @@ class Run(RuleBasedStateMachine):
                 Unload(child, 0) if act == "retry" else End(child, act, 1, None, None)
             )
 
-        [accepted] = self.do(checkpoints.write, [checkpoint]).answers
+        [accepted] = self.do(checkpoints.write, [checkpoint], Hooks()).answers
 
         assert accepted == (child in self.holder and self.holder[child][1] is copy)
         if accepted and act == "mark":
@@ -158,7 +159,7 @@ class Run(RuleBasedStateMachine):
         replies = [
             fan_outs.EndedChildren(_pick(self.orders, each), list(positions)) for each in which
         ]
-        self._sent(self.do(fan_outs.settle, replies))
+        self._sent(self.do(fan_outs.settle, replies, Hooks()))
 
     @precondition(lambda self: self.outcomes)
     @rule(which=choice)

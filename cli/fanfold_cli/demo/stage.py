@@ -15,7 +15,7 @@ import msgspec
 
 from fanfold import Client, Settings
 from fanfold.broker import topology
-from fanfold.broker.connection import connected
+from fanfold.extension import broker_connection, transaction_runner
 from fanfold_cli import connection, tether
 from fanfold_cli.demo.comparison import Accepted
 from fanfold_cli.demo.stand_ins import TOKEN_VARIABLE
@@ -75,6 +75,6 @@ async def _remove_namespace(settings: Settings) -> None:
     with suppress(OSError, FanfoldError):
         async with asyncio.timeout(REMOVAL_SECONDS):
             async with Client(settings) as client:
-                await client._run(schema.drop)
-            async with connected(settings._required_broker_url, namespace) as broker:
+                await transaction_runner(client)(schema.drop)
+            async with broker_connection(settings) as broker:
                 await topology.remove(await broker.channel(), namespace, SERVICES)

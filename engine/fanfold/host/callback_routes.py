@@ -10,6 +10,7 @@ from fanfold.host.inbox_router import REFUSALS, content
 from fanfold.runtime.commits import Commits
 from fanfold.workflows.callback import PATH
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_store.messaging import callbacks
 from fanfold_store.messaging.callbacks import Report, ReportResult
 
 PATIENCE_SECONDS = 10
@@ -32,7 +33,7 @@ def callback_routes(commits: Commits) -> list[web.RouteDef]:
         try:
             said = content(body or b"null", body.decode(errors="replace") if failed else None)
             async with asyncio.timeout(PATIENCE_SECONDS):
-                verdict = await commits.report(Report(token, *said))
+                verdict = await commits.run(callbacks.report, Report(token, *said))
         except UsageError as problem:
             return _refusal(400, str(problem))
         except TimeoutError:

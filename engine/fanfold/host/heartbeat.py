@@ -8,7 +8,7 @@ from fanfold.broker.consumer import Consumer
 from fanfold.host.relay import Relay
 from fanfold.runtime.commits import Commits
 from fanfold_contracts.engine.states import Outcome
-from fanfold_store.fan_outs import child_checks
+from fanfold_store.fan_outs import child_checks, fan_outs, leftovers
 from fanfold_store.fan_outs.child_checks import ChildCheck
 from fanfold_store.fan_outs.fan_outs import EndedChildren
 from fanfold_store.fan_outs.leftovers import Leftovers
@@ -53,12 +53,12 @@ class Heartbeat:
         # A child that was failed from outside had no chance to settle its own leftovers.
         for child in (child for check in found for child in check.ended_parents):
             left = Leftovers(child, None, None, Outcome.CANCELLED, "Its parent ended first.")
-            while await self._commits.leftovers(left):
+            while await self._commits.run(leftovers.settle, left):
                 pass
         replies = [
             EndedChildren(check.route.fan_out_id, check.ended) for check in found if check.ended
         ]
-        for ticket in [self._commits.settle.submit(reply) for reply in replies]:
+        for ticket in [self._commits.submit(fan_outs.settle, reply) for reply in replies]:
             await ticket.wait()
 
     async def _resend_lost(self, found: Sequence[ChildCheck]) -> None:

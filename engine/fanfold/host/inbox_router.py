@@ -22,8 +22,7 @@ from fanfold_contracts.engine.conversations import (
 )
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.reasons import storable
-from fanfold_contracts.jobs.signatures import OF_JOBS
-from fanfold_store.messaging import inbox
+from fanfold_store.messaging import callbacks, dialogs_in, inbox
 from fanfold_store.messaging.callbacks import Report, ReportResult
 from fanfold_store.messaging.dialogs_in import ClientMessage
 
@@ -39,21 +38,19 @@ class InboxRouter:
     def __init__(self, app: App, commits: Commits) -> None:
         self._app = app
         self._commits = commits
-        # A conversation would give a job's workflows an input that no run has checked or recorded.
-        hosted = app._workflows.items()
-        self._conversing = {name for name, each in hosted if each.signature not in OF_JOBS}
+        self._conversing = app._workflows.keys() - app._hooks.refuse_dialogs
 
     async def hand_over(self, delivery: IncomingMessage) -> None:
         """Return once it is committed. Messages are submitted in the order of their arrival."""
         kind, addressee = delivery.properties.message_type, required(delivery, "correlation_id")
         if kind == DIALOG:
-            refusal = await self._commits.dialog(self._heard(delivery, addressee))
+            refusal = await self._commits.run(dialogs_in.receive, self._heard(delivery, addressee))
         elif kind == MESSAGE:
-            refusal = await self._commits.post(_posted(delivery, addressee))
+            refusal = await self._commits.run(inbox.post, _posted(delivery, addressee))
         else:
             report = read(delivery, CallbackReport)
-            verdict = await self._commits.report(
-                Report(addressee, *content(report.result, report.error))
+            verdict = await self._commits.run(
+                callbacks.report, Report(addressee, *content(report.result, report.error))
             )
             refusal = REFUSALS.get(verdict)
         if refusal:

@@ -21,6 +21,7 @@ from fanfold_contracts.engine.messages import REPLY, START, ReplyPack, StartPack
 from fanfold_contracts.engine.reasons import describe, storable
 from fanfold_store.control.committed import Committed
 from fanfold_store.db.store import Refused
+from fanfold_store.fan_outs import fan_outs
 from fanfold_store.fan_outs.fan_outs import EndedChildren
 from fanfold_store.instances import ownership
 from fanfold_store.instances.ownership import StartMessage
@@ -121,7 +122,7 @@ class Intake:
             else:
                 self.refuse(delivery, str(ticket.refusal or "Its correlation_id names no call."))
 
-        self._commits.settle.submit(reply, settled)
+        self._commits.submit(fan_outs.settle, reply, settled)
 
     async def _start_for_caller(self, delivery: IncomingMessage) -> None:
         store = self._commits.store

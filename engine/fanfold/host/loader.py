@@ -8,6 +8,7 @@ from time import monotonic
 
 from fanfold.base.loops import Loop
 from fanfold.broker.incoming import IncomingMessage
+from fanfold.workflows import invoke
 from fanfold.workflows.branches import watch_tasks
 from fanfold.workflows.execution import Execution, Runtime
 from fanfold_store.db.store import Refused
@@ -76,7 +77,7 @@ class Loader:
 
     def drop_all(self) -> None:
         for execution in self.executions:
-            execution.lose_lock()
+            execution.life.lose_lock()
 
     @property
     def _room(self) -> int:
@@ -184,7 +185,7 @@ class Loader:
             elif (self._packs or not self._look_at) and self._room >= self._app._pack:
                 self.loop.nudge()
 
-        self.executions[execution] = task = execution.start()
+        self.executions[execution] = task = invoke.start(execution)
         task.add_done_callback(left)
         return True
 
@@ -194,11 +195,11 @@ class Loader:
         running = {execution.fence for execution in self.executions}
         for execution in self.executions:
             if execution.fence not in held:
-                execution.lose_lock()
+                execution.life.lose_lock()
         if held - running:
             await self._store.run(ownership.free_idle, owner_id, [fence.id for fence in running])
             self._look_at = 0.0
-        queued = {it.fence.id: it.queue_time.take(SWEEP_SECONDS) for it in self.executions}
+        queued = {it.fence.id: it.life.queue_time.take(SWEEP_SECONDS) for it in self.executions}
         if excuses := {each: seconds for each, seconds in queued.items() if seconds}:
             await self._store.run(instances.extend_deadlines, excuses)
         self._sweep_at = monotonic() + SWEEP_SECONDS

@@ -66,7 +66,7 @@ class Replica:
         self._settings = settings
         self._client = client
         self._stores = store, lease_store
-        self._commits = Commits(store, lender, self._follow)
+        self._commits = Commits(store, lender, app._hooks, self._follow)
         self.routes = callback_routes(self._commits)
         self._public_url = settings.public_url or ""
         self._lease = Lease(lease_store, settings.lease, store.drop_connections)
@@ -144,9 +144,9 @@ class Replica:
             vitals.must_last(name, tasks.spawn(loop.run()))
             return loop
 
-        for name, commit in self._commits.every().items():
-            vitals.must_last(f"{name} commit", upkeep.spawn(commit.run()))
-            vitals.must_turn(f"{name} commit", commit)
+        for commit in self._commits.groups.values():
+            vitals.must_last(f"{commit.name} commit", upkeep.spawn(commit.run()))
+            vitals.must_turn(f"{commit.name} commit", commit)
         renewal = keep(upkeep, "lease", renew, self._lease.interval)
         vitals.must_turn("lease", renewal, in_an_outage=True)
         keep(upkeep, "publisher", self._publisher.stay_connected, 1)
@@ -174,12 +174,12 @@ class Replica:
         self._draining = True
         await self._taking_work.cancel()
         for execution in self._loader.executions:
-            execution.leave_soon()
+            execution.life.drain()
         self._upkeep.spawn(self._consumer.stop())
         if not await self._executions_left(DRAIN_SECONDS):
             log.warning("%d instances did not pause in time.", len(self._loader.executions))
             for execution in self._loader.executions:
-                execution.unload(execution.now())
+                execution.life.unload(execution.life.now())
             await self._executions_left(1)
         await asyncio.gather(self._intake.tasks.finish(0.5), self._relay.tasks.finish(0.5))
         await _briefly(self._relay.forget_confirmed(), 0.5)

@@ -12,8 +12,8 @@ async def expire(store: Store, service: str, age: timedelta) -> None:
     """Any number of replicas may do so at once."""
     while True:
         more = await store.run(retention.delete_ended, service, age)
-        if endless := await store.run(retention.take_long_lived, service, age):
-            while await store.run(retention.trim, endless):
+        if long_lived := await store.run(retention.take_long_lived, service, age):
+            while await store.run(retention.trim, long_lived):
                 pass
         elif not more:
             return

@@ -16,7 +16,7 @@ from fanfold.broker.connection import connected
 from fanfold.client import Client
 from fanfold.host.probes import probes
 from fanfold.host.replica import Replica
-from fanfold.host.resources import check_resources, open_resources
+from fanfold.host.resources import open_resources
 from fanfold.monitoring.tracing import tracing
 from fanfold.runtime.commits import LENT_CONNECTIONS
 from fanfold.settings import Settings
@@ -62,7 +62,6 @@ async def running(app: App, settings: Settings | None = None) -> AsyncIterator[C
 
 
 async def _host(app: App, settings: Settings, stack: AsyncExitStack, stop: asyncio.Event) -> Client:
-    check_resources(app)
     pool = partial(Store, settings.database_url, settings.namespace, patience=settings.lease)
     stores = store, lease_store, lender = (
         pool(),

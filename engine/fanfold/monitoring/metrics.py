@@ -80,4 +80,6 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "fanfold_parked_instances", "Instances that wait for code.", gauges.parked
         )
-        yield GaugeMetricFamily("fanfold_paused_runs", "Runs that are paused.", gauges.paused_runs)
+        yield GaugeMetricFamily(
+            "fanfold_paused_runs", "Runs that are paused.", gauges.paused_managed_roots
+        )

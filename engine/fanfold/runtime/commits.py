@@ -1,15 +1,17 @@
 """Each kind of write that instances share commits for."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Concatenate, TypeVar, cast
 
-from fanfold.runtime.group_commit import GroupCommit
+from fanfold.runtime.group_commit import Follow, GroupCommit, Ticket
 from fanfold_store import checkpoints
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.control import pausing
 from fanfold_store.control.committed import Committed
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.store import Store
+from fanfold_store.db.transaction import Transaction
 from fanfold_store.fan_outs import fan_outs, late_outcomes, leftovers, loading, send_once
 from fanfold_store.fan_outs.loading import NextPage
 from fanfold_store.instances.instances import End
@@ -20,43 +22,71 @@ ROW_BYTES = 500
 LENT_CONNECTIONS = 8
 
 
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
+Write = Callable[Concatenate[Transaction, Sequence[Request], ...], Awaitable[Committed[Answer]]]
+
+
 class Commits:
+    """Gathers instances' requests into shared transactions, with one queue for each kind of write.
+
+    A caller names the store's function, as in `commits.run(loading.begin, request)`.
+    """
+
     def __init__(
-        self, store: Store, lender: Store, follow: Callable[[Committed[Any]], None]
+        self, store: Store, lender: Store, hooks: Hooks, follow: Callable[[Committed[Any]], None]
     ) -> None:
         """`lender` is for users' transactions, so that slow ones cannot starve the checkpoints."""
         self.store = store
         self.lender = lender
         self.lendable = asyncio.Semaphore(LENT_CONNECTIONS)
+        self.hooks = hooks
         self.follow = follow
-        self.checkpoint = GroupCommit(store, checkpoints.write, follow, _checkpoint_bytes)
-        self.begin = GroupCommit(store, loading.begin, follow)
-        self.page = GroupCommit(store, loading.add_pages, follow, _page_bytes)
-        self.claim = GroupCommit(store, send_once.take, follow)
-        self.open = GroupCommit(store, fan_outs.open_all, follow, lambda it: len(it.shared or b""))
-        # Settling costs much the same for one reply as for many, and the window hides the wait.
-        self.settle = GroupCommit(
-            store, fan_outs.settle, follow, lambda it: len(it.positions) * ROW_BYTES, rest=5
-        )
-        self.approval = GroupCommit(store, approvals.ask, follow, lambda _: 100 * ROW_BYTES)
-        self.poll = GroupCommit(store, waits.poll, follow)
-        self.dialog = GroupCommit(store, dialogs_in.receive, follow, _message_bytes)
-        self.post = GroupCommit(store, inbox.post, follow, _message_bytes)
-        self.report = GroupCommit(store, callbacks.report, follow, _message_bytes)
-        self.pause = GroupCommit(store, pausing.pause_automatically, follow)
-        self.late = GroupCommit(store, late_outcomes.record, follow, lambda _: 100 * ROW_BYTES)
-        self.leftovers = GroupCommit(store, leftovers.settle, follow)
+        self.groups: dict[Write[Any, Any], GroupCommit[Any, Any]] = {}
 
-    def every(self) -> dict[str, GroupCommit[Any, Any]]:
-        return {name: each for name, each in vars(self).items() if isinstance(each, GroupCommit)}
+        def add(name: str, write: Write[Any, Any], *extra: object, **options: Any) -> None:
+            self.groups[write] = GroupCommit(name, store, write, extra, follow, **options)
+
+        add("checkpoint", checkpoints.write, hooks, weigh=_checkpoint_bytes)
+        add("collect", loading.begin)
+        add("page", loading.add_pages, weigh=_page_bytes)
+        add("claim", send_once.take)
+        add("open", fan_outs.open_all, weigh=lambda it: len(it.shared or b""))
+        # Settling costs much the same for one reply as for many, and the window hides the wait.
+        add(
+            "settle", fan_outs.settle, hooks, weigh=lambda it: len(it.positions) * ROW_BYTES, rest=5
+        )
+        add("approval", approvals.ask, hooks, weigh=lambda _: 100 * ROW_BYTES)
+        add("wait", waits.poll)
+        add("dialog", dialogs_in.receive, weigh=_message_bytes)
+        add("message", inbox.post, weigh=_message_bytes)
+        add("callback", callbacks.report, weigh=_message_bytes)
+        add("pause", pausing.pause_automatically, hooks)
+        add("late outcome", late_outcomes.record, hooks, weigh=lambda _: 100 * ROW_BYTES)
+        add("leftovers", leftovers.settle)
+
+    def submit(
+        self,
+        write: Write[Request, Answer],
+        request: Request,
+        then: Follow[Request, Answer] | None = None,
+    ) -> Ticket[Request, Answer]:
+        return self.groups[write].submit(request, then)
+
+    async def run(self, write: Write[Request, Answer], request: Request) -> Answer:
+        ticket = self.submit(write, request)
+        await ticket.wait()
+        if ticket.refusal:
+            raise ticket.refusal
+        return cast(Answer, ticket.answer)
 
 
 def _checkpoint_bytes(checkpoint: Checkpoint) -> int:
     size = len(checkpoint.leave.result or b"") if isinstance(checkpoint.leave, End) else 0
     for entry in checkpoint.entries.values():
         size += len(entry.value)
-    for _, say in checkpoint.sends:
-        size += len(say.body)
+    for _, sent in checkpoint.sends:
+        size += len(sent.body)
     return size
 
 

@@ -7,13 +7,12 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from time import monotonic
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from fanfold_contracts.engine.limits import MIB
 from fanfold_contracts.engine.reasons import describe
 from fanfold_store.control.committed import Committed
 from fanfold_store.db.store import Refused, StatementTimedOut, Store
-from fanfold_store.db.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -61,18 +60,23 @@ Follow = Callable[[Ticket[Request, Answer]], None]
 
 
 class GroupCommit(Generic[Request, Answer]):
+    """Commits queued requests in batches, one at a time, by `write(tx, requests, *extra)`."""
+
     def __init__(
         self,
+        name: str,
         store: Store,
-        write: Callable[[Transaction, Sequence[Request]], Awaitable[Committed[Answer]]],
+        write: Callable[..., Awaitable[Committed[Answer]]],
+        extra: tuple[object, ...],
         follow: Callable[[Committed[Any]], None],
         weigh: Callable[[Request], int] = lambda _: 0,
         rest: float = 0,
     ) -> None:
         """After a commit, the next batch gathers for `rest` times as long as that one took."""
+        self.name = name
         self._rest = rest
         self._store = store
-        self._write = write
+        self._write, self._extra = write, extra
         self._follow = follow
         self._weigh = weigh
         self._waiting: deque[Ticket[Request, Answer]] = deque()
@@ -86,13 +90,6 @@ class GroupCommit(Generic[Request, Answer]):
         self._waiting.append(ticket)
         self._wanted.set()
         return ticket
-
-    async def __call__(self, request: Request) -> Answer:
-        ticket = self.submit(request)
-        await ticket.wait()
-        if ticket.refusal:
-            raise ticket.refusal
-        return cast(Answer, ticket.answer)
 
     async def run(self) -> None:
         while True:
@@ -116,7 +113,7 @@ class GroupCommit(Generic[Request, Answer]):
         self.busy_since = monotonic()
         try:
             committed = await self._store.run_until_committed(
-                self._write, [each.request for each in batch]
+                self._write, [each.request for each in batch], *self._extra
             )
         except Exception as error:
             if len(batch) > 1 and isinstance(error, StatementTimedOut):

@@ -9,9 +9,9 @@ from typing import TypeVar
 from fanfold.client import Client
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.signatures import Signature
-from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_store import clock
 from fanfold_store.clock import Activity
+from fanfold_store.messaging import approvals
 
 T = TypeVar("T")
 
@@ -46,52 +46,52 @@ class TestClient(Client):
         note: str | None = None,
     ) -> None:
         """Decide the approval of this name, as soon as the root or a child of it has asked."""
-        approvals = Approvals(self)
-        async for scene in self._watch():
-            asked = await approvals.listed(instance_id)
-            if found := next((each for each in asked if each.name == name), None):
-                await approvals.decide(found.id, approve=approve, by=by, note=note)
+        async for activity in self._watch():
+            if found := await self._run(approvals.oldest_waiting, instance_id, name):
+                await self._run(approvals.decide, found, approve, by, note)
                 self._made_due()
                 return
-            if _at_rest(scene):
+            if _at_rest(activity):
                 raise AssertionError(
-                    f"No approval {name!r} is open. {await self._standing(instance_id)}"
+                    f"No approval {name!r} is open. {await self._describe(instance_id)}"
                 )
 
     async def result(self, workflow: Signature[T], instance_id: str) -> T:
-        async for scene in self._watch(instance_id):
+        async for activity in self._watch(instance_id):
             if (await self.inspect(instance_id)).ended_at:
                 break
             # Even at rest it may be about to hear from outside.
-            _at_rest(scene)
+            _at_rest(activity)
         return await super().result(workflow, instance_id)
 
     async def _come_to_rest(self) -> None:
-        async for scene in self._watch():
-            if _at_rest(scene):
+        async for activity in self._watch():
+            if _at_rest(activity):
                 return
 
     async def _watch(self, instance_id: str | None = None) -> AsyncIterator[Activity]:
         give_up_at = monotonic() + self.patience.total_seconds()
         while True:
             self._made_due()
-            yield (scene := await self._run(clock.activity))
+            yield (activity := await self._run(clock.activity))
             if monotonic() > give_up_at:
-                why = [await self._standing(instance_id)] if instance_id else []
-                why += [f"{each} is still at work." for each in scene.busy[:5]] + scene.stuck[:5]
+                why = [await self._describe(instance_id)] if instance_id else []
+                why += [f"{each} is still at work." for each in activity.busy[:5]] + activity.stuck[
+                    :5
+                ]
                 raise AssertionError(
                     f"Gave up after {self.patience.total_seconds():g} s. {' '.join(why)}"
                 )
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _standing(self, instance_id: str) -> str:
+    async def _describe(self, instance_id: str) -> str:
         it = await self.inspect(instance_id)
         waits = f" for {', '.join(map(repr, it.waiting_for))}" if it.waiting_for else ""
         return f"{it.id} ({it.workflow}) is {it.state}{waits}. {it.error or ''}".rstrip()
 
 
-def _at_rest(scene: Activity) -> bool:
+def _at_rest(activity: Activity) -> bool:
     """Fails the test if all that is left to do is what the hosted code cannot."""
-    if scene.stuck and not scene.busy:
-        raise AssertionError(" ".join(scene.stuck[:5]))
-    return not scene.busy
+    if activity.stuck and not activity.busy:
+        raise AssertionError(" ".join(activity.stuck[:5]))
+    return not activity.busy

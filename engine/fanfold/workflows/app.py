@@ -13,6 +13,7 @@ from msgspec import json
 from fanfold.base import values
 from fanfold.client import Client
 from fanfold_contracts.engine.signatures import Signature
+from fanfold_store.control.hooks import Hooks
 
 T = TypeVar("T")
 Start = TypeVar("Start", bound=Callable[[Client, Any, str], Awaitable[str]])
@@ -54,6 +55,7 @@ class App:
         self._chores: list[tuple[Callable[[Client], Awaitable[object]], timedelta]] = []
         self._sites: list[Callable[[Client], web.Application]] = []
         self._pack = 1
+        self._hooks = Hooks()
 
     def workflow(self, function: Callable[..., Awaitable[T]]) -> Signature[T]:
         """Host `async def name(ctx, input)`. Parents and clients start it by what this returns."""

@@ -15,13 +15,19 @@ current_branches: ContextVar["Branches | None"] = ContextVar("current_branches",
 
 
 class Branches:
+    """The tasks of one instance, and which of them are inside a durable call."""
+
     __slots__ = ("_calling", "_on_end", "_parents")
 
     def __init__(self, on_end: Callable[[], None]) -> None:
-        """Made in the instance's own task."""
         self._on_end: Callable[[], None] | None = on_end
-        self._parents: dict[Task | None, Task | None] = {asyncio.current_task(): None}
+        self._parents: dict[Task | None, Task | None] = {}
         self._calling: list[Task | None] = []
+
+    def begin(self) -> None:
+        """Called in the instance's own task, from which all its branches descend."""
+        self._parents[asyncio.current_task()] = None
+        current_branches.set(self)
 
     @property
     def open_calls(self) -> int:
@@ -48,7 +54,7 @@ class Branches:
             task.add_done_callback(self._ended)
 
     def detach(self) -> None:
-        """Break the reference cycles with the execution and its task, so both are freed at once."""
+        """Break the reference cycles with the lifecycle and its task, so both are freed at once."""
         self._on_end = None
         self._parents.clear()
 

@@ -10,8 +10,8 @@ from typing import TypeVar
 from fanfold.base import values
 from fanfold.base.threads import awaitable
 from fanfold.outcomes import TryAgain, outcome_of
+from fanfold.workflows.race import Wait
 from fanfold.workflows.step import Step, StepSettings
-from fanfold.workflows.waits import Wait
 from fanfold_store.messaging import inbox
 from fanfold_store.messaging.callbacks import Bookmark
 from fanfold_store.messaging.waits import Option
@@ -34,7 +34,7 @@ class Callback:
 class CallbackWait(Wait[T]):
     start: Callable[..., object]
     arguments: tuple[object, ...]
-    terms: StepSettings
+    settings: StepSettings
 
     def _option(self, due_at: float | None) -> Option:
         execution, entry = self._execution, f"{self._name} (token)"
@@ -56,7 +56,7 @@ class CallbackWait(Wait[T]):
                 raise _without(token, error) from None
 
         if not execution.journal.has_ended(entry):
-            await Step(execution, entry, start, self.terms).run()
+            await Step(execution, entry, start, self.settings).run()
         execution.journal.result(entry, values.decoder_for(None))
         return option
 

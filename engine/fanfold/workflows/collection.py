@@ -1,23 +1,18 @@
 """Paging a source into the store, and taking its send-once claim."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
 from fanfold.outcomes import Failed, Skipped
+from fanfold.workflows.execution import Execution
 from fanfold_contracts.engine.ids import derive_id
 from fanfold_contracts.engine.pages import FROM_THE_TOP, Page
-from fanfold_store.db.store import Refused
 from fanfold_store.fan_outs import loading, send_once
 from fanfold_store.fan_outs.loading import BeginCollect, NextPage
 from fanfold_store.fan_outs.send_once import ALREADY_TAKEN, Claim
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
 
 T = TypeVar("T")
 
@@ -60,7 +55,7 @@ async def collect(
     beginning = BeginCollect(
         instance.fence, fan_out_id, instance.root_id, instance.key, service, name, claim
     )
-    progress = await fenced(execution, commits.begin(beginning))
+    progress = await execution.fenced(commits.run(loading.begin, beginning))
     if progress.taken_by:
         raise Skipped(f"{ALREADY_TAKEN}{progress.taken_by}.")
 
@@ -68,14 +63,14 @@ async def collect(
         cursor = None if progress.cursor is None else progress.cursor.decode()
         if cursor == FROM_THE_TOP:
             cursor = None
-            while await fenced(
-                execution, commits.store.run_until_committed(loading.discard_some, beginning)
+            while await execution.fenced(
+                commits.store.run_until_committed(loading.discard_some, beginning)
             ):
                 pass
         async with aclosing(cast(Any, pages(cursor))) as remaining:
             async for page in remaining:
                 asked = NextPage(instance.fence, fan_out_id, progress.pages, page)
-                progress = await fenced(execution, commits.page(asked))
+                progress = await execution.fenced(commits.run(loading.add_pages, asked))
                 if page.cursor is None:
                     break
                 await go_on(page.cursor != FROM_THE_TOP)
@@ -90,22 +85,11 @@ async def collect(
 async def _take(execution: Execution, claim: Claim) -> None:
     commits = execution.runtime.commits
     if claim.key is not None:
-        if holder := await fenced(execution, commits.claim(claim)):
+        if holder := await execution.fenced(commits.run(send_once.take, claim)):
             raise Skipped(f"{ALREADY_TAKEN}{holder}.")
         return
     after = 0
-    while after := await fenced(
-        execution, commits.store.run_until_committed(send_once.take_items, claim, after)
+    while after := await execution.fenced(
+        commits.store.run_until_committed(send_once.take_items, claim, after)
     ):
         pass
-
-
-async def fenced(execution: Execution, write: Awaitable[T | None]) -> T:
-    """The answer to a write of a parent's, which is None if its fence has fallen."""
-    try:
-        answer = await write
-    except Refused as refusal:
-        raise Failed(str(refusal)) from None
-    if answer is None:
-        execution.fenced_out()
-    return answer

@@ -1,13 +1,11 @@
 """The durable calls that a workflow makes."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, Unpack, cast, overload
+from typing import Any, NoReturn, TypeVar, Unpack, cast, overload
 
 from fanfold.base import values
 from fanfold.base.threads import awaitable
@@ -15,6 +13,7 @@ from fanfold.outcomes import Failed
 from fanfold.workflows import fan_out
 from fanfold.workflows.collection import Collection, Once, Pages
 from fanfold.workflows.dialog import Dialog, peer_of
+from fanfold.workflows.execution import Execution
 from fanfold.workflows.fan_out import Release, Tally
 from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Step, StepOptions, StepSettings
 from fanfold.workflows.transaction import TransactionAttempt
@@ -25,9 +24,6 @@ from fanfold_contracts.engine.policies import Event, PauseOn, Rate
 from fanfold_contracts.engine.retry import Retry
 from fanfold_contracts.engine.signatures import Signature
 from fanfold_store.fan_outs.windows import WindowPolicy
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -60,7 +56,7 @@ class Context(WaitCalls):
 
     def resource(self, kind: type[T]) -> T:
         if kind not in self._execution.runtime.resources:
-            self._execution.park(f"The app provides no {kind.__name__}.")
+            self._execution.life.park(f"The app provides no {kind.__name__}.")
         return cast(T, self._execution.runtime.resources[kind])
 
     @overload
@@ -69,7 +65,7 @@ class Context(WaitCalls):
         name: str,
         function: Callable[..., Awaitable[T]],
         *arguments: object,
-        **terms: Unpack[StepOptions],
+        **settings: Unpack[StepOptions],
     ) -> Coroutine[Any, Any, T]: ...
     @overload
     def step(
@@ -77,7 +73,7 @@ class Context(WaitCalls):
         name: str,
         function: Callable[..., T],
         *arguments: object,
-        **terms: Unpack[StepOptions],
+        **settings: Unpack[StepOptions],
     ) -> Coroutine[Any, Any, T]: ...
     def step(
         self,
@@ -100,8 +96,8 @@ class Context(WaitCalls):
         Each attempt holds `slot` and waits for `rate`. `pause_on` may pause the root rather than
         fail. A function that is no `async def` runs in a thread.
         """
-        terms = StepSettings(retry, timeout, once, remembered, slot, rate, pause_on, stoppable)
-        return self._step(name, function, awaitable(function, arguments), terms)
+        settings = StepSettings(retry, timeout, once, remembered, slot, rate, pause_on, stoppable)
+        return self._step(name, function, awaitable(function, arguments), settings)
 
     async def transaction(
         self,
@@ -119,10 +115,10 @@ class Context(WaitCalls):
         attempt = TransactionAttempt(
             self._execution, name, lambda it: function(it, *arguments), timeout
         )
-        terms = StepSettings(
+        settings = StepSettings(
             retry, slot=self._execution.runtime.commits.lendable, stoppable=stoppable
         )
-        return cast(T, await self._step(name, function, attempt, terms))
+        return cast(T, await self._step(name, function, attempt, settings))
 
     def remember(self, name: str, compute: Callable[..., T], *arguments: object) -> T:
         """Compute a value once, with no outside effect: the time, an id, a rendered document."""
@@ -165,9 +161,9 @@ class Context(WaitCalls):
     async def all(self, *calls: Awaitable[T]) -> tuple[T, ...]: ...
     async def all(self, *calls: Awaitable[Any]) -> tuple[Any, ...]:
         """Run these at once until each has ended. Raise the error of the first that has one."""
-        self._execution.schedule_idle_check()
+        self._execution.life.schedule_idle_check()
         results = await asyncio.gather(*calls, return_exceptions=True)
-        self._execution.schedule_idle_check()
+        self._execution.life.schedule_idle_check()
         for result in results:
             if isinstance(result, BaseException):
                 raise result
@@ -175,7 +171,7 @@ class Context(WaitCalls):
 
     def restart(self, argument: object = None) -> NoReturn:
         """Run the workflow again with this input and an empty journal, as the same instance."""
-        self._execution.restart(values.encode(argument, "The new input", RECORD_BYTES))
+        raise self._execution.restart(values.encode(argument, "The new input", RECORD_BYTES))
 
     async def collect(
         self,
@@ -188,8 +184,8 @@ class Context(WaitCalls):
     ) -> Collection:
         """Store all that `pages(cursor)` yields. A source that fails leaves nothing to send."""
         with self._execution.call(name):
-            terms = StepSettings(retry, rate=rate, resumable=True)
-            return await fan_out.collect(self._execution, name, pages, terms, once)
+            settings = StepSettings(retry, rate=rate, resumable=True)
+            return await fan_out.collect(self._execution, name, pages, settings, once)
 
     async def fan_out(
         self,
@@ -239,10 +235,10 @@ class Context(WaitCalls):
         name: str,
         function: Callable[..., object],
         attempt: Callable[[], Awaitable[object]],
-        terms: StepSettings,
+        settings: StepSettings,
     ) -> Any:
         decoder = values.result_decoder(function)
         with self._execution.call(name):
             if not self._journal.has_ended(name):
-                await Step(self._execution, name, attempt, terms).run()
+                await Step(self._execution, name, attempt, settings).run()
         return self._journal.result(name, decoder)

@@ -1,16 +1,14 @@
 """One side of a conversation."""
 
-from __future__ import annotations
-
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from msgspec import json
 
 from fanfold.base import values
 from fanfold.outcomes import DialogEnded, Failed
-from fanfold.workflows.transaction import sent_in_transaction
-from fanfold.workflows.waits import Wait
+from fanfold.workflows.execution import Execution, sent_in_transaction
+from fanfold.workflows.race import Wait
 from fanfold_contracts.engine.conversations import Kind
 from fanfold_contracts.engine.limits import MESSAGE_BYTES
 from fanfold_contracts.engine.reasons import storable
@@ -19,9 +17,6 @@ from fanfold_contracts.engine.states import Outcome
 from fanfold_store.messaging import inbox
 from fanfold_store.messaging.dialogs_out import DialogSend, Peer
 from fanfold_store.messaging.waits import Option
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
 
 T = TypeVar("T")
 

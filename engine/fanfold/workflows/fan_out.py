@@ -1,18 +1,17 @@
 """A parent's calls: collect items, release them as children, and wait for those to end."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from msgspec import Raw, Struct
 
 from fanfold.base import values
 from fanfold.outcomes import Cancelled, Failed, Skipped
 from fanfold.workflows import collection
-from fanfold.workflows.collection import Collection, Once, Pages, fenced
+from fanfold.workflows.collection import Collection, Once, Pages
+from fanfold.workflows.execution import Execution
 from fanfold.workflows.step import DEFAULT_RETRY, Step, StepSettings
 from fanfold_contracts.engine.limits import RECORD_BYTES
 from fanfold_contracts.engine.pages import Page, Row
@@ -21,9 +20,6 @@ from fanfold_contracts.engine.states import Outcome
 from fanfold_store.fan_outs import fan_outs
 from fanfold_store.fan_outs.fan_outs import OpenFanOut
 from fanfold_store.fan_outs.windows import WindowPolicy
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
 
 MAX_IN_FLIGHT = 1_000_000
 
@@ -52,7 +48,7 @@ class Release:
 
 
 async def collect(
-    execution: Execution, name: str, pages: Pages, terms: StepSettings, once: Once | None
+    execution: Execution, name: str, pages: Pages, settings: StepSettings, once: Once | None
 ) -> Collection:
     execution.is_parent = True
     if not execution.journal.has_ended(name):
@@ -60,7 +56,7 @@ async def collect(
             execution,
             name,
             lambda: collection.collect(execution, name, pages, once, step.go_on),
-            terms,
+            settings,
         )
         await step.run()
     try:
@@ -96,13 +92,15 @@ async def fan_out(execution: Execution, collection: Collection, release: Release
         release.policy,
     )
     withdrawn = False
-    while not (it := await fenced(execution, execution.runtime.commits.open(opening))).finished:
+    while not (
+        it := await execution.fenced(execution.runtime.commits.run(fan_outs.open_all, opening))
+    ).finished:
         if execution.control.cancelled and not withdrawn:
             reason = execution.control.reason or ""
             await execution.settle_leftovers(collection.id, Outcome.CANCELLED, reason)
             withdrawn = True
         else:
-            await execution.suspend(None)
+            await execution.life.suspend(None)
     if it.cancelled:
         execution.check_not_cancelled()
     if it.window_id != release.window:
@@ -129,7 +127,7 @@ async def child(
         await fan_out(execution, only, Release(workflow, only.id, 1, deadline))
         store = execution.runtime.commits.store
         state, result, error = await store.run_until_committed(fan_outs.first_item, only.id)
-        execution.check_open()
+        execution.life.check_open()
         if state == Outcome.COMPLETED:
             journal.complete(ending, Raw(result or b"null"))
         else:

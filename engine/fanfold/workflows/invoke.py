@@ -1,23 +1,22 @@
-"""One pass through a workflow's function, and what it comes to."""
-
-from __future__ import annotations
+"""Running a workflow's function from the top, and committing the way that the instance leaves."""
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 
 from fanfold.base import values
+from fanfold.monitoring.ambient import current_instance
 from fanfold.outcomes import Failed, MissingCode, outcome_of
 from fanfold.workflows.app import Workflow
 from fanfold.workflows.context import Context
+from fanfold.workflows.execution import Execution, Restarting
+from fanfold.workflows.lifecycle import Phase, Unloading
 from fanfold_contracts.engine.limits import RECORD_BYTES
 from fanfold_contracts.engine.policies import Event
 from fanfold_contracts.engine.reasons import describe, storable
 from fanfold_contracts.engine.states import Outcome
-from fanfold_store.instances.instances import End, Restart
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
+from fanfold_store.instances.instances import End, Restart, Unload
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +24,62 @@ log = logging.getLogger(__name__)
 MAX_RECOVERIES = 5
 
 
-class Restarting(BaseException):
-    """Raised by `ctx.restart`."""
+def start(execution: Execution) -> asyncio.Task[None]:
+    execution.life.task = task = asyncio.create_task(_run(execution))
+    return task
 
 
-async def invoke(execution: Execution) -> End | Restart:
+async def _run(execution: Execution) -> None:
+    life, journal = execution.life, execution.journal
+    current_instance.set(execution.instance)
+    life.branches.begin()
+    try:
+        way = await _invoke(execution)
+        life.check_open()
+        life.phase = Phase.ENDING
+        error = way.error if isinstance(way, End) else None
+        if execution.is_parent:
+            reason = error or "Its parent ended without sending it."
+            await execution.settle_leftovers(None, Outcome.CANCELLED, reason)
+    except (asyncio.CancelledError, Unloading, BaseExceptionGroup):
+        if life.phase is not Phase.CLOSED:
+            raise
+        if life.unloading:
+            # If `Unloading` unwound the workflow, the cancel that closed it is still to come.
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)
+            await _unload(execution, life.unloading)
+        return
+    finally:
+        life.release()
+    life.phase = Phase.CLOSED
+    if isinstance(way, End):
+        execution.track(Event.COMPLETED, f"{way.state}: {error}" if error else way.state)
+    if refusal := await journal.leave(way):
+        await journal.leave(_end_as(execution, Outcome.FAILED, str(refusal)))
+
+
+async def _unload(execution: Execution, unload: Unload) -> None:
+    """An instance that is parked and cancelled ends instead, since no code would ever end it."""
+    control = execution.control
+    if not (unload.parked and control.cancelled):
+        if execution.life.went_idle:
+            execution.track(Event.IDLE)
+        execution.track(Event.UNLOADED)
+        await execution.journal.leave(unload)
+        return
+    reason = f"{control.reason} It was parked, and could undo nothing. {unload.parked}"
+    end = _end_as(execution, Outcome.CANCELLED, reason)
+    with suppress(Unloading):
+        await execution.settle_leftovers(None, Outcome.CANCELLED, control.reason or "")
+        execution.track(Event.COMPLETED, f"{end.state}: {end.error}")
+        await execution.journal.leave(end)
+
+
+async def _invoke(execution: Execution) -> End | Restart:
     instance, app = execution.instance, execution.runtime.app
     if (workflow := app._workflows.get(instance.workflow)) is None:
-        execution.park(f"The {app.name} service has no workflow {instance.workflow}.")
+        execution.life.park(f"The {app.name} service has no workflow {instance.workflow}.")
     execution.track(Event.RESUMED if instance.journal or instance.recoveries else Event.STARTED)
     try:
         if instance.recoveries >= MAX_RECOVERIES:
@@ -46,22 +93,22 @@ async def invoke(execution: Execution) -> End | Restart:
         result = await workflow.function(context, *arguments)
         encoded = None if result is None else values.encode(result, "The result", RECORD_BYTES)
     except (Exception, asyncio.CancelledError, SystemExit, Restarting, BaseExceptionGroup) as error:
-        execution.check_open()
+        execution.life.check_open()
         if execution.next_life and not isinstance(error, Exception):
             return execution.next_life
         if isinstance(error, MissingCode):
-            execution.park(str(error))
+            execution.life.park(str(error))
         if outcome := outcome_of(error):
-            return end_as(execution, outcome, str(error))
+            return _end_as(execution, outcome, str(error))
         log.exception(
             "The workflow %s failed in instance %s.", instance.workflow, instance.fence.id
         )
         execution.track(Event.UNHANDLED_EXCEPTION, describe(error))
-        return end_as(execution, Outcome.FAILED, describe(error))
+        return _end_as(execution, Outcome.FAILED, describe(error))
     return End(instance.fence.id, Outcome.COMPLETED, execution.journal.attempts, encoded, None)
 
 
-def end_as(execution: Execution, outcome: Outcome, reason: str) -> End:
+def _end_as(execution: Execution, outcome: Outcome, reason: str) -> End:
     outcome = Outcome.UNKNOWN if execution.journal.in_doubt else outcome
     return End(execution.fence.id, outcome, execution.journal.attempts, None, storable(reason))
 
@@ -74,5 +121,5 @@ def _arguments(execution: Execution, workflow: Workflow) -> list[Any]:
     except Failed as mismatch:
         # An input that has fitted before is not the caller's mistake.
         if instance.journal or instance.restarts:
-            execution.park(str(mismatch))
+            execution.life.park(str(mismatch))
         raise

@@ -5,8 +5,7 @@ Anything with an outside effect first waits until all before it is `recorded`.
 """
 
 import asyncio
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from msgspec import json
 
@@ -14,12 +13,15 @@ from fanfold.base import values
 from fanfold.outcomes import Failed, error_for
 from fanfold.runtime.commits import Commits
 from fanfold.runtime.group_commit import Ticket
+from fanfold.workflows.lifecycle import Lifecycle
 from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
+from fanfold_store import checkpoints
 from fanfold_store.checkpoints import Checkpoint
 from fanfold_store.control.tracking import TrackingEvent
 from fanfold_store.db.store import Refused
+from fanfold_store.fan_outs import late_outcomes
 from fanfold_store.fan_outs.late_outcomes import LateOutcome
 from fanfold_store.instances.instances import End, Restart, Unload
 from fanfold_store.instances.ownership import Loaded
@@ -27,38 +29,26 @@ from fanfold_store.instances.steps import TRYING, Entry
 from fanfold_store.messaging.callbacks import Bookmark
 from fanfold_store.messaging.dialogs_out import DialogSend
 
-HAND_IN_AGAIN_SECONDS = 0.5
-
-
-def _stray(reason: str) -> NoReturn:
-    raise Failed(reason)
+REPORT_AGAIN_SECONDS = 0.5
 
 
 class Journal:
-    # For a branch that the workflow left behind, once the journal is detached.
-    _on_fenced_out: Callable[[], None] = staticmethod(lambda: None)
-    _park: Callable[[str], NoReturn] = staticmethod(_stray)
+    """The recorded calls of one loaded instance, by name."""
 
-    def __init__(
-        self,
-        instance: Loaded,
-        commits: Commits,
-        on_fenced_out: Callable[[], None],
-        park: Callable[[str], NoReturn],
-    ) -> None:
+    def __init__(self, instance: Loaded, commits: Commits, life: Lifecycle) -> None:
+        self.instance_id = instance.fence.id
         self.entries = instance.journal
         self.needs_close_out = bool(instance.journal) or instance.converses
-        """It may have dialogs or approvals open."""
+        """The instance may have dialogs or approvals open."""
         self.intents: list[tuple[float, int]] = []
         """As in `LateOutcome`."""
-        self._park = park
+        self._life = life
         self._instance = instance
         self._commits = commits
-        self._on_fenced_out = on_fenced_out
         self._last: Ticket[Checkpoint, bool] | None = None
         self._refusal: Refused | None = None
         self.left: Unload | Restart | End | None = None
-        """The way that it went, once that is committed."""
+        """How the instance left the process, once that is committed."""
 
     @property
     def attempts(self) -> int:
@@ -80,10 +70,10 @@ class Journal:
 
     def complete(self, name: str, result: object) -> None:
         value = values.encode(result, f"The result of {name!r}", RECORDED_VALUE_BYTES)
-        self.record(Entry(self._instance.fence.id, name, Outcome.COMPLETED, value))
+        self.record(Entry(self.instance_id, name, Outcome.COMPLETED, value))
 
     def conclude(self, name: str, outcome: Outcome, reason: str) -> None:
-        self.record(Entry(self._instance.fence.id, name, outcome, json.encode(storable(reason))))
+        self.record(Entry(self.instance_id, name, outcome, json.encode(storable(reason))))
 
     def result(self, name: str, decoder: json.Decoder[Any], shown_as: str = "") -> Any:
         """Always from the record, so that a first run and a later one see the same."""
@@ -97,16 +87,16 @@ class Journal:
         try:
             return values.decode(decoder, value, f"The record of {name!r}")
         except Failed as mismatch:
-            self._park(str(mismatch))
+            self._life.park(str(mismatch))
 
-    def send(self, name: str, say: DialogSend) -> None:
+    def send(self, name: str, message: DialogSend) -> None:
         self.complete(name, None)
-        self._checkpoint().sends.append((name, say))
+        self._checkpoint().sends.append((name, message))
 
     def bookmark(self, bookmark: Bookmark) -> None:
         self._checkpoint().bookmarks.append(bookmark)
 
-    def note(self, event: TrackingEvent) -> None:
+    def track(self, event: TrackingEvent) -> None:
         self._checkpoint().events.append(event)
 
     async def recorded(self) -> None:
@@ -124,29 +114,27 @@ class Journal:
             self.left = way
         return self._last.refusal
 
-    def detach(self) -> None:
-        """Without a cycle, an instance's memory is reused while the processor still caches it."""
-        del self._on_fenced_out, self._park
-
     def _checkpoint(self) -> Checkpoint:
         if self._last is None or self._last.taken:
-            self._last = self._commits.checkpoint.submit(Checkpoint(self._instance), self._written)
+            self._last = self._commits.submit(
+                checkpoints.write, Checkpoint(self._instance), self._written
+            )
         return self._last.request
 
     def _written(self, ticket: Ticket[Checkpoint, bool]) -> None:
         if ticket.refusal:
             self._refusal = ticket.refusal
         elif not ticket.answer:
-            self._on_fenced_out()
+            self._life.lose_lock()
             for entry in ticket.request.entries.values() if self.intents else ():
                 if entry.state == Outcome.COMPLETED or not entry.may_have_effect:
-                    self._hand_in(LateOutcome(self._instance, entry, self.intents))
+                    self._report_late(LateOutcome(self._instance, entry, self.intents))
 
-    def _hand_in(self, late: LateOutcome) -> None:
+    def _report_late(self, late: LateOutcome) -> None:
         """Another process has the instance now, and takes the attempt for one with no answer."""
 
         def again_if_asked(ticket: Ticket[LateOutcome, bool]) -> None:
             if ticket.answer is False:
-                asyncio.get_running_loop().call_later(HAND_IN_AGAIN_SECONDS, self._hand_in, late)
+                asyncio.get_running_loop().call_later(REPORT_AGAIN_SECONDS, self._report_late, late)
 
-        self._commits.late.submit(late, again_if_asked)
+        self._commits.submit(late_outcomes.record, late, again_if_asked)

@@ -1,25 +1,86 @@
-"""Running waits until one of them wins. The store decides, and the journal keeps the winner."""
+"""A wait, and running waits until one wins. The store decides, and the journal keeps the winner."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Coroutine, Generator, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from msgspec import json
 
 from fanfold.base import values
-from fanfold.outcomes import Cancelled, Failed, outcome_of
-from fanfold.workflows.collection import fenced
+from fanfold.outcomes import Cancelled, Failed, TimedOut, outcome_of
+from fanfold.workflows.execution import Execution
+from fanfold_contracts.engine.durations import MAX_DURATION
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.instances.steps import TRYING, Entry
+from fanfold_store.messaging import waits
 from fanfold_store.messaging.waits import Option, Poll, PollResult, Waiting, Won
 
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
-    from fanfold.workflows.waits import Wait
+T = TypeVar("T")
+
+
+class Wait(Coroutine[Any, Any, T]):
+    """Await it, or give it to `ctx.pick` or `ctx.all`. Until then nothing has happened."""
+
+    def __init__(
+        self,
+        execution: Execution,
+        name: str,
+        kind: Any,
+        timeout: timedelta | None,
+        stoppable: bool,
+    ) -> None:
+        if timeout is not None and not (isinstance(timeout, timedelta) and timeout <= MAX_DURATION):
+            raise Failed(f"The time of {name!r} must be a timedelta of up to 100 years.")
+        self._execution = execution
+        self._name = name
+        self._decoder = values.decoder_for(kind)
+        self._timeout = timeout
+        self._stoppable = stoppable
+
+    def _option(self, due_at: float | None) -> Option:
+        """What the store is to look for."""
+        return Option(self._name, due_at)
+
+    async def _open(self, option: Option) -> Option:
+        """Set in motion what it waits for. This comes before each look."""
+        return option
+
+    def _value(self, won: Won) -> T:
+        if won.kind == "timeout":
+            raise TimedOut(f"Nothing came for {self._name!r} in time.")
+        if won.kind != "message":
+            raise self._ended(json.decode(won.body))
+        return cast(T, self._execution.journal.read(self._name, self._decoder, bytes(won.body)))
+
+    def _ended(self, error: str | None) -> Exception:
+        return Failed(error)
+
+    @cached_property
+    def _alone(self) -> Coroutine[Any, Any, T]:
+        async def alone() -> T:
+            return cast(T, (await Race(self._execution, self._name, [self]).run())[1])
+
+        return alone()
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self._alone.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._alone.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._alone.throw(*error)
+
+    def close(self) -> None:
+        self._alone.close()
 
 
 class Race:
+    """Polls the store for some waits until one wins. A wait that is awaited alone races alone."""
+
     def __init__(self, execution: Execution, name: str, waits: Sequence[Wait[Any]]) -> None:
         self._execution = execution
         self._journal = execution.journal
@@ -63,7 +124,7 @@ class Race:
         if entry:
             waiting = self._journal.read(self._name, values.decoder_for(Waiting), entry.value)
         new = {
-            label: execution.now() + wait._timeout.total_seconds()
+            label: execution.life.now() + wait._timeout.total_seconds()
             for label, wait in self._waits.items()
             if wait._timeout is not None and label not in waiting.due
         }
@@ -83,7 +144,7 @@ class Race:
         options = [wait._option(waiting.due.get(label)) for label, wait in self._waits.items()]
         while True:
             if self._stoppable and execution.control.paused:
-                await execution.suspend(None, held=True)
+                await execution.life.suspend(None, held=True)
                 continue
             try:
                 if not self._cancelled:
@@ -99,18 +160,20 @@ class Race:
                 return polled.won
             if not polled.look_again and not self._cancelled:
                 due = (each.due_at for each in options if each.due_at is not None)
-                await execution.suspend(min(due, default=None), watchful=True)
+                await execution.life.suspend(min(due, default=None), watchful=True)
 
     async def _look(self, options: Sequence[Option], *, give_up: bool) -> PollResult:
         execution = self._execution
         await self._journal.recorded()
-        execution.check_open()
+        execution.life.check_open()
         choice = Poll(execution.fence, execution.instance.root_id, self._name, options, give_up)
-        return await fenced(execution, execution.runtime.commits.poll(choice))
+        return await execution.fenced(execution.runtime.commits.run(waits.poll, choice))
 
     def _winner(self, won: Won) -> Wait[Any]:
         if won.label not in self._waits:
-            self._execution.park(f"{self._name!r} was won by {won.label!r}, which is not in it.")
+            self._execution.life.park(
+                f"{self._name!r} was won by {won.label!r}, which is not in it."
+            )
         return self._waits[won.label]
 
 

@@ -24,17 +24,18 @@ from fanfold.outcomes import (
     outcome_of,
 )
 from fanfold.runtime.control_cache import LossCounter
+from fanfold.workflows.execution import Execution
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
 from fanfold.workflows.throttles import Throttles
 from fanfold_contracts.engine.policies import Event, PauseOn, Rate
 from fanfold_contracts.engine.reasons import describe
 from fanfold_contracts.engine.retry import Retry, wait_after
 from fanfold_contracts.engine.states import Outcome
+from fanfold_store.control import pausing
 from fanfold_store.control.pausing import Pause
 
 if TYPE_CHECKING:
     from fanfold.monitoring.spans import CallSpan
-    from fanfold.workflows.execution import Execution
 
 # A longer wait between attempts unloads the instance.
 IN_MEMORY_SECONDS = 2
@@ -77,19 +78,25 @@ class StepOptions(TypedDict, total=False):
 
 
 class Step:
+    """Makes the attempts of one recorded call, until its entry in the journal is final."""
+
     def __init__(
         self,
         execution: Execution,
         name: str,
         call: Callable[[], Awaitable[object]],
-        terms: StepSettings,
+        settings: StepSettings,
     ) -> None:
         self._execution = execution
         self._name = name
         self._call = call
-        self._terms = terms
-        self._record = StepRecord(execution, name, terms.once, terms.remembered)
-        self._throttles = Throttles(execution, terms.rate, terms.stoppable)
+        self._settings = settings
+        self._record = StepRecord(execution.journal, name, settings.once, settings.remembered)
+        runtime = execution.runtime
+        line = runtime.permits.line(settings.rate) if settings.rate else None
+        self._throttles = Throttles(
+            execution.root, runtime.lease, line, execution.life.queue_time, settings.stoppable
+        )
 
     async def run(self) -> None:
         """Leave the step's final entry in the journal."""
@@ -124,25 +131,25 @@ class Step:
 
     async def _wait_until_due(self) -> None:
         execution, due_at = self._execution, self._record.progress.due_at
-        while (seconds := due_at - execution.now()) > 0:
+        while (seconds := due_at - execution.life.now()) > 0:
             if self._throttles.stopped and execution.control.cancelled:
                 return
             if seconds > IN_MEMORY_SECONDS or self._throttles.stopped:
-                await execution.suspend(due_at, watchful=True)
+                await execution.life.suspend(due_at, watchful=True)
             else:
                 await asyncio.sleep(min(seconds, STOP_CHECK_SECONDS))
 
     async def _attempt(self) -> None:
-        execution, slot = self._execution, self._terms.slot
+        execution, slot = self._execution, self._settings.slot
         while self._throttles.stopped:
             if execution.control.cancelled:
                 self._record.conclude(Outcome.CANCELLED, execution.control.reason or "")
                 return
-            await execution.suspend(None, held=True)
-        if not self._record.may_call(execution.now()):
+            await execution.life.suspend(None, held=True)
+        if not self._record.may_call(execution.life.now()):
             self._record.conclude(Outcome.UNKNOWN, "")
             return
-        if not self._terms.once:  # or its intent's commit follows those writes anyway
+        if not self._settings.once:  # or its intent's commit follows those writes anyway
             await execution.journal.recorded()
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one record a slot in doubt at most.
@@ -150,31 +157,41 @@ class Step:
             await self._throttles.take(slot)
         try:
             await self._throttles.wait()
-            await execution.begin_attempt()
+            await execution.life.begin_attempt()
             await self._call_and_judge()
         except Postponed as postponed:
             if postponed.seconds:
-                self._record.progress.due_at = execution.now() + postponed.seconds
-                execution.queue_time.add(postponed.seconds)
+                self._record.progress.due_at = execution.life.now() + postponed.seconds
+                execution.life.queue_time.add(postponed.seconds)
             raise
         finally:
             if slot:
                 slot.release()
 
     async def _call_and_judge(self) -> None:
-        execution, terms, record = self._execution, self._terms, self._record
-        if terms.resumable:
-            execution.end_attempt()
+        """For a step that must happen once, the order here is what keeps the promise.
+
+        1. The intent is committed first, so that a crash during the call leaves a doubt and not a
+           repeat. The slot is held meanwhile, so a crash leaves one doubt a slot at most.
+        2. The lease is checked after that commit, however long it took. A process that was frozen
+           meanwhile may have been replaced, and must not call.
+        3. The commit has also read the root's flags, so a pause or a cancel that came before it is
+           seen now, and the intent is withdrawn.
+        4. Nothing is awaited between these checks and the call.
+        """
+        execution, settings, record = self._execution, self._settings, self._record
+        if settings.resumable:
+            execution.life.end_attempt()
         try:
-            if terms.once:
-                record.intend()
+            if settings.once:
+                record.intend(execution.life.now())
                 await execution.journal.recorded()
                 await execution.runtime.lease.held()
-            execution.check_open()
+            execution.life.check_open()
             if not self._throttles.may_call:
                 record.withdraw_intent()
                 raise Postponed
-            began, revision = execution.now(), execution.control.revision
+            began, revision = execution.life.now(), execution.control.revision
             if (losses := self._losses) and losses.cause_to_pause:
                 await self._pause_root(revision, losses.cause_to_pause)
                 raise Postponed
@@ -183,19 +200,21 @@ class Step:
                 return
             await self._make_call(began, revision)
         finally:
-            if not terms.resumable:
-                execution.end_attempt()
+            if not settings.resumable:
+                execution.life.end_attempt()
 
     async def _make_call(self, began: float, revision: int) -> None:
-        execution, terms, record = self._execution, self._terms, self._record
+        execution, settings, record = self._execution, self._settings, self._record
         record.count_attempt()
         span, reason = None, ""
         if execution.span:
             label = execution.runtime.meter.label_of(self._name)
             span = execution.span.begin_call(label, self._name)
-        execution.awaited_answers += terms.once
+        execution.life.awaited_answers += settings.once
         try:
-            result = await (self._call() if terms.timeout is None else self._call_in(terms.timeout))
+            result = await (
+                self._call() if settings.timeout is None else self._call_in(settings.timeout)
+            )
         except Postponed:
             self._observe("interrupted", began, span)
             raise
@@ -213,18 +232,18 @@ class Step:
             self._answered()
             record.complete(result, began)
         finally:
-            execution.awaited_answers -= terms.once
-        if (losses := self._losses) and terms.pause_on:
-            losses.count(execution.journal.entries[self._name].state, reason, terms.pause_on)
+            execution.life.awaited_answers -= settings.once
+        if (losses := self._losses) and settings.pause_on:
+            losses.count(execution.journal.entries[self._name].state, reason, settings.pause_on)
 
     @property
     def _losses(self) -> LossCounter | None:
-        counted = self._terms.once and self._terms.pause_on and self._terms.stoppable
+        counted = self._settings.once and self._settings.pause_on and self._settings.stoppable
         return self._execution.root.losses[self._name] if counted else None
 
     def _observe(self, outcome: str, began: float, span: CallSpan | None) -> None:
         execution = self._execution
-        execution.runtime.meter.called(self._name, outcome, execution.now() - began)
+        execution.runtime.meter.called(self._name, outcome, execution.life.now() - began)
         if span:
             span.end(outcome)
 
@@ -240,8 +259,8 @@ class Step:
 
     async def _judge(self, error: Exception, reason: str, began: float, revision: int) -> None:
         """Conclude the step, or raise `Postponed` for another attempt."""
-        terms, outcome = self._terms, outcome_of(error)
-        if isinstance(error, Unauthorized) and terms.pause_on and terms.pause_on.auth:
+        settings, outcome = self._settings, outcome_of(error)
+        if isinstance(error, Unauthorized) and settings.pause_on and settings.pause_on.auth:
             error, reason = MustPause(), f"Access was refused: {reason}"
         if isinstance(error, MustPause):
             await self._pause_root(revision, reason)
@@ -258,28 +277,28 @@ class Step:
             await self._try_again(None, reason, revision)
 
     async def _try_again(self, refusal: TryAgain | None, reason: str, revision: int) -> None:
-        execution, terms, progress = self._execution, self._terms, self._record.progress
+        execution, settings, progress = self._execution, self._settings, self._record.progress
         after = refusal.after if refusal else None
         wait = after.total_seconds() if after else 0
         throttled = isinstance(refusal, SlowDown)
         if isinstance(refusal, SlowDown):
             progress.throttled += 1
-            if progress.throttled <= THROTTLES_THAT_SLOW_ALL or terms.resumable:
+            if progress.throttled <= THROTTLES_THAT_SLOW_ALL or settings.resumable:
                 self._throttles.report(refusal)
         # A source has no deadline to end its waiting, so each of its failures spends an attempt.
-        if after is None or terms.resumable:
+        if after is None or settings.resumable:
             # Endless throttling is an outage, so with `pause_on` something else puts an end to it.
-            free = throttled and terms.pause_on is not None
+            free = throttled and settings.pause_on is not None
             progress.spent += not free
             failures = progress.throttled if free else progress.spent
-            wait = max(wait, wait_after(terms.retry, failures) * random.uniform(0.8, 1))
+            wait = max(wait, wait_after(settings.retry, failures) * random.uniform(0.8, 1))
         outage_left = self._outage_left()
-        spent = progress.spent >= terms.retry.attempts
+        spent = progress.spent >= settings.retry.attempts
         if outage_left is not None and after is None:
             # During an outage, keep retrying past `attempts`. Cap the wait, so that an attempt
             # runs when `pause_on.outage` is reached.
             wait = min(max(wait, 1) if spent else wait, max(outage_left, 0))
-        progress.due_at = execution.now() + wait
+        progress.due_at = execution.life.now() + wait
         if (spent and outage_left is None) or not self._record.may_call(progress.due_at):
             self._record.conclude(Outcome.FAILED, reason)
             return
@@ -292,12 +311,12 @@ class Step:
 
     def _answered(self) -> None:
         self._throttles.report(None)
-        if self._terms.pause_on:
+        if self._settings.pause_on:
             self._execution.root.streaks[self._name].answered()
 
     def _outage_left(self) -> float | None:
         """Seconds until the outage that this error is part of pauses the root, if it is in one."""
-        if not (self._terms.pause_on and (limit := self._terms.pause_on.outage)):
+        if not (self._settings.pause_on and (limit := self._settings.pause_on.outage)):
             return None
         lasted = self._execution.root.streaks[self._name].failed(self._execution.fence.id)
         return None if lasted is None else limit.total_seconds() - lasted
@@ -305,4 +324,5 @@ class Step:
     async def _pause_root(self, revision: int, reason: str) -> None:
         execution = self._execution
         self._record.save()
-        await execution.runtime.commits.pause(Pause(execution.instance.root_id, revision, reason))
+        pause = Pause(execution.instance.root_id, revision, reason)
+        await execution.runtime.commits.run(pausing.pause_automatically, pause)

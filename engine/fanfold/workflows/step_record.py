@@ -4,23 +4,18 @@ An attempt of such a step that has no definite answer marks it. A marked step en
 or unknown, and is tried again only while the receiver remembers its key, or if a person permits it.
 """
 
-from __future__ import annotations
-
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from msgspec import json
 from msgspec.structs import replace
 
 from fanfold.base import values
 from fanfold.outcomes import Failed
+from fanfold.workflows.journal import Journal
 from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.instances.steps import DOUBT_SUFFIX, TRYING, Entry, StepProgress
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
 
 INTERRUPTED = "The process stopped before the answer was recorded."
 
@@ -28,14 +23,16 @@ _progress_of = json.Decoder(StepProgress).decode
 
 
 class StepRecord:
+    """One step's entry in the journal, as its attempts change it."""
+
     def __init__(
-        self, execution: Execution, name: str, once: bool, remembered: timedelta | None
+        self, journal: Journal, name: str, once: bool, remembered: timedelta | None
     ) -> None:
-        self._execution = execution
+        self._journal = journal
         self._name = name
         self._once = once
         self._remembered = remembered.total_seconds() if remembered else 0
-        entry = execution.journal.entries.get(name)
+        entry = journal.entries.get(name)
         self.progress = _progress_of(entry.value) if entry else StepProgress()
         self._attempts = entry.attempts if entry else 0
         self._intended = False
@@ -53,11 +50,11 @@ class StepRecord:
         if self._once:
             self.progress = _marked(self.progress, began, storable(doubt))
 
-    def intend(self) -> None:
+    def intend(self, now: float) -> None:
         """Record what will be true if the process dies during the call."""
-        if_interrupted = _marked(self.progress, self._execution.now(), INTERRUPTED)
+        if_interrupted = _marked(self.progress, now, INTERRUPTED)
         self._write(TRYING, json.encode(if_interrupted), self._attempts + 1, may_have_effect=True)
-        self._execution.journal.intents.append((if_interrupted.marked_at, self._attempts + 1))
+        self._journal.intents.append((if_interrupted.marked_at, self._attempts + 1))
         self._intended = True
 
     def withdraw_intent(self) -> None:
@@ -86,15 +83,17 @@ class StepRecord:
             outcome = Outcome.UNKNOWN
             reason = doubt if reason in ("", doubt) else f"{doubt} Later: {reason}"
             # The process that made the attempt may yet return, and must be able to recognise it.
-            self._execution.journal.complete(self._name + DOUBT_SUFFIX, self.progress)
+            self._journal.complete(self._name + DOUBT_SUFFIX, self.progress)
         self._write(
             outcome, json.encode(storable(reason)), self._attempts, may_have_effect=may_have_effect
         )
 
     def _write(self, state: str, value: bytes, attempts: int, *, may_have_effect: bool) -> None:
         self._intended = False
-        entry = Entry(self._execution.fence.id, self._name, state, value, attempts, may_have_effect)
-        self._execution.journal.record(entry)
+        entry = Entry(
+            self._journal.instance_id, self._name, state, value, attempts, may_have_effect
+        )
+        self._journal.record(entry)
 
 
 def _marked(progress: StepProgress, at: float, doubt: str) -> StepProgress:

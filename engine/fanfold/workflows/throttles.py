@@ -1,33 +1,38 @@
 """What an attempt waits for before its call: a slot, a permit, the lease, and a root that runs."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from fanfold.outcomes import Postponed, SlowDown
-from fanfold_contracts.engine.policies import Rate
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
+from fanfold.runtime.control_cache import RootState
+from fanfold.runtime.lease import Lease
+from fanfold.runtime.permits import PermitQueue
+from fanfold.workflows.queue_time import QueueTime
 
 T = TypeVar("T")
 
 
 class Throttles:
-    """A pause or a cancel ends each of its waits with `Postponed`."""
+    """The waits of one step's attempts. A pause or a cancel ends each with `Postponed`."""
 
-    __slots__ = ("_execution", "_line", "_revision", "_stoppable")
+    __slots__ = ("_lease", "_line", "_queue_time", "_revision", "_root", "_stoppable")
 
-    def __init__(self, execution: Execution, rate: Rate | None, stoppable: bool) -> None:
-        self._execution, self._stoppable = execution, stoppable
-        self._line = execution.runtime.permits.line(rate) if rate else None
+    def __init__(
+        self,
+        root: RootState,
+        lease: Lease,
+        line: PermitQueue | None,
+        queue_time: QueueTime,
+        stoppable: bool,
+    ) -> None:
+        self._root, self._lease, self._line = root, lease, line
+        self._queue_time, self._stoppable = queue_time, stoppable
         self._revision = 0
 
     @property
     def stopped(self) -> bool:
-        control = self._execution.control
+        control = self._root.control
         return self._stoppable and (control.paused or control.cancelled)
 
     @property
@@ -41,7 +46,7 @@ class Throttles:
     async def wait(self) -> None:
         if line := self._line:
             self._revision = line.revision if line.is_open else await self._queue_for(line.wait)
-        await self._execution.runtime.lease.held()
+        await self._lease.held()
         if self.stopped:
             raise Postponed
 
@@ -55,12 +60,12 @@ class Throttles:
     async def _queue_for(self, turn: Callable[[], Awaitable[T]]) -> T:
         if self.stopped:
             raise Postponed
-        interruptible, limit = self._execution.root.interruptible, asyncio.timeout(None)
+        interruptible, limit = self._root.interruptible, asyncio.timeout(None)
         try:
             async with limit:
                 if self._stoppable:
                     interruptible.add(limit)
-                with self._execution.queue_time:
+                with self._queue_time:
                     return await turn()
         except TimeoutError:
             raise Postponed from None

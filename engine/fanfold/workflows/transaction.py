@@ -1,12 +1,8 @@
 """A user's SQL, its journal entry and the messages sent meanwhile, in one commit."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from msgspec import Raw
 from sqlalchemy.exc import StatementError
@@ -14,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from fanfold.base import values
 from fanfold.outcomes import Failed, TryAgain
+from fanfold.workflows.execution import Execution, sent_in_transaction
 from fanfold_contracts.engine.errors import Unavailable, UsageError
 from fanfold_contracts.engine.limits import RECORDED_VALUE_BYTES
 from fanfold_contracts.engine.states import Outcome
@@ -25,14 +22,7 @@ from fanfold_store.instances import user_transactions
 from fanfold_store.instances.steps import Entry
 from fanfold_store.messaging.dialogs_out import DialogSend
 
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
-
 SOON = timedelta(milliseconds=200)
-
-sent_in_transaction: ContextVar[list[DialogSend] | None] = ContextVar(
-    "said_in_transaction", default=None
-)
 
 
 class TransactionAttempt:
@@ -63,7 +53,7 @@ class TransactionAttempt:
                     )
                 except Refused:
                     # The instance is loaded again, and its journal then shows what happened.
-                    execution.fenced_out()
+                    execution.life.fenced_out()
                 if entry:
                     return Raw(entry.value)
             raise self._judged(error) from None
@@ -82,11 +72,11 @@ class TransactionAttempt:
             entry = Entry(execution.fence.id, self._name, Outcome.COMPLETED, value)
             sends = [(self._name, say) for say in said]
             checkpoint = Checkpoint(execution.instance, {self._name: entry}, sends=sends)
-            execution.check_open()
+            execution.life.check_open()
             self._committing = True
-            committed = await checkpoints.write(await lent.take_back(), [checkpoint])
+            committed = await checkpoints.write(await lent.take_back(), [checkpoint], commits.hooks)
             if not committed.answers[0]:
-                execution.fenced_out()
+                execution.life.fenced_out()
         commits.follow(committed)
         return Raw(value)
 

@@ -1,21 +1,21 @@
 """The calls of `Context` that give a wait, and the one that picks among waits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
+from fanfold.outcomes import Failed
 from fanfold.workflows import race
 from fanfold.workflows.approval import ApprovalWait
 from fanfold.workflows.callback import CallbackWait
+from fanfold.workflows.execution import Execution
+from fanfold.workflows.race import Wait
 from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, StepSettings
-from fanfold.workflows.waits import MessageWait, TimerWait, Wait
+from fanfold.workflows.waits import MessageWait, TimerWait
 from fanfold_contracts.engine.approvals import Decision
+from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.retry import Retry
-
-if TYPE_CHECKING:
-    from fanfold.workflows.execution import Execution
+from fanfold_store.messaging.approvals import Question
 
 T = TypeVar("T")
 
@@ -68,7 +68,11 @@ class WaitCalls:
         on_timeout: Literal["approve", "reject"] = "reject",
     ) -> Wait[Decision]:
         """Ask a person, by the command or the dashboard. `approvers` are token names."""
-        return ApprovalWait(self._execution, name, question, approvers, timeout, on_timeout)
+        if on_timeout not in ("approve", "reject") or isinstance(approvers, str):
+            raise Failed("approvers is a list of names, and on_timeout is 'approve' or 'reject'.")
+        text = storable(question or name)
+        asked = Question(text=text, approvers=list(approvers), timeout=timeout)
+        return ApprovalWait(self._execution, name, name, asked, on_timeout == "approve")
 
     @overload
     def callback(
@@ -108,7 +112,7 @@ class WaitCalls:
         """
         report: CallbackWait[Any] = CallbackWait(self._execution, name, result, timeout, stoppable)
         report.start, report.arguments = start, arguments
-        report.terms = StepSettings(retry, DEFAULT_TIMEOUT, stoppable=stoppable)
+        report.settings = StepSettings(retry, DEFAULT_TIMEOUT, stoppable=stoppable)
         return report
 
     async def pick(self, name: str, *waits: Wait[Any]) -> tuple[str, Any]:

@@ -6,19 +6,16 @@ from functools import partial
 
 from msgspec import Raw
 
-from fanfold.client import Client
+from fanfold import Client, Collection, Context
+from fanfold.extension import approval, transaction_runner
 from fanfold.outcomes import Cancelled, Failed, Skipped, TryAgain
-from fanfold.workflows.approval import of_a_job
-from fanfold.workflows.collection import Collection
-from fanfold.workflows.context import Context
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.approvals import Sample
 from fanfold_contracts.jobs.signatures import Order, Run
 from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.plan import ApprovalStep, Plan
-from fanfold_store.jobs import samples
-from fanfold_store.messaging import approvals
+from fanfold_store.jobs import approvals, samples
 from fanfold_store.messaging.approvals import Question
 
 SAMPLES = 3
@@ -27,7 +24,7 @@ SAMPLE_CHARACTERS = 100_000
 
 class Asker:
     def __init__(self, client: Client) -> None:
-        self._run = client._run
+        self._run = transaction_runner(client)
 
     async def for_run(self, ctx: Context, plan: Plan, run: Run) -> None:
         """Ask the run's own approvals once its orders have loaded. The orders act on the answer."""
@@ -37,7 +34,7 @@ class Asker:
             await ctx.step("orders loaded", self._orders_loaded, run.id, timeout=None)
             for gate in gates:
                 ask = partial(self._question, ctx, plan, gate, run, None, Variables(run))
-                decision = await of_a_job(ctx._execution, gate.name, ask, gate.approve_on_timeout)
+                decision = await approval(ctx, gate.name, ask, gate.approve_on_timeout)
                 if not decision.approved:
                     return
 
@@ -49,7 +46,7 @@ class Asker:
             variables = Variables(order.run, order=order.data)
             own = partial(self._question, ctx, plan, gate, order.run, customers.id, variables)
             ask = own if gate.per == "order" else None
-            decision = await of_a_job(ctx._execution, gate.name, ask, gate.approve_on_timeout)
+            decision = await approval(ctx, gate.name, ask, gate.approve_on_timeout)
             if not decision.approved:
                 how = f"was rejected by {decision.by}" if decision.by else "timed out"
                 note = f": {decision.note}" if decision.by and decision.note else "."

@@ -1,18 +1,18 @@
 """The approvers' side: what waits for them, and their decisions."""
 
-from fanfold.client import Client
-from fanfold_contracts.engine.approvals import ApprovalState
-from fanfold_contracts.engine.errors import Forbidden, NotFound, UsageError
+from fanfold import Client
+from fanfold.extension import transaction_runner
+from fanfold_contracts.engine.errors import NotFound
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.approvals import Approval
-from fanfold_store.control import controls
 from fanfold_store.db.transaction import Transaction
-from fanfold_store.messaging import approvals
+from fanfold_store.jobs import approvals
+from fanfold_store.messaging.approvals import decide
 
 
 class Approvals:
     def __init__(self, client: Client) -> None:
-        self._run = client._run
+        self._run = transaction_runner(client)
 
     async def listed(
         self,
@@ -40,19 +40,8 @@ class Approvals:
         """Raises `UsageError` if another decision, or the timeout, came first."""
 
         async def close(tx: Transaction) -> Approval:
-            run_id = (await _get(tx, approval_id)).run
-            control = (await controls.read(tx, [run_id], "update"))[run_id]
             found = await _get(tx, approval_id)
-            if check_approvers and found.approvers and by not in found.approvers:
-                raise Forbidden(f"Only {', '.join(found.approvers)} may decide {found.name}.")
-            if found.state != ApprovalState.WAITING:
-                who = f" by {found.decided_by}" if found.decided_by else ""
-                raise UsageError(f"Approval {found.id} has been {found.state}{who} already.")
-            if not control.paused and await approvals.is_late(tx, found.id):
-                raise UsageError(f"Approval {found.id} has timed out.")
-            await approvals.close(
-                tx, run_id, found.id, approve, storable(by), note and storable(note)
-            )
+            await decide(tx, found.id, approve, by, note, check_approvers=check_approvers)
             return await _get(tx, approval_id)
 
         return await self._run(close)

@@ -8,8 +8,8 @@ from datetime import timedelta
 from aiormq.exceptions import ChannelNotFoundEntity
 from msgspec import json
 
-from fanfold.broker.connection import connected
-from fanfold.client import Client
+from fanfold import Client
+from fanfold.extension import broker_connection, transaction_runner
 from fanfold_contracts.engine.errors import FanfoldError, NotFound, UsageError
 from fanfold_contracts.engine.messages import dead_letter_queue, reply_queue, start_queue
 from fanfold_contracts.engine.reasons import storable
@@ -37,7 +37,7 @@ _CURSOR = re.compile(r"(?:([0-9a-f]{1,64})\.)?([0-9]{1,9})")
 class Overview:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._run = client._run
+        self._run = transaction_runner(client)
         self._depths = Cache(DEPTHS_KEPT)
 
     async def orders(
@@ -105,7 +105,7 @@ class Overview:
     async def _measure(self, names: list[str]) -> list[Queue]:
         settings = self._client.settings
         queues = []
-        async with connected(settings._required_broker_url, settings.namespace) as connection:
+        async with broker_connection(settings) as connection:
             for name in names:
                 # A service that never started has no queue, and asking for one ends the channel.
                 with suppress(ChannelNotFoundEntity):

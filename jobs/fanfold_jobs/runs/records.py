@@ -1,11 +1,13 @@
 """Looking things up across runs and instances."""
 
-from fanfold.client import Client
+from fanfold import Client
+from fanfold.extension import transaction_runner
 from fanfold_contracts.engine.errors import NotFound, UsageError
 from fanfold_contracts.engine.instances import PARKED, STATES, Instance
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.tracking import Action, Trace
 from fanfold_contracts.jobs.ledger import HistoryRow
+from fanfold_contracts.jobs.signatures import MANAGE_RUN
 from fanfold_store.control import audit, controls
 from fanfold_store.instances import status, trace
 from fanfold_store.jobs import history
@@ -13,7 +15,7 @@ from fanfold_store.jobs import history
 
 class Records:
     def __init__(self, client: Client) -> None:
-        self._run = client._run
+        self._run = transaction_runner(client)
 
     async def history(
         self, customer: str, job: str | None = None, limit: int = 100
@@ -31,7 +33,8 @@ class Records:
         if state in (None, PARKED):
             found = await self._run(status.parked, limit, service)
         if state != PARKED:
-            found += await self._run(status.roots, limit - len(found), service, state)
+            room = limit - len(found)
+            found += await self._run(status.roots, room, service, state, MANAGE_RUN.service)
         return found
 
     async def audit(self, root_id: str) -> list[Action]:

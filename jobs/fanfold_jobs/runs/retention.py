@@ -7,11 +7,13 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from msgspec import Struct, json
 
-from fanfold.client import Client
+from fanfold import Client
+from fanfold.extension import TransactionRunner, transaction_runner
 from fanfold_jobs.jobfile.definition import Job
-from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT
+from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retention, versions
-from fanfold_store.jobs.retention import ROWS_PER_COMMIT, FanOut, Span
+from fanfold_store.jobs.retention import FanOut, Span
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,11 +34,12 @@ class _LetGo(Exception):
 
 
 async def tidy(client: Client) -> None:
-    await client._run(retention.end_abandoned)
-    while taken := await client._run(_take):
+    run = transaction_runner(client)
+    await run(retention.end_abandoned)
+    while taken := await run(_take):
         if taken.expired:
             with suppress(_LetGo):
-                await _Sweep(client, taken).run()
+                await _Sweep(run, taken).run()
 
 
 async def _take(tx: Transaction) -> _Taken | None:
@@ -56,27 +59,23 @@ async def _take(tx: Transaction) -> _Taken | None:
 
 
 class _Sweep:
-    def __init__(self, client: Client, taken: _Taken) -> None:
-        self._client, self._id, self._until = client, taken.run_id, taken.ledger_until
+    def __init__(self, run: TransactionRunner, taken: _Taken) -> None:
+        self._run, self._id, self._until = run, taken.run_id, taken.ledger_until
 
     async def run(self) -> None:
+        if self._until is None:
+            while await self._commit(retention.delete_run, self._id):
+                pass
+            return
         last = None
         while fan_outs := await self._commit(retention.fan_outs, self._id, last):
             for spans in _in_batches(fan_outs):
-                await self._commit(retention.clear_items, spans, ledger_too=self._until is None)
+                await self._commit(retention.clear_items, spans)
             last = fan_outs[-1]
         await self._commit(retention.delete_instances, [self._id])
-        await self._clear(retention.TRACKING)
-        if self._until:
-            await self._commit(retention.put_off, self._id, self._until, trimmed=True)
-        else:
-            await self._clear(retention.LEDGER)
-            await self._commit(retention.delete_run, self._id)
-
-    async def _clear(self, batches: Iterable[Statement]) -> None:
-        for batch in batches:
-            while await self._commit(retention.clear, batch, self._id):
-                pass
+        while await self._commit(retention.clear_tracking, self._id):
+            pass
+        await self._commit(retention.put_off, self._id, self._until, trimmed=True)
 
     async def _commit(
         self,
@@ -89,7 +88,7 @@ class _Sweep:
                 raise _LetGo
             return await work(tx, *args, **kwargs)
 
-        return await self._client._run(holding)
+        return await self._run(holding)
 
 
 def _in_batches(fan_outs: Iterable[FanOut]) -> Iterator[list[Span]]:

@@ -7,7 +7,8 @@ from time import monotonic
 
 from msgspec import json
 
-from fanfold.client import Client
+from fanfold import Client
+from fanfold.extension import transaction_runner
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.ids import derive_id
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
@@ -35,7 +36,7 @@ class Runs:
     """`by` names whoever acts, for the audit."""
 
     def __init__(self, client: Client) -> None:
-        self._run = client._run
+        self._run = transaction_runner(client)
 
     async def apply(self, job: Job, *, arm: bool = True) -> int:
         """Store the job for later runs, and return its version. `arm` starts its schedule."""

@@ -132,4 +132,4 @@ async def _latest(tx: Transaction, name: str) -> tuple[int, Job]:
 
 
 async def _configure(tx: Transaction, run_id: str, job: Job) -> None:
-    await controls.configure(tx, run_id, job.tracked, job.name if job.notify else None)
+    await controls.manage(tx, run_id, "a job's run", job.tracked, job.name if job.notify else None)

@@ -13,13 +13,14 @@ from fanfold_store.control import audit, controls, pausing
 from fanfold_store.control.controls import Control
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retry, runs
+from fanfold_store.jobs.hooks import JobHooks
 from fanfold_store.messaging import approvals
 
 RETRYING = "A retry is taking up its records. If that was interrupted, resume the run."
 
 
 class Selection(NamedTuple):
-    """What a retry takes up, in the order of `renewal.retry_some`'s parameters."""
+    """What a retry takes up, in the order of `retry.retry_some`'s parameters."""
 
     states: Sequence[str]
     instance_ids: list[str] | None
@@ -31,10 +32,10 @@ def no_such_run(run_id: str) -> NotFound:
 
 
 async def pause(tx: Transaction, run_id: str, by: str) -> None:
-    _, control = await _live(tx, run_id)
-    if control.reason == RETRYING:
+    run, control = await _live(tx, run_id)
+    if control.revision == run.retry_revision:
         raise UsageError(f"A retry is taking up the records of run {run_id}; pause it afterwards.")
-    await pausing.pause(tx, control, by, f"Paused by {by}.")
+    await pausing.pause(tx, control, by, f"Paused by {by}.", JobHooks())
 
 
 async def resume(
@@ -93,8 +94,8 @@ async def begin_retry(
         scopes = [f"; only {line}" for line in record_keys.audit_lines(matches)]
     selection = Selection(states, ids, failed_orders)
     if count := await retry.retry_some(tx, run_id, *selection):
-        await controls.change(tx, run_id, RETRYING, paused=True, cancelled=False)
-        await runs.reopen(tx, run_id)
+        control = await controls.change(tx, run_id, RETRYING, paused=True, cancelled=False)
+        await runs.reopen(tx, run_id, control.revision)
         await retry.reopen_root(tx, run_id)
         # An approval covers only records that have gone out under it.
         unseen = latest or Outcome.CANCELLED in states or bool(failed_orders)
@@ -107,8 +108,8 @@ async def begin_retry(
 
 async def go_on_with_retry(tx: Transaction, run_id: str, selection: Selection) -> int:
     """Take up the next records, or resume the run when there are none left."""
-    _, control = await _held(tx, run_id)
-    if control.reason != RETRYING:
+    run, control = await _held(tx, run_id)
+    if control.revision != run.retry_revision:
         return 0
     if not (count := await retry.retry_some(tx, run_id, *selection)):
         await steering.resume(tx, run_id)

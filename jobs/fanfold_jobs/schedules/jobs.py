@@ -5,7 +5,8 @@ import logging
 
 from msgspec import json
 
-from fanfold.client import Client
+from fanfold import Client
+from fanfold.extension import transaction_runner
 from fanfold_contracts.engine.errors import NotFound, Unavailable
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.schedules import JobInfo
@@ -25,7 +26,7 @@ TICKS_LISTED = 10
 class Jobs:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._run = client._run
+        self._run = transaction_runner(client)
 
     async def listed(self) -> list[JobInfo]:
         return await self._run(_listed)

@@ -46,7 +46,7 @@ def field(holder: Any, name: Any, holder_label: str, label: str) -> Any:
 
 def defined(value: Any) -> Any:
     if isinstance(value, Undefined):
-        value._fail_with_undefined_error()
+        value._fail_with_undefined_error()  # noqa: SLF001 - Jinja documents it for this use
     return value
 
 

@@ -1,6 +1,7 @@
-"""Retention of a service's own instances: those that have ended, and the past of endless ones."""
+"""Retention of a service's instances: those that have ended, and the past of long-lived ones."""
 
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
@@ -23,10 +24,10 @@ class LongLived(Struct, frozen=True):
 
 # Once a root has ended and all beneath it has finished, nothing can add to its tree.
 _EXPIRED = Statement("""
-    SELECT id, fanfold.now() FROM fanfold.instances i
+    SELECT id FROM fanfold.instances i
     WHERE service = :service AND fan_out_id IS NULL
       AND ended_at <= (SELECT fanfold.now() - CAST(:age AS interval))
-      AND NOT EXISTS (SELECT FROM fanfold.runs WHERE id = i.id OFFSET 0)
+      AND (SELECT managed_as IS NULL FROM fanfold.controls WHERE root_id = i.id)
       AND NOT EXISTS (
           SELECT FROM fanfold.fan_outs WHERE root_id = i.id AND state <> 'finished' OFFSET 0)
     ORDER BY ended_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
@@ -78,15 +79,21 @@ _DELETE_UNREAD = Statement("""
 async def delete_ended(tx: Transaction, service: str, age: timedelta) -> bool:
     """Delete some of the trees whose roots ended this long ago. True while there may be more."""
     rows = await tx.run(_EXPIRED, service=service, age=age, most=INSTANCES_PER_COMMIT)
-    if not (ids := [row[0] for row in rows]):
-        return False
-    if not (
-        await deletion.spent_fan_outs(tx, ids, rows[0][1])
-        or await deletion.run_batches(tx, _OF_ROOTS, ids=ids)
-        or await deletion.ended_instances(tx, ids)
-    ):
-        await tx.run(_DELETE_CONTROLS, ids=ids)
-    return True
+    if rows:
+        await delete_trees(tx, [row[0] for row in rows])
+    return bool(rows)
+
+
+async def delete_trees(tx: Transaction, root_ids: Sequence[str]) -> bool:
+    """Delete some of what these ended roots have left. True while there may be more."""
+    more = (
+        await deletion.spent_fan_outs(tx, root_ids, datetime.max.replace(tzinfo=UTC))
+        or await deletion.run_batches(tx, _OF_ROOTS, ids=root_ids)
+        or await deletion.ended_instances(tx, root_ids)
+    )
+    if not more:
+        await tx.run(_DELETE_CONTROLS, ids=root_ids)
+    return more
 
 
 async def take_long_lived(tx: Transaction, service: str, age: timedelta) -> LongLived | None:
@@ -98,9 +105,9 @@ async def take_long_lived(tx: Transaction, service: str, age: timedelta) -> Long
     return LongLived([row[0] for row in rows], list({row[1] for row in rows}), rows[0][2] - age)
 
 
-async def trim(tx: Transaction, endless: LongLived) -> bool:
+async def trim(tx: Transaction, long_lived: LongLived) -> bool:
     """Delete some of what they left long ago. True while there may be more."""
-    ids, roots, before = endless.ids, endless.roots, endless.before
+    ids, roots, before = long_lived.ids, long_lived.roots, long_lived.before
     if await deletion.spent_fan_outs(tx, roots, before):
         return True
     if await deletion.run_batches(tx, _PAST, ids=ids, roots=roots, before=before):

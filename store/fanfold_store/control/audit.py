@@ -1,4 +1,4 @@
-"""The audit: who did what to a run, and when."""
+"""The audit: who did what to a root, and when."""
 
 from sqlalchemy import bindparam, func, insert, select
 

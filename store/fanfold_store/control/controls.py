@@ -18,16 +18,18 @@ class Control(Struct, frozen=True):
     cancelled: bool
     reason: str | None
     tracked: Sequence[str]
-    notify: str | None
+    subscriber: str | None
+    """For `Hooks`, which hear only of roots that have one. The column is named `notify`."""
+    managed_as: str | None
+    """What to call a root that another layer steers and deletes, such as "a job's run"."""
 
 
 OF_CANCELLED_ROOT = """(SELECT cancelled_at IS NOT NULL FROM fanfold.controls WHERE root_id =
     coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id))"""
 """A condition on the instance `i`."""
 
-_COLUMNS = (
-    "root_id, revision, paused_at IS NOT NULL, cancelled_at IS NOT NULL, reason, tracked, notify"
-)
+_COLUMNS = """root_id, revision, paused_at IS NOT NULL, cancelled_at IS NOT NULL, reason, tracked,
+    notify, managed_as"""
 _SELECT = f"SELECT {_COLUMNS} FROM fanfold.controls WHERE root_id = ANY(:ids) ORDER BY root_id"
 _READ = {
     None: Statement(_SELECT),
@@ -42,8 +44,9 @@ _SHARE_FOR_FAN_OUTS = Statement(f"""
 _ADD = Statement("""
     INSERT INTO fanfold.controls (root_id, tracked) VALUES (:id, :tracked) ON CONFLICT DO NOTHING
 """)
-_CONFIGURE = Statement("""
-    UPDATE fanfold.controls SET tracked = :tracked, notify = :notify WHERE root_id = :id
+_MANAGE = Statement("""
+    UPDATE fanfold.controls SET managed_as = :managed_as, tracked = :tracked, notify = :subscriber
+    WHERE root_id = :id
 """)
 _SET = Statement(f"""
     UPDATE fanfold.controls
@@ -59,14 +62,15 @@ _PAUSED_FOR = Statement("""
 
 
 async def add(tx: Transaction, root_id: str) -> None:
-    """Only a job can choose a profile, so any other root keeps what `ctx.track` writes."""
+    """Only a managed root can be given a profile, so any other keeps what `ctx.track` writes."""
     await tx.run(_ADD, id=root_id, tracked=[*PROFILES["errors"], Event.CUSTOM])
 
 
-async def configure(
-    tx: Transaction, root_id: str, tracked: Sequence[str], notify: str | None
+async def manage(
+    tx: Transaction, root_id: str, managed_as: str, tracked: Sequence[str], subscriber: str | None
 ) -> None:
-    await tx.run(_CONFIGURE, id=root_id, tracked=tracked, notify=notify)
+    """Take a root out of the hands of `Client` and of its app's retention."""
+    await tx.run(_MANAGE, id=root_id, managed_as=managed_as, tracked=tracked, subscriber=subscriber)
 
 
 async def read(

@@ -95,7 +95,7 @@ class ServerAddress:
             ) from None
         try:
             # asyncpg offers no public way to its socket.
-            sock = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+            sock = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]  # noqa: SLF001
             if sock.family != socket.AF_UNIX:
                 for option in self.options.socket_options:
                     sock.setsockopt(*option)

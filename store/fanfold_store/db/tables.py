@@ -1,4 +1,4 @@
-"""The schema. `fanfold` stands for the namespace, here and in every statement."""
+"""The engine's tables. `fanfold` stands for the namespace, here and in every statement."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,6 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
-    Date,
     DateTime,
     Double,
     Identity,
@@ -35,7 +34,7 @@ Id = Text(collation="C")
 Time = DateTime(timezone=True)
 
 
-def _required(name: str, kind: Any) -> Column[Any]:
+def required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
 
 
@@ -43,7 +42,7 @@ def _count(name: str) -> Column[int]:
     return Column(name, Integer, nullable=False, server_default="0")
 
 
-def _flag(name: str) -> Column[bool]:
+def flag(name: str) -> Column[bool]:
     return Column(name, Boolean, nullable=False, server_default=false())
 
 
@@ -53,20 +52,20 @@ def _states(table: str, states: Iterable[str]) -> CheckConstraint:
 
 
 # At most one row, which tests write to move `fanfold.now()`.
-clock = Table("clock", metadata, _required("skew", Interval))
+clock = Table("clock", metadata, required("skew", Interval))
 
 owners = Table(
     "owners",
     metadata,
     Column("id", Id, primary_key=True),
-    _required("service", Id),
-    _required("host", Text),
-    _required("pid", Integer),
-    _required("http", Text),
-    _required("broker", Text),
-    _required("workflows", ARRAY(Text)),
-    _required("started_at", Time),
-    _required("expires_at", Time),
+    required("service", Id),
+    required("host", Text),
+    required("pid", Integer),
+    required("http", Text),
+    required("broker", Text),
+    required("workflows", ARRAY(Text)),
+    required("started_at", Time),
+    required("expires_at", Time),
     # Why it can make no progress, though it is alive.
     Column("trouble", Text),
 )
@@ -75,28 +74,28 @@ instances = Table(
     "instances",
     metadata,
     Column("id", Id, primary_key=True),
-    _required("service", Id),
-    _required("workflow", Id),
+    required("service", Id),
+    required("workflow", Id),
     # A root has an input of its own. A child reads its input from its item.
     Column("input", LargeBinary),
     Column("fan_out_id", Id),
     Column("position", Integer),
     Column("reply_to", Text),
     Column("released_at", Time),
-    _required("state", Id),
+    required("state", Id),
     Column("owner_id", Id),
     _count("epoch"),
     _count("recoveries"),
     Column("wake_at", Time),
     # Something it may wait for happened while it was loaded, so an unload must not sleep.
-    _flag("woken"),
-    _flag("is_parent"),
+    flag("woken"),
+    flag("is_parent"),
     # It began as a conversation. Until it restarts, its input is the first message.
-    _flag("converses"),
+    flag("converses"),
     _count("restarts"),
     # When retention last looked at its past. None until its first restart.
     Column("trimmed_at", Time),
-    _required("started_at", Time),
+    required("started_at", Time),
     # Time in which it could not have worked, which does not count towards its deadline.
     Column("excused", Interval),
     Column("ended_at", Time),
@@ -140,10 +139,10 @@ steps = Table(
     metadata,
     Column("instance_id", Id, primary_key=True),
     Column("name", Id, primary_key=True),
-    _required("state", Id),
-    _required("value", LargeBinary),
+    required("state", Id),
+    required("value", LargeBinary),
     _count("attempts"),
-    _flag("marked"),
+    flag("marked"),
     _states("steps", ["trying", *Outcome]),
 )
 
@@ -154,9 +153,9 @@ inbox = Table(
     Column("instance_id", Id, primary_key=True),
     Column("topic", Id, primary_key=True),
     Column("sequence", BigInteger, primary_key=True, autoincrement=False),
-    _required("kind", Id),
-    _required("body", LargeBinary),
-    _required("arrived_at", Time),
+    required("kind", Id),
+    required("body", LargeBinary),
+    required("arrived_at", Time),
 )
 
 # The keys of the messages that an instance has been sent.
@@ -165,7 +164,7 @@ receipts = Table(
     metadata,
     Column("instance_id", Id, primary_key=True),
     Column("key", Id, primary_key=True),
-    _required("arrived_at", Time),
+    required("arrived_at", Time),
 )
 
 # One side of a conversation. The side that was spoken to has the conversation's id as its own.
@@ -181,13 +180,13 @@ dialogs = Table(
     Column("queue", Text),
     Column("sent", BigInteger, nullable=False, server_default="0"),
     Column("taken", BigInteger, nullable=False, server_default="0"),
-    _flag("closed"),
+    flag("closed"),
     # Its instance has restarted. The row stays, to tell a repeated message from a late one.
-    _flag("abandoned"),
+    flag("abandoned"),
     # Why the queue cannot be reached.
     Column("broken", Text),
     # When it began, and how often its instance had restarted by then.
-    _required("began_at", Time),
+    required("began_at", Time),
     _count("restarts"),
     # dialogs_in.receive, dialogs_in.break_off
     Index("dialogs_by_id", "id"),
@@ -199,9 +198,9 @@ callbacks = Table(
     "callbacks",
     metadata,
     Column("token", Id, primary_key=True),
-    _required("instance_id", Id),
+    required("instance_id", Id),
     Column("expires_at", Time),
-    _flag("withdrawn"),
+    flag("withdrawn"),
     # A digest of the one report that it has taken.
     Column("report", LargeBinary),
     # callbacks.withdraw_of, retention.trim, deletion.ended_instances
@@ -222,12 +221,12 @@ outbox = Table(
     Column("id", Id, primary_key=True),
     Column("service", Text),
     Column("queue", Text),
-    _required("type", Text),
+    required("type", Text),
     Column("reply_to", Text),
     Column("correlation_id", Id),
-    _required("body", LargeBinary),
+    required("body", LargeBinary),
     _count("attempts"),
-    _required("due_at", Time),
+    required("due_at", Time),
     CheckConstraint("(service IS NULL) <> (queue IS NULL)", name="outbox_destination"),
     # outbox.take_due
     Index("outbox_due", "due_at"),
@@ -237,11 +236,11 @@ windows = Table(
     "windows",
     metadata,
     Column("id", Id, primary_key=True),
-    _required("root_id", Id),
-    _required("child_service", Id),
-    _required("child_workflow", Id),
-    _required("size", Integer),
-    _required("policy", LargeBinary),
+    required("root_id", Id),
+    required("child_service", Id),
+    required("child_workflow", Id),
+    required("size", Integer),
+    required("policy", LargeBinary),
     _count("in_flight"),
     # Children that the last heartbeat found waiting for a timer.
     _count("asleep"),
@@ -263,7 +262,7 @@ pace = Table(
     Column("root_id", Id, primary_key=True),
     Column("workflow", Id, primary_key=True),
     Column("second", Time, primary_key=True),
-    _required("settled", Integer),
+    required("settled", Integer),
 )
 
 # What holds for a root instance and all beneath it.
@@ -275,28 +274,31 @@ controls = Table(
     Column("paused_at", Time),
     Column("cancelled_at", Time),
     Column("reason", Text),
-    _required("tracked", ARRAY(Text)),
-    # The job to send notices for, if it wants them.
+    required("tracked", ARRAY(Text)),
+    # `Control.subscriber`, and `Control.managed_as`.
     Column("notify", Text),
+    Column("managed_as", Text),
+    # gauges.read
+    Index("controls_paused", "root_id", postgresql_where=text("paused_at IS NOT NULL")),
 )
 
 approvals = Table(
     "approvals",
     metadata,
     Column("id", Id, primary_key=True),
-    _required("root_id", Id),
-    _required("instance_id", Id),
-    _required("name", Id),
+    required("root_id", Id),
+    required("instance_id", Id),
+    required("name", Id),
     # Put aside by a retry, so that it is asked again.
-    _flag("superseded"),
+    flag("superseded"),
     Column("key", Id),
-    # A workflow's own words. A job's approval has its total and samples instead.
+    # What the approver is shown: words, or else a total and samples.
     Column("question", Text),
-    _required("total", Integer),
-    _required("samples", LargeBinary),
-    _required("approvers", ARRAY(Text)),
-    _required("state", Id),
-    _required("asked_at", Time),
+    required("total", Integer),
+    required("samples", LargeBinary),
+    required("approvers", ARRAY(Text)),
+    required("state", Id),
+    required("asked_at", Time),
     Column("expires_at", Time),
     Column("decided_at", Time),
     Column("decided_by", Text),
@@ -320,10 +322,10 @@ actions = Table(
     metadata,
     Column("root_id", Id, primary_key=True),
     Column("number", BigInteger, Identity(), primary_key=True),
-    _required("time", Time),
-    _required("by", Text),
-    _required("action", Text),
-    _required("detail", Text),
+    required("time", Time),
+    required("by", Text),
+    required("action", Text),
+    required("detail", Text),
 )
 
 events = Table(
@@ -333,14 +335,14 @@ events = Table(
     Column("instance_id", Id, primary_key=True),
     Column("time", Time, primary_key=True),
     Column("event", Id, primary_key=True),
-    _required("detail", Text),
+    required("detail", Text),
 )
 
 rates = Table(
     "rates",
     metadata,
     Column("id", Id, primary_key=True),
-    _required("next_at", Time),
+    required("next_at", Time),
     # `pacing.PaceEstimate` as JSON, and until when the receiver has asked all callers to stay away.
     Column("pace", LargeBinary),
     Column("held_until", Time),
@@ -350,15 +352,15 @@ fan_outs = Table(
     "fan_outs",
     metadata,
     Column("id", Id, primary_key=True),
-    _required("root_id", Id),
-    _required("parent_id", Id),
+    required("root_id", Id),
+    required("parent_id", Id),
     Column("parent_key", Id),
     # When it began, and how often its parent had restarted by then.
-    _required("began_at", Time),
+    required("began_at", Time),
     _count("parent_restarts"),
-    _required("service", Id),
-    _required("name", Id),
-    _required("state", Id),
+    required("service", Id),
+    required("name", Id),
+    required("state", Id),
     _count("pages"),
     Column("cursor", LargeBinary),
     _count("rows_read"),
@@ -411,9 +413,9 @@ items = Table(
     Column("instance_id", Id),
     _count("generation"),
     # This generation goes on from the journal of the last, under the same id.
-    _flag("resumes"),
-    _required("data", LargeBinary),
-    _required("state", Id),
+    flag("resumes"),
+    required("data", LargeBinary),
+    required("state", Id),
     _count("attempts"),
     Column("result", LargeBinary),
     Column("error", Text),
@@ -443,72 +445,9 @@ claims = Table(
     metadata,
     Column("scope", Id, primary_key=True),
     Column("key", Id, primary_key=True),
-    _required("root_id", Id),
+    required("root_id", Id),
     # Empty once retention has deleted that fan-out.
-    _required("fan_out_id", Id),
-    # retention.LEDGER
+    required("fan_out_id", Id),
+    # retention.delete_trees
     Index("claims_of_root", "root_id", postgresql_where=text("fan_out_id <> ''")),
-)
-
-jobs = Table(
-    "jobs",
-    metadata,
-    Column("name", Id, primary_key=True),
-    Column("version", Integer, primary_key=True, autoincrement=False),
-    _required("definition", LargeBinary),
-    _required("applied_at", Time),
-)
-
-runs = Table(
-    "runs",
-    metadata,
-    Column("id", Id, primary_key=True),
-    _required("job", Id),
-    _required("version", Integer),
-    _required("key", Id),
-    _required("params", LargeBinary),
-    _required("date", Date),
-    _flag("has_orders"),
-    _required("started_at", Time),
-    Column("ended_at", Time),
-    Column("error", Text),
-    # When retention next has something to do for it, and whether its instances have gone.
-    Column("tidy_at", Time),
-    _flag("trimmed"),
-    Index("runs_to_tidy", "tidy_at", postgresql_where=text("tidy_at IS NOT NULL")),
-    # runs.newest
-    Index("runs_started", "started_at"),
-    # runs.unfinished
-    Index("runs_live", "job", "started_at", postgresql_where=text("ended_at IS NULL")),
-)
-
-# One row for each job.
-schedules = Table(
-    "schedules",
-    metadata,
-    Column("job", Id, primary_key=True),
-    _flag("disabled"),
-    # As last armed, which a later version of the job that was only run does not change.
-    Column("definition", LargeBinary),
-    Column("next_tick", Time),
-)
-
-ticks = Table(
-    "ticks",
-    metadata,
-    Column("job", Id, primary_key=True),
-    Column("due_at", Time, primary_key=True),
-    _required("outcome", Id),
-    Column("run_id", Id),
-)
-
-tokens = Table(
-    "tokens",
-    metadata,
-    Column("name", Id, primary_key=True),
-    _required("role", Id),
-    _required("digest", LargeBinary),
-    _required("created_at", Time),
-    Column("revoked_at", Time),
-    Index("tokens_digest", "digest", unique=True),
 )

@@ -1,4 +1,16 @@
-"""Static statements, and the transaction that runs them."""
+"""Static statements, and the transaction that runs them.
+
+Three idioms recur in the store's SQL. All keep a statement's cost in step with its batch, however
+large the tables have grown since PostgreSQL last counted them.
+
+- `LATERAL (SELECT … OFFSET 0)` makes one index lookup for each outer row. `OFFSET 0` changes no
+  result, but keeps the planner from flattening the subquery into a join, whose order it would then
+  choose from stale statistics.
+- `WHERE ctid = …` changes the rows that a subquery has just found, by their physical address and
+  with no second lookup. An address changes when its row does, so this is safe only within one
+  statement, and while a lock (for items, their window's) keeps other writers away.
+- `(SELECT fanfold.now())` reads the clock once for the statement, and not once for each row.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

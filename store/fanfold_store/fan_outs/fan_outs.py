@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fanfold_store.control import controls, pausing
 from fanfold_store.control.committed import Committed
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.fan_outs import windows
 from fanfold_store.fan_outs.windows import WindowPolicy
@@ -123,7 +124,9 @@ async def open_all(tx: Transaction, asked: Sequence[OpenFanOut]) -> Committed[Co
     )
 
 
-async def settle(tx: Transaction, replies: Sequence[EndedChildren]) -> Committed[bool]:
+async def settle(
+    tx: Transaction, replies: Sequence[EndedChildren], hooks: Hooks
+) -> Committed[bool]:
     """Enter the outcomes, refill the windows, and wake each parent whose last child this was.
 
     Answer False for a reply that names no open fan-out.
@@ -137,9 +140,12 @@ async def settle(tx: Transaction, replies: Sequence[EndedChildren]) -> Committed
     for row in rows:
         locked[row[1]].count(*row[2:5])
     for window in locked.values():
-        if (cause := window.cause_to_pause()) and await windows.has_work_left(tx, window):
+        if (cause := window.cause_to_pause()) and (
+            await windows.has_work_left(tx, window)
+            or await hooks.may_open_fan_outs(tx, window.root_id)
+        ):
             pause = pausing.Pause(window.root_id, window.revision, cause)
-            await pausing.pause_automatically(tx, [pause])
+            await pausing.pause_automatically(tx, [pause], hooks)
             window.stopped = True
     messages = await windows.refill(tx, locked)
     parents = await finish(tx, [row[0] for row in rows if row[5]])

@@ -6,8 +6,8 @@ from asyncpg import Record
 from msgspec import Struct, json
 
 from fanfold_contracts.engine.states import Outcome
-from fanfold_contracts.jobs.signatures import SEND_DOCUMENT
 from fanfold_store.control.committed import Committed
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.fan_outs import windows
 from fanfold_store.instances import instances, steps
@@ -73,14 +73,14 @@ _CORRECT_ITEM = Statement("""
 """)
 
 
-async def record(tx: Transaction, outcomes: Sequence[LateOutcome]) -> Committed[bool]:
+async def record(tx: Transaction, outcomes: Sequence[LateOutcome], hooks: Hooks) -> Committed[bool]:
     """Answer False for one whose instance is loaded elsewhere, which must be handed in again."""
     await windows.lock(tx, {it.instance.fan_out_id for it in outcomes if it.instance.fan_out_id})
     await instances.lock(tx, {it.entry.instance_id for it in outcomes})
-    return Committed([await _record(tx, each) for each in outcomes], made_due=True)
+    return Committed([await _record(tx, each, hooks) for each in outcomes], made_due=True)
 
 
-async def _record(tx: Transaction, late: LateOutcome) -> bool:
+async def _record(tx: Transaction, late: LateOutcome, hooks: Hooks) -> bool:
     instance_id = late.entry.instance_id
     rows = await tx.run(_STATE, id=instance_id)
     journal = (await steps.journals(tx, [instance_id]))[instance_id]
@@ -93,7 +93,7 @@ async def _record(tx: Transaction, late: LateOutcome) -> bool:
         await steps.record(tx, [late.entry])
         await instances.wake(tx, [instance_id])
     elif state == Outcome.UNKNOWN and not _went_on(late, journal, rows[0]):
-        await _correct_end(tx, late, journal, rows[0])
+        await _correct_end(tx, late, journal, rows[0], hooks)
     return True
 
 
@@ -109,25 +109,23 @@ def _settles(late: LateOutcome, journal: Mapping[str, Entry]) -> bool:
     return (marked_at, stored.attempts) in late.intents
 
 
-def _went_on(late: LateOutcome, journal: Mapping[str, Entry], standing: Record) -> bool:
+def _went_on(late: LateOutcome, journal: Mapping[str, Entry], found: Record) -> bool:
     """The workflow may have caught the doubt and acted on it, and then its end must stand."""
     names = {name.removesuffix(DOUBT_SUFFIX) for name in journal}
-    return not (standing["self_contained"] and names <= late.instance.journal.keys())
+    return not (found["self_contained"] and names <= late.instance.journal.keys())
 
 
 async def _correct_end(
-    tx: Transaction, late: LateOutcome, journal: Mapping[str, Entry], standing: Record
+    tx: Transaction, late: LateOutcome, journal: Mapping[str, Entry], found: Record, hooks: Hooks
 ) -> None:
     entry = late.entry
-    if standing["item_state"] not in ("pending", Outcome.UNKNOWN):
+    if found["item_state"] not in ("pending", Outcome.UNKNOWN):
         return
     # An instance that never concluded the step was ended from outside, as at its deadline.
-    if standing["in_open_window"] and (
-        journal[entry.name].state != TRYING or entry.state != TRYING
-    ):
+    if found["in_open_window"] and (journal[entry.name].state != TRYING or entry.state != TRYING):
         await tx.run(_REOPEN, id=entry.instance_id)
-    elif late.instance.workflow == SEND_DOCUMENT.name:
-        # It can run no further, so only the ledger is corrected. The delivery is its last step.
+    elif late.instance.workflow in hooks.end_with_their_effect:
+        # It can run no further, so only its end and its item are corrected.
         sent, retried = entry.state == Outcome.COMPLETED, entry.state == TRYING
         await tx.run(
             _END_AS,
@@ -140,6 +138,6 @@ async def _correct_end(
     else:
         return
     await steps.record(tx, [entry])
-    if standing["item_state"] == Outcome.UNKNOWN:
+    if found["item_state"] == Outcome.UNKNOWN:
         counted = sum(each.attempts for each in journal.values())
         await tx.run(_CORRECT_ITEM, id=entry.instance_id, counted=counted)

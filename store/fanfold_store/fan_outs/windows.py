@@ -9,7 +9,6 @@ from msgspec import Struct, json
 from fanfold_contracts.engine.messages import Outgoing
 from fanfold_contracts.engine.policies import PauseOn
 from fanfold_store.db.transaction import Statement, Transaction, arrays
-from fanfold_store.jobs import samples
 from fanfold_store.messaging import outbox, packs
 from fanfold_store.messaging.packs import PackRoute
 
@@ -184,9 +183,7 @@ async def count_asleep(tx: Transaction, locked: Collection[str]) -> None:
 
 
 async def has_work_left(tx: Transaction, window: Window) -> bool:
-    if window.in_flight > 0 or await tx.run(_HAS_UNRELEASED, id=window.id):
-        return True
-    return await samples.any_unopened(tx, window.root_id)
+    return window.in_flight > 0 or bool(await tx.run(_HAS_UNRELEASED, id=window.id))
 
 
 async def refill(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from fanfold_contracts.engine.instances import Instance
-from fanfold_contracts.jobs.signatures import MANAGE_RUN
 from fanfold_store.db.transaction import Statement, Transaction
 
 _SHOWN = """
@@ -25,7 +24,7 @@ _PARKED = Statement(f"""{_SHOWN} i.error IS NOT NULL AND i.ended_at IS NULL
     ORDER BY i.service, i.id LIMIT :most""")
 _ROOTS = Statement(f"""{_SHOWN} i.fan_out_id IS NULL
     AND (i.error IS NULL OR i.ended_at IS NOT NULL)
-    AND coalesce(i.service = CAST(:service AS text), i.service <> :of_jobs)
+    AND coalesce(i.service = CAST(:service AS text), i.service <> :unasked)
     AND coalesce(i.state = CAST(:state AS text), true)
     ORDER BY i.started_at DESC LIMIT :most""")
 # Parked instances have an index of their own, and a look at the first few is enough for a hint.
@@ -58,10 +57,10 @@ async def why_parked(tx: Transaction, services: Sequence[str]) -> dict[str, str]
 
 
 async def roots(
-    tx: Transaction, most: int, service: str | None, state: str | None
+    tx: Transaction, most: int, service: str | None, state: str | None, unasked: str
 ) -> list[Instance]:
-    """The newest that are not parked. Runs and notices are left out unless they are asked for."""
-    rows = await tx.run(_ROOTS, service=service, state=state, of_jobs=MANAGE_RUN.service, most=most)
+    """The newest that are not parked. The service `unasked` is left out unless it is named."""
+    rows = await tx.run(_ROOTS, service=service, state=state, unasked=unasked, most=most)
     return [Instance(**row) for row in rows]
 
 

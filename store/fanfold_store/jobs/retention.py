@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from fanfold_contracts.jobs.notices import Notice
 from fanfold_store.cleanup import deletion
+from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT, batch_statement
+from fanfold_store.cleanup.retention import delete_trees
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.jobs import notices
-
-ROWS_PER_COMMIT = deletion.ROWS_PER_COMMIT
 
 
 class Due(Struct, frozen=True):
@@ -87,27 +87,15 @@ _BLANK_ITEMS = Statement(f"""
     UPDATE fanfold.items SET data = 'null'
     WHERE ctid = ANY(ARRAY(SELECT i.ctid {_IN_SPANS})) AND data <> 'null'
 """)
-_DELETE_ITEMS = Statement(
-    f"DELETE FROM fanfold.items WHERE ctid = ANY(ARRAY(SELECT i.ctid {_IN_SPANS}))"
-)
 _BLANK_FAN_OUTS = Statement(
     "UPDATE fanfold.fan_outs SET shared = NULL, cursor = NULL WHERE id = ANY(:ids)"
 )
 _DELETE_RUN = Statement("DELETE FROM fanfold.runs WHERE id = :run_id")
 
 
-def _batch(table: str, change: str | None = None, unchanged: str = "true") -> Statement:
-    return deletion.batch_statement(table, f"root_id = :run_id AND {unchanged}", change)
-
-
-TRACKING = (
-    *map(_batch, ("events", "pace", "windows")),
-    _batch("approvals", "samples = '[]'", "samples <> '[]'"),
-)
-LEDGER = (
-    # The run's key, used again, would derive the same ids, and take these claims for its own.
-    _batch("claims", "fan_out_id = ''", "fan_out_id <> ''"),
-    *map(_batch, ("fan_outs", "approvals", "actions", "controls")),
+_TRACKING = (
+    *(batch_statement(table, "root_id = :run_id") for table in ("events", "pace", "windows")),
+    batch_statement("approvals", "root_id = :run_id AND samples <> '[]'", "samples = '[]'"),
 )
 
 
@@ -147,10 +135,10 @@ async def fan_outs(tx: Transaction, run_id: str, after: FanOut | None) -> list[F
     return [FanOut(*row) for row in rows]
 
 
-async def clear_items(tx: Transaction, spans: Sequence[Span], *, ledger_too: bool) -> None:
+async def clear_items(tx: Transaction, spans: Sequence[Span]) -> None:
     columns = arrays(spans, *Span.__struct_fields__)
     await delete_instances(tx, [child for (child,) in await tx.run(_CHILDREN, **columns)])
-    await tx.run(_DELETE_ITEMS if ledger_too else _BLANK_ITEMS, **columns)
+    await tx.run(_BLANK_ITEMS, **columns)
     await tx.run(_BLANK_FAN_OUTS, ids=columns["fan_out_id"])
 
 
@@ -160,10 +148,13 @@ async def delete_instances(tx: Transaction, ids: Sequence[str]) -> None:
         pass
 
 
-async def clear(tx: Transaction, batch: Statement, run_id: str) -> bool:
-    """Run one of `TRACKING` or `LEDGER`. True while there may be more."""
-    return await deletion.run_batches(tx, [batch], run_id=run_id)
+async def clear_tracking(tx: Transaction, run_id: str) -> bool:
+    """True while there may be more."""
+    return await deletion.run_batches(tx, _TRACKING, run_id=run_id)
 
 
-async def delete_run(tx: Transaction, run_id: str) -> None:
-    await tx.run(_DELETE_RUN, run_id=run_id)
+async def delete_run(tx: Transaction, run_id: str) -> bool:
+    """Delete some of the run, its ledger included. True while there may be more."""
+    if not (more := await delete_trees(tx, [run_id])):
+        await tx.run(_DELETE_RUN, run_id=run_id)
+    return more

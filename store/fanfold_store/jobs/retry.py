@@ -15,6 +15,7 @@ from fanfold_store.fan_outs import fan_outs
 from fanfold_store.fan_outs.fan_outs import EndedChildren
 from fanfold_store.instances import instances, trees
 from fanfold_store.instances.steps import StepProgress
+from fanfold_store.jobs.hooks import JobHooks
 
 ITEMS_PER_COMMIT = 5000
 
@@ -259,7 +260,8 @@ async def recall_released(tx: Transaction, root_id: str, *, same_receiver: bool)
     if await instances.lock(tx, live[:1]) | await instances.lock(tx, live[1:]):
         return False
     rows = await tx.run(_WAITING, root_id=root_id, **_NAMES)
-    await fan_outs.settle(tx, [EndedChildren(row[0], [row[1]]) for row in rows if row["ended"]])
+    ended = [EndedChildren(row[0], [row[1]]) for row in rows if row["ended"]]
+    await fan_outs.settle(tx, ended, JobHooks())
     waiting = [Item(*row[:6]) for row in rows if not row["ended"]]
     await _renew(tx, waiting)
     if not same_receiver:

@@ -9,9 +9,10 @@ from sqlalchemy.dialects.postgresql import insert
 from fanfold_contracts.jobs.notices import Notice
 from fanfold_contracts.jobs.signatures import Run
 from fanfold_store.control import controls
-from fanfold_store.db.tables import instances, runs
+from fanfold_store.db.tables import instances
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.jobs import notices
+from fanfold_store.jobs.tables import runs
 
 
 class RunRow(Struct, frozen=True):
@@ -22,6 +23,7 @@ class RunRow(Struct, frozen=True):
     params: bytes
     has_orders: bool
     trimmed: bool
+    retry_revision: int | None
     ended: bool
 
 
@@ -39,7 +41,7 @@ _ADD = Statement(
     .returning(runs.c.id)
 )
 _LOCK = Statement(
-    select(*runs.c["id", "job", "version", "date", "params", "has_orders", "trimmed"], _ended)
+    select(*runs.c[RunRow.__struct_fields__[:-1]], _ended)
     .select_from(_with_root)
     .where(_this)
     .with_for_update(of=runs)
@@ -50,7 +52,11 @@ _END = Statement(
     .values(ended_at=_now, tidy_at=_now, error=bindparam("error"))
     .returning(runs.c.id)
 )
-_REOPEN = Statement(update(runs).where(_this).values(ended_at=None, tidy_at=None, error=None))
+_REOPEN = Statement(
+    update(runs)
+    .where(_this)
+    .values(ended_at=None, tidy_at=None, error=None, retry_revision=bindparam("revision"))
+)
 _SET_VERSION = Statement(
     update(runs).where(_this).values(version=bindparam("version"), params=bindparam("params"))
 )
@@ -97,12 +103,12 @@ async def lock(tx: Transaction, run_id: str) -> RunRow | None:
 
 async def end(tx: Transaction, run_id: str, error: str | None) -> None:
     ended = await tx.run(_END, run_id=run_id, error=error)
-    if ended and (job := (await controls.read(tx, [run_id]))[run_id].notify):
+    if ended and (job := (await controls.read(tx, [run_id]))[run_id].subscriber):
         await notices.add(tx, [Notice(event="run_ended", job=job, run=run_id, detail=error or "")])
 
 
-async def reopen(tx: Transaction, run_id: str) -> None:
-    await tx.run(_REOPEN, run_id=run_id)
+async def reopen(tx: Transaction, run_id: str, retry_revision: int) -> None:
+    await tx.run(_REOPEN, run_id=run_id, revision=retry_revision)
 
 
 async def set_version(tx: Transaction, run_id: str, version: int, params: bytes) -> None:

@@ -2,8 +2,8 @@
 
 from sqlalchemy import bindparam, func, insert, select
 
-from fanfold_store.db.tables import jobs
 from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.jobs.tables import jobs
 
 _named = jobs.c.name == bindparam("name")
 

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from datetime import timedelta
 from secrets import token_hex
 
-from asyncpg import Record
 from msgspec import Struct, json
 
 from fanfold_contracts.engine.approvals import ApprovalState, Decision
-from fanfold_contracts.jobs.approvals import Approval, Sample
-from fanfold_contracts.jobs.notices import Notice
+from fanfold_contracts.engine.errors import Forbidden, UsageError
+from fanfold_contracts.engine.reasons import storable
 from fanfold_store.control import audit, controls
 from fanfold_store.control.committed import Committed
 from fanfold_store.control.controls import Control
+from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.instances import instances, trees
 from fanfold_store.instances.instances import Fence
-from fanfold_store.jobs import notices
 
 
 class Question(Struct, frozen=True, kw_only=True):
@@ -24,7 +23,7 @@ class Question(Struct, frozen=True, kw_only=True):
 
     text: str | None = None
     total: int = 0
-    samples: Sequence[Sample] = ()
+    samples: Sequence[object] = ()
     approvers: Sequence[str] = ()
     timeout: timedelta | None = None
 
@@ -34,10 +33,9 @@ class AskApproval(Struct, frozen=True):
     root_id: str
     key: str | None
     name: str
-    of_root: bool
-    """It only follows the root's approval of this name."""
     approve_on_timeout: bool
     create: ApprovalState | None = None
+    """The state in which to create it, if it does not exist. None only looks."""
     question: Question = Question()
 
 
@@ -45,8 +43,6 @@ class ApprovalStatus(Struct, frozen=True):
     state: ApprovalState | None
     """None while it has not been asked."""
     expires_at: float | None = None
-    by: str | None = None
-    note: str | None = None
 
 
 _ADD = Statement("""
@@ -57,8 +53,7 @@ _ADD = Statement("""
             :approvers, :state, fanfold.now(), fanfold.now() + :timeout)
 """)
 _CURRENT = Statement("""
-    SELECT id, expires_at <= fanfold.now(),
-           state, extract(epoch FROM expires_at)::float8, decided_by, note
+    SELECT id, expires_at <= fanfold.now() AS late, state, extract(epoch FROM expires_at)::float8
     FROM fanfold.approvals WHERE instance_id = :instance_id AND name = :name AND NOT superseded
 """)
 _CLOSE = Statement("""
@@ -78,11 +73,11 @@ _WITHDRAW_OWN = Statement("""
       AND (:supersede OR state = 'waiting')
 """)
 _DECIDED = Statement("""
-    SELECT extract(epoch FROM least(decided_at, expires_at))::float8,
-           state = 'approved', decided_by, note
+    SELECT extract(epoch FROM coalesce(least(decided_at, expires_at), asked_at))::float8,
+           state <> 'rejected', decided_by, note
     FROM fanfold.approvals
     WHERE instance_id = :id AND name = :name AND NOT superseded
-      AND state IN ('approved', 'rejected')
+      AND state IN ('approved', 'rejected', 'not_needed')
 """)
 _SUPERSEDE = Statement("""
     UPDATE fanfold.approvals SET superseded = true
@@ -92,55 +87,45 @@ _EXTEND = Statement("""
     UPDATE fanfold.approvals SET expires_at = expires_at + make_interval(secs => :seconds)
     WHERE root_id = :root_id AND state = 'waiting'
 """)
-_SHOWN = """
-    SELECT a.id, a.root_id AS run, (SELECT job FROM fanfold.runs WHERE id = a.root_id), a.name,
-           a.key AS order, a.question, a.total, a.samples, a.approvers, a.state, a.asked_at,
-           a.expires_at, a.decided_at, a.decided_by, a.note
-    FROM fanfold.approvals a WHERE"""
-_PAGE = """
-    AND (CAST(:after AS text) IS NULL
-         OR (a.asked_at, a.id) > (SELECT asked_at, id FROM fanfold.approvals WHERE id = :after))
-    ORDER BY a.asked_at, a.id LIMIT :most"""
-_ONE = Statement(f"{_SHOWN} a.id = :id")
-_ALL_WAITING = Statement(f"{_SHOWN} a.state = 'waiting' {_PAGE}")
-_SOME = Statement(f"""{_SHOWN} a.state = ANY(:states)
-    AND a.root_id BETWEEN coalesce(:root_id, '') AND coalesce(:root_id, '~') {_PAGE}""")
-_REJECTED = Statement("""
-    SELECT FROM fanfold.approvals
-    WHERE root_id = :root_id AND state = 'rejected' AND instance_id = :id AND name = :name LIMIT 1
+_TO_DECIDE = Statement("""
+    SELECT root_id, name, approvers, state, decided_by, expires_at <= fanfold.now()
+    FROM fanfold.approvals WHERE id = :id
 """)
-_IS_LATE = Statement("SELECT expires_at <= fanfold.now() FROM fanfold.approvals WHERE id = :id")
+_OLDEST_WAITING = Statement("""
+    SELECT id FROM fanfold.approvals WHERE root_id = :root_id AND state = 'waiting' AND name = :name
+    ORDER BY asked_at, id LIMIT 1
+""")
 
 
-async def ask(tx: Transaction, asked: Sequence[AskApproval]) -> Committed[ApprovalStatus | None]:
+async def ask(
+    tx: Transaction, asked: Sequence[AskApproval], hooks: Hooks
+) -> Committed[ApprovalStatus | None]:
     """Say how each stands, having created it or timed it out if that is due."""
     found = await controls.read(tx, {each.root_id for each in asked}, "update")
     fences = await instances.valid_fences(tx, asked)
     answers = [
-        await _ask(tx, each, found[each.root_id]) if each.fence in fences else None
+        await _ask(tx, each, found[each.root_id], hooks) if each.fence in fences else None
         for each in asked
     ]
     return Committed(answers, controls=list(found.values()))
 
 
-async def _ask(tx: Transaction, asking: AskApproval, control: Control) -> ApprovalStatus:
-    whose = {
-        "instance_id": asking.root_id if asking.of_root else asking.fence.id,
-        "name": asking.name,
-    }
+async def _ask(
+    tx: Transaction, asking: AskApproval, control: Control, hooks: Hooks
+) -> ApprovalStatus:
+    whose = {"instance_id": asking.fence.id, "name": asking.name}
     rows = await tx.run(_CURRENT, **whose)
     if not rows and asking.create and not control.cancelled:
-        await _create(tx, asking, asking.create, control)
-    elif rows and rows[0][1] and rows[0][2] == "waiting" and not (asking.of_root or control.paused):
-        await close(
-            tx, asking.root_id, rows[0][0], asking.approve_on_timeout, None, "It timed out."
-        )
+        await _create(tx, asking, asking.create, control, hooks)
+    elif rows and rows[0]["late"] and rows[0]["state"] == "waiting" and not control.paused:
+        approve = asking.approve_on_timeout
+        await _close(tx, asking.root_id, rows[0]["id"], approve, None, "It timed out.")
     rows = await tx.run(_CURRENT, **whose)
-    return ApprovalStatus(ApprovalState(rows[0][2]), *rows[0][3:]) if rows else ApprovalStatus(None)
+    return ApprovalStatus(ApprovalState(rows[0][2]), rows[0][3]) if rows else ApprovalStatus(None)
 
 
 async def _create(
-    tx: Transaction, asking: AskApproval, state: ApprovalState, control: Control
+    tx: Transaction, asking: AskApproval, state: ApprovalState, control: Control, hooks: Hooks
 ) -> None:
     question, approval_id = asking.question, token_hex(6)
     await tx.run(
@@ -160,19 +145,36 @@ async def _create(
     if state != ApprovalState.WAITING:
         if asking.fence.id == asking.root_id:
             await trees.wake(tx, asking.root_id)
-    elif control.notify:
-        notice = Notice(
-            event="approval_wanted",
-            job=control.notify,
-            run=asking.root_id,
-            order=asking.key or None,
-            approval=approval_id,
-            detail=f"{asking.name}: {question.total:,} records",
-        )
-        await notices.add(tx, [notice])
+    elif control.subscriber:
+        key = asking.key or ""
+        await hooks.on_approval(tx, control, approval_id, asking.name, key, question.total)
 
 
-async def close(
+async def decide(
+    tx: Transaction,
+    approval_id: str,
+    approve: bool,
+    by: str,
+    note: str | None,
+    *,
+    check_approvers: bool = True,
+) -> None:
+    """Raises `UsageError` if another decision, or the timeout, came first."""
+    [(root_id, *_)] = await tx.run(_TO_DECIDE, id=approval_id)
+    control = (await controls.read(tx, [root_id], "update"))[root_id]
+    # Read again, since another decision may have held that lock.
+    [(_, name, approvers, state, decided_by, late)] = await tx.run(_TO_DECIDE, id=approval_id)
+    if check_approvers and approvers and by not in approvers:
+        raise Forbidden(f"Only {', '.join(approvers)} may decide {name}.")
+    if state != ApprovalState.WAITING:
+        who = f" by {decided_by}" if decided_by else ""
+        raise UsageError(f"Approval {approval_id} has been {state}{who} already.")
+    if late and not control.paused:
+        raise UsageError(f"Approval {approval_id} has timed out.")
+    await _close(tx, root_id, approval_id, approve, storable(by), note and storable(note))
+
+
+async def _close(
     tx: Transaction, root_id: str, approval_id: str, approve: bool, by: str | None, note: str | None
 ) -> None:
     """The caller has locked the root's control for update, and seen that it still waits."""
@@ -186,13 +188,9 @@ async def close(
         await instances.wake(tx, [instance_id])
 
 
-async def was_rejected(tx: Transaction, root_id: str, instance_id: str, name: str) -> bool:
-    return bool(await tx.run(_REJECTED, root_id=root_id, id=instance_id, name=name))
-
-
-async def is_late(tx: Transaction, approval_id: str) -> bool:
-    [(late,)] = await tx.run(_IS_LATE, id=approval_id)
-    return bool(late)
+async def oldest_waiting(tx: Transaction, root_id: str, name: str) -> str | None:
+    rows = await tx.run(_OLDEST_WAITING, root_id=root_id, name=name)
+    return str(rows[0]["id"]) if rows else None
 
 
 async def withdraw(tx: Transaction, root_id: str) -> None:
@@ -222,26 +220,3 @@ async def supersede(tx: Transaction, root_id: str, *, approved_too: bool) -> Non
 
 async def extend(tx: Transaction, root_id: str, seconds: float) -> None:
     await tx.run(_EXTEND, root_id=root_id, seconds=seconds)
-
-
-async def one(tx: Transaction, approval_id: str) -> Approval | None:
-    rows = await tx.run(_ONE, id=approval_id)
-    return _shown(rows[0]) if rows else None
-
-
-async def listed(
-    tx: Transaction, root_id: str | None, waiting: bool, most: int, after: str | None
-) -> list[Approval]:
-    if waiting and root_id is None:
-        rows = await tx.run(_ALL_WAITING, after=after, most=most)
-    else:
-        states = ["waiting"] if waiting else list(set(ApprovalState) - {ApprovalState.NOT_NEEDED})
-        rows = await tx.run(_SOME, root_id=root_id, states=states, after=after, most=most)
-    return [_shown(row) for row in rows]
-
-
-def _shown(row: Record) -> Approval:
-    fields = dict(row)
-    fields["samples"] = json.decode(row["samples"] or b"[]", type=list[Sample])
-    fields["state"] = ApprovalState(row["state"])
-    return Approval(**fields)

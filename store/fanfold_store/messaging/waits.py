@@ -21,7 +21,8 @@ class Option(Struct, frozen=True):
     topic: str | None = None
     dialog_id: str | None = None
     token: str | None = None
-    approval: str | None = None
+    approval: tuple[str, str] | None = None
+    """The id of the instance that asks, and the approval's name."""
 
 
 class Won(Struct, frozen=True, forbid_unknown_fields=True):
@@ -118,7 +119,7 @@ async def poll(tx: Transaction, asked: Sequence[Poll]) -> Committed[PollResult |
             if first.sequence and (first.won.kind == "message" or not first.option.dialog_id):
                 taken[choice.fence.id, first.option.topic] = first
             lost_tokens += [option.token for option in choice.options if option.token]
-            for name in filter(None, (option.approval for option in choice.options)):
+            for _, name in filter(None, (option.approval for option in choice.options)):
                 await approvals.withdraw_one(tx, choice.fence.id, name)
     await _take(tx, taken)
     await steps.record(tx, entries)
@@ -157,7 +158,7 @@ async def _first(
     ready = list(arrived)
     for option in choice.options:
         if option.approval:
-            if decided := await approvals.decided(tx, choice.fence.id, option.approval):
+            if decided := await approvals.decided(tx, *option.approval):
                 at, decision = decided
                 ready.append(_Ready(at, option, Won(option.label, "message", Raw(decision))))
         elif option.due_at is not None and option.due_at <= now:

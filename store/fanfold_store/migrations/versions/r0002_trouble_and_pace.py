@@ -1,4 +1,4 @@
-"""Why an owner makes no progress, what earlier runs left unsent, and receivers' paces."""
+"""Owners' trouble, what earlier runs left unsent, receivers' paces, managed roots and retries."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,3 +16,15 @@ def upgrade() -> None:
     # These held a slowdown that wore off within ten seconds, so nothing is carried over.
     op.drop_column("rates", "share")
     op.drop_column("rates", "slowed_at")
+    op.add_column("controls", sa.Column("managed_as", sa.Text()))
+    op.execute(
+        "UPDATE controls SET managed_as = 'a job''s run' WHERE root_id IN (SELECT id FROM runs)"
+    )
+    op.create_index(
+        "controls_paused", "controls", ["root_id"], postgresql_where="paused_at IS NOT NULL"
+    )
+    op.add_column("runs", sa.Column("retry_revision", sa.Integer()))
+    op.execute("""
+        UPDATE runs r SET retry_revision = c.revision FROM controls c
+        WHERE c.root_id = r.id AND starts_with(c.reason, 'A retry is taking up its records.')
+    """)

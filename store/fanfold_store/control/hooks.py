@@ -1,0 +1,40 @@
+"""Where code that is built on the engine adds its own statements to the engine's commits."""
+
+from fanfold_contracts.engine.states import Outcome
+from fanfold_store.control.controls import Control
+from fanfold_store.db.transaction import Transaction
+
+
+class Hooks:
+    """A service's additions. These defaults add nothing, and serve every app of a user's.
+
+    The three `on_` methods are called only for a root whose control has a `subscriber`.
+    """
+
+    refuse_dialogs: frozenset[str] = frozenset()
+    """Workflows that no client may start by a conversation."""
+    end_with_their_effect: frozenset[str] = frozenset()
+    """Workflows whose result is that of their last step, the only one that must happen once."""
+
+    async def on_pause(self, tx: Transaction, root: Control, reason: str) -> None:
+        pass
+
+    async def on_approval(
+        self, tx: Transaction, root: Control, approval_id: str, name: str, key: str, total: int
+    ) -> None:
+        """An instance, which runs for the item `key` if it has one, has begun to wait."""
+
+    async def on_child_end(
+        self,
+        tx: Transaction,
+        root: Control,
+        workflow: str,
+        key: str,
+        outcome: Outcome,
+        error: str | None,
+    ) -> None:
+        pass
+
+    async def may_open_fan_outs(self, tx: Transaction, root_id: str) -> bool:
+        """Whether more work is on its way, so that pausing a root with none out still helps."""
+        return False

@@ -1,0 +1,54 @@
+"""What the three services add to the engine's commits, above all a job's notices."""
+
+from fanfold_contracts.engine.states import Outcome
+from fanfold_contracts.jobs.notices import Notice
+from fanfold_contracts.jobs.signatures import OF_JOBS, PROCESS_ORDER, SEND_DOCUMENT
+from fanfold_store.control.controls import Control
+from fanfold_store.control.hooks import Hooks
+from fanfold_store.db.transaction import Transaction
+from fanfold_store.jobs import notices, samples
+
+
+class JobHooks(Hooks):
+    """A run's `subscriber` is the name of its job, if that has `[notify]`."""
+
+    # A conversation would give these an input that no run has checked or recorded.
+    refuse_dialogs = frozenset(each.name for each in OF_JOBS)
+    end_with_their_effect = frozenset([SEND_DOCUMENT.name])
+
+    async def on_pause(self, tx: Transaction, root: Control, reason: str) -> None:
+        notice = Notice(event="paused", job=str(root.subscriber), run=root.root_id, detail=reason)
+        await notices.add(tx, [notice])
+
+    async def on_approval(
+        self, tx: Transaction, root: Control, approval_id: str, name: str, key: str, total: int
+    ) -> None:
+        notice = Notice(
+            event="approval_wanted",
+            job=str(root.subscriber),
+            run=root.root_id,
+            order=key or None,
+            approval=approval_id,
+            detail=f"{name}: {total:,} records",
+        )
+        await notices.add(tx, [notice])
+
+    async def on_child_end(
+        self,
+        tx: Transaction,
+        root: Control,
+        workflow: str,
+        key: str,
+        outcome: Outcome,
+        error: str | None,
+    ) -> None:
+        # An order that an earlier run took is skipped again at every tick, which is no news.
+        if workflow == PROCESS_ORDER.name and key and outcome != Outcome.SKIPPED:
+            job, detail = str(root.subscriber), f"{outcome}: {error}" if error else outcome
+            notice = Notice(
+                event="order_ended", job=job, run=root.root_id, order=key, detail=detail
+            )
+            await notices.add(tx, [notice])
+
+    async def may_open_fan_outs(self, tx: Transaction, root_id: str) -> bool:
+        return await samples.any_unopened(tx, root_id)
