@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import text
 
 import fanfold
-from fanfold.host import vitals
+from fanfold.host import liveness
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 from tests.monitoring.watching import Watcher
@@ -71,7 +71,7 @@ async def test_a_full_disk_shows_in_readiness_and_costs_nothing(deployment, outs
 
 
 async def test_a_full_disk_is_no_reason_to_restart(deployment, monkeypatch):
-    monkeypatch.setattr(vitals, "WEDGED_SECONDS", 0.5)
+    monkeypatch.setattr(liveness, "WEDGED_SECONDS", 0.5)
     await fail_inserts(deployment, "steps", "53100", FULL)
     async with deployment.running(app) as client:
         watcher = await Watcher.of(client, "till")

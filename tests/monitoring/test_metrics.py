@@ -11,7 +11,7 @@ import fanfold_management
 import fanfold_processing
 import fanfold_send
 from fanfold import App, Context, Signature
-from fanfold.host import vitals
+from fanfold.host import liveness
 from fanfold.monitoring import on_scrape
 from tests.harness.outside import customers
 from tests.harness.proxy import Proxy
@@ -127,7 +127,7 @@ async def test_trouble_shows_and_an_end_that_was_fenced_out_is_not_counted(deplo
 
 
 async def test_in_an_outage_a_replica_is_alive_unready_and_still_scraped(deployment, monkeypatch):
-    monkeypatch.setattr(vitals, "WEDGED_SECONDS", 1.5)
+    monkeypatch.setattr(liveness, "WEDGED_SECONDS", 1.5)
     async with (
         Proxy(deployment.database_url).serving() as store,
         Proxy(deployment.broker_url).serving() as broker,
@@ -163,7 +163,7 @@ async def test_a_message_grows_older_though_each_attempt_puts_it_off(deployment,
 async def test_a_replica_whose_commits_hang_while_the_store_answers_is_not_alive(
     deployment, monkeypatch
 ):
-    monkeypatch.setattr(vitals, "WEDGED_SECONDS", 0.5)
+    monkeypatch.setattr(liveness, "WEDGED_SECONDS", 0.5)
     app, order = shop()
     async with deployment.running(app) as client:
         watcher = await Watcher.of(client, "shop")

@@ -1,7 +1,7 @@
 """Reading messages whose properties pamqp cannot decode.
 
 A correlation id of raw bytes, or a timestamp in microseconds, would end the connection on every
-delivery, take its neighbours to the delivery limit, and then block the dead-letter queue too.
+incoming, take its neighbours to the delivery limit, and then block the dead-letter queue too.
 """
 
 from collections.abc import Callable

@@ -40,15 +40,17 @@ class InboxRouter:
         self._commits = commits
         self._conversing = app._workflows.keys() - app._hooks.refuse_dialogs
 
-    async def hand_over(self, delivery: IncomingMessage) -> None:
+    async def route(self, incoming: IncomingMessage) -> None:
         """Return once it is committed. Messages are submitted in the order of their arrival."""
-        kind, addressee = delivery.properties.message_type, required(delivery, "correlation_id")
+        kind, addressee = incoming.properties.message_type, required(incoming, "correlation_id")
         if kind == DIALOG:
-            refusal = await self._commits.run(dialogs_in.receive, self._heard(delivery, addressee))
+            refusal = await self._commits.run(
+                dialogs_in.receive, self._dialog_message(incoming, addressee)
+            )
         elif kind == MESSAGE:
-            refusal = await self._commits.run(inbox.post, _posted(delivery, addressee))
+            refusal = await self._commits.run(inbox.post, _posted(incoming, addressee))
         else:
-            report = read(delivery, CallbackReport)
+            report = read(incoming, CallbackReport)
             verdict = await self._commits.run(
                 callbacks.report, Report(addressee, *content(report.result, report.error))
             )
@@ -56,15 +58,15 @@ class InboxRouter:
         if refusal:
             raise UsageError(refusal)
 
-    def _heard(self, delivery: IncomingMessage, dialog_id: str) -> ClientMessage:
+    def _dialog_message(self, incoming: IncomingMessage, dialog_id: str) -> ClientMessage:
         if not INSTANCE_ID.fullmatch(dialog_id):
             raise UsageError(f"A conversation's correlation_id has {INSTANCE_ID_WORDS}.")
-        message = read(delivery, DialogMessage)
+        message = read(incoming, DialogMessage)
         workflow = message.workflow if message.workflow in self._conversing else None
         said: tuple[Kind, bytes] = (
             ("end", b"null") if message.end else content(message.body, message.error)
         )
-        reply_to = optional(delivery, "reply_to")
+        reply_to = optional(incoming, "reply_to")
         return ClientMessage(dialog_id, self._app.name, workflow, reply_to, message.sequence, *said)
 
 
@@ -74,15 +76,15 @@ def content(body: Raw | bytes, error: str | None) -> tuple[Kind, bytes]:
     return "message", values.from_outside(bytes(body), "The body")
 
 
-def _posted(delivery: IncomingMessage, instance_id: str) -> inbox.TopicPost:
-    message = read(delivery, TopicMessage)
+def _posted(incoming: IncomingMessage, instance_id: str) -> inbox.TopicPost:
+    message = read(incoming, TopicMessage)
     body = values.from_outside(bytes(message.body), "The body")
-    return inbox.TopicPost(instance_id, message.topic, key_of(delivery), body)
+    return inbox.TopicPost(instance_id, message.topic, key_of(incoming), body)
 
 
-def key_of(delivery: IncomingMessage) -> str:
+def key_of(incoming: IncomingMessage) -> str:
     """What makes a second copy of the message harmless."""
-    if not (key := optional(delivery, "message_id")) and delivery.redelivered:
+    if not (key := optional(incoming, "message_id")) and incoming.redelivered:
         raise UsageError(
             "The message has come again and has no message_id, so it may have been acted"
             " on already; look, and replay it if not."

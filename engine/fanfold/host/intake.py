@@ -47,49 +47,49 @@ class Intake:
         self._relay = relay
         self._offer = offer
         self._reply_queue = reply_queue(commits.store.namespace, app.name)
-        self._post = InboxRouter(app, commits)
+        self._inbox_router = InboxRouter(app, commits)
         self.tasks = Tasks()
 
-    def take(self, delivery: IncomingMessage) -> None:
-        kind = delivery.properties.message_type
+    def take(self, incoming: IncomingMessage) -> None:
+        kind = incoming.properties.message_type
         try:
             if kind == WAKE:
                 self._look_for_due()
-                delivery.ack()
+                incoming.ack()
             elif kind in TYPES:
-                self.tasks.spawn(self._hand_over(delivery))
-            elif delivery.queue == self._reply_queue:
+                self.tasks.spawn(self._route(incoming))
+            elif incoming.queue == self._reply_queue:
                 if kind != REPLY:
                     raise UsageError(f"A reply queue takes no message of type {kind!r}.")
-                self._settle(delivery)
+                self._settle(incoming)
             elif kind == START:
-                self._start(delivery)
+                self._start(incoming)
             else:
-                self.tasks.spawn(self._start_for_caller(delivery))
+                self.tasks.spawn(self._start_for_caller(incoming))
         except UsageError as problem:
-            self.refuse(delivery, str(problem))
+            self.refuse(incoming, str(problem))
 
-    def refuse(self, delivery: IncomingMessage, reason: str) -> None:
-        self.tasks.spawn(self._dead_letter(delivery, storable(reason)))
+    def refuse(self, incoming: IncomingMessage, reason: str) -> None:
+        self.tasks.spawn(self._dead_letter(incoming, storable(reason)))
 
     def _look_for_due(self) -> None:
         self._commits.follow(Committed([], made_due=True))
 
-    def _start(self, delivery: IncomingMessage) -> None:
-        pack = read_versioned(delivery, StartPack)
+    def _start(self, incoming: IncomingMessage) -> None:
+        pack = read_versioned(incoming, StartPack)
         start = StartMessage(
-            required(delivery, "correlation_id"),
+            required(incoming, "correlation_id"),
             pack.workflow,
             pack.positions,
-            required(delivery, "reply_to"),
+            required(incoming, "reply_to"),
             pack.released_at,
         )
         if pack.workflow in self._app._workflows:
-            self._offer(start, delivery)
+            self._offer(start, incoming)
         else:
-            self.tasks.spawn(self._leave_to_others(start, delivery))
+            self.tasks.spawn(self._leave_to_others(start, incoming))
 
-    async def _leave_to_others(self, start: StartMessage, delivery: IncomingMessage) -> None:
+    async def _leave_to_others(self, start: StartMessage, incoming: IncomingMessage) -> None:
         """As rows, its instances go to a replica that has the workflow, or are parked."""
         service = self._app.name
         try:
@@ -97,41 +97,41 @@ class Intake:
                 ownership.claim, service, [start], None
             )
         except Refused as refusal:
-            self.refuse(delivery, str(refusal))
+            self.refuse(incoming, str(refusal))
             return
-        if claimed.strangers:
-            self.refuse(delivery, f"The {service} service has no workflow {start.workflow!r}.")
+        if claimed.unmatched:
+            self.refuse(incoming, f"The {service} service has no workflow {start.workflow!r}.")
         else:
-            delivery.ack()
+            incoming.ack()
 
-    async def _hand_over(self, delivery: IncomingMessage) -> None:
+    async def _route(self, incoming: IncomingMessage) -> None:
         try:
-            await self._post.hand_over(delivery)
+            await self._inbox_router.route(incoming)
         except FanfoldError as problem:
-            await self._turn_away(delivery, problem)
+            await self._reject(incoming, problem)
         else:
-            delivery.ack()
+            incoming.ack()
 
-    def _settle(self, delivery: IncomingMessage) -> None:
-        pack = read_versioned(delivery, ReplyPack)
-        reply = EndedChildren(required(delivery, "correlation_id"), pack.positions)
+    def _settle(self, incoming: IncomingMessage) -> None:
+        pack = read_versioned(incoming, ReplyPack)
+        reply = EndedChildren(required(incoming, "correlation_id"), pack.positions)
 
         def settled(ticket: Ticket[EndedChildren, bool]) -> None:
             if ticket.answer:
-                delivery.ack()
+                incoming.ack()
             else:
-                self.refuse(delivery, str(ticket.refusal or "Its correlation_id names no call."))
+                self.refuse(incoming, str(ticket.refusal or "Its correlation_id names no call."))
 
         self._commits.submit(fan_outs.settle, reply, settled)
 
-    async def _start_for_caller(self, delivery: IncomingMessage) -> None:
+    async def _start_for_caller(self, incoming: IncomingMessage) -> None:
         store = self._commits.store
         try:
-            correlation_id = optional(delivery, "correlation_id")
-            reply_to = optional(delivery, "reply_to")
-            starter = self._starter_for(delivery)
-            key = key_of(delivery)
-            instance_id = await starter.start(self._client, read(delivery, starter.request), key)
+            correlation_id = optional(incoming, "correlation_id")
+            reply_to = optional(incoming, "reply_to")
+            starter = self._starter_for(incoming)
+            key = key_of(incoming)
+            instance_id = await starter.start(self._client, read(incoming, starter.request), key)
             if reply_to:
                 self._relay.send(
                     await store.run_until_committed(
@@ -141,37 +141,37 @@ class Intake:
             # Not sooner: the loader passes over a row that is locked.
             self._look_for_due()
         except Exception as error:
-            await self._turn_away(delivery, error)
+            await self._reject(incoming, error)
         else:
-            delivery.ack()
+            incoming.ack()
 
-    async def _turn_away(self, delivery: IncomingMessage, error: Exception) -> None:
+    async def _reject(self, incoming: IncomingMessage, error: Exception) -> None:
         """Tell its sender why, if it can be told, and keep it as a dead letter."""
         reason = storable(str(error)) if isinstance(error, FanfoldError) else describe(error)
         with suppress(UsageError, Refused):
-            caller = required(delivery, "reply_to"), optional(delivery, "correlation_id")
+            caller = required(incoming, "reply_to"), optional(incoming, "correlation_id")
             self._relay.send(
                 await self._commits.store.run_until_committed(callers.refuse, *caller, reason)
             )
-        await self._dead_letter(delivery, reason)
+        await self._dead_letter(incoming, reason)
 
-    def _starter_for(self, delivery: IncomingMessage) -> Starter:
-        kind = delivery.properties.message_type
+    def _starter_for(self, incoming: IncomingMessage) -> Starter:
+        kind = incoming.properties.message_type
         if kind is None or kind not in self._app._starters:
             known = " or ".join(map(repr, self._app._starters)) or "only its parents' starts"
             given = f"has the type {kind!r}" if kind else "has no type"
             raise UsageError(f"The message {given}; the {self._app.name} service takes {known}.")
         return self._app._starters[kind]
 
-    async def _dead_letter(self, delivery: IncomingMessage, reason: str) -> None:
-        ids = {"correlation_id": delivery.properties.correlation_id}
+    async def _dead_letter(self, incoming: IncomingMessage, reason: str) -> None:
+        ids = {"correlation_id": incoming.properties.correlation_id}
         log.warning(
-            "A message on %s goes to the dead letters. %s", delivery.queue, reason, extra=ids
+            "A message on %s goes to the dead letters. %s", incoming.queue, reason, extra=ids
         )
-        while not delivery.withdrawn:
+        while not incoming.withdrawn:
             if self._publisher.ready and await self._publisher.dead_letter(
-                delivery.queue, delivery.body, delivery.properties, reason
+                incoming.queue, incoming.body, incoming.properties, reason
             ):
-                delivery.ack()
+                incoming.ack()
                 return
             await asyncio.sleep(0.5)

@@ -30,24 +30,24 @@ RECOVERIES_TO_RUN_ALONE = 2
 class Pack:
     """A start message, acked when all its instances have left the process."""
 
-    def __init__(self, start: StartMessage, delivery: IncomingMessage) -> None:
+    def __init__(self, start: StartMessage, incoming: IncomingMessage) -> None:
         self.start = start
-        self.delivery = delivery
+        self.incoming = incoming
         self._loaded = 0
         self._timer: asyncio.TimerHandle | None = None
 
     def hold_for(self, count: int) -> None:
         self._loaded = count
         if count:
-            self._timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self.delivery.ack)
+            self._timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self.incoming.ack)
         else:
-            self.delivery.ack()
+            self.incoming.ack()
 
     def one_left(self) -> None:
         self._loaded -= 1
         if not self._loaded and self._timer:
             self._timer.cancel()
-            self.delivery.ack()
+            self.incoming.ack()
 
 
 class Loader:
@@ -67,8 +67,8 @@ class Loader:
         self.loop = Loop(self._load, POLL_SECONDS)
         watch_tasks()
 
-    def offer(self, start: StartMessage, delivery: IncomingMessage) -> None:
-        self._packs.append(Pack(start, delivery))
+    def offer(self, start: StartMessage, incoming: IncomingMessage) -> None:
+        self._packs.append(Pack(start, incoming))
         self.loop.nudge()
 
     def look_for_due(self) -> None:
@@ -89,7 +89,7 @@ class Loader:
             await self._sweep(owner_id)
         # Should a claim fail, it may have committed all the same, and the sweep must follow.
         sweep_at, self._sweep_at = self._sweep_at, 0.0
-        self._packs = deque(pack for pack in self._packs if not pack.delivery.withdrawn)
+        self._packs = deque(pack for pack in self._packs if not pack.incoming.withdrawn)
         if monotonic() >= self._look_at and self._room >= self._app._pack:
             await self._load_due(owner_id)
         room = 0 if self._clearing_for_suspect else self._room
@@ -100,7 +100,7 @@ class Loader:
             fitting.append(pack)
         await self._claim(fitting, owner_id)
         held_since = monotonic() - HOLD_SECONDS
-        if stale := list(takewhile(lambda pack: pack.delivery.arrived < held_since, self._packs)):
+        if stale := list(takewhile(lambda pack: pack.incoming.arrived < held_since, self._packs)):
             await self._claim(stale, None)
             self.look_for_due()
         self._sweep_at = sweep_at
@@ -144,7 +144,7 @@ class Loader:
         except Refused as refusal:
             # One pack that the store will never take must not hold up those behind it.
             if len(packs) == 1:
-                self._refuse(self._packs.popleft().delivery, str(refusal))
+                self._refuse(self._packs.popleft().incoming, str(refusal))
             else:
                 for pack in packs:
                     await self._claim([pack], owner_id)
@@ -158,8 +158,8 @@ class Loader:
             counts[pack] += self._run(instance, owner_id, pack)
         for pack in packs:
             self._packs.popleft()
-            if pack.start in claimed.strangers:
-                self._refuse(pack.delivery, "Its correlation_id names no call of this workflow.")
+            if pack.start in claimed.unmatched:
+                self._refuse(pack.incoming, "Its correlation_id names no call of this workflow.")
             else:
                 pack.hold_for(counts[pack])
 
@@ -200,6 +200,6 @@ class Loader:
             await self._store.run(ownership.free_idle, owner_id, [fence.id for fence in running])
             self._look_at = 0.0
         queued = {it.fence.id: it.life.queue_time.take(SWEEP_SECONDS) for it in self.executions}
-        if excuses := {each: seconds for each, seconds in queued.items() if seconds}:
-            await self._store.run(instances.extend_deadlines, excuses)
+        if extensions := {each: seconds for each, seconds in queued.items() if seconds}:
+            await self._store.run(instances.extend_deadlines, extensions)
         self._sweep_at = monotonic() + SWEEP_SECONDS

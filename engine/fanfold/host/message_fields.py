@@ -13,31 +13,31 @@ from fanfold_contracts.engine.reasons import storable
 T = TypeVar("T")
 
 
-def read(delivery: IncomingMessage, shape: type[T]) -> T:
-    if len(delivery.body) > MESSAGE_BYTES:
+def read(incoming: IncomingMessage, shape: type[T]) -> T:
+    if len(incoming.body) > MESSAGE_BYTES:
         raise UsageError(f"The message is larger than {MESSAGE_BYTES:,} bytes.")
     try:
-        return json.decode(delivery.body, type=shape)
+        return json.decode(incoming.body, type=shape)
     except RecursionError:
         raise UsageError("The message is nested too deeply.") from None
     except (DecodeError, ValueError) as problem:
         raise UsageError(f"The message is malformed: {problem}.") from None
 
 
-def read_versioned(delivery: IncomingMessage, shape: type[T]) -> T:
-    if (version := read(delivery, Versioned).version) != VERSION:
+def read_versioned(incoming: IncomingMessage, shape: type[T]) -> T:
+    if (version := read(incoming, Versioned).version) != VERSION:
         raise UsageError(f"The message has version {version}, and this release reads {VERSION}.")
-    return read(delivery, shape)
+    return read(incoming, shape)
 
 
-def optional(delivery: IncomingMessage, name: str) -> str | None:
-    value: str | None = getattr(delivery.properties, name)
+def optional(incoming: IncomingMessage, name: str) -> str | None:
+    value: str | None = getattr(incoming.properties, name)
     if value and storable(value) != value:
         raise UsageError(f"The message's {name} holds NUL, or is not UTF-8.")
     return value or None
 
 
-def required(delivery: IncomingMessage, name: str) -> str:
-    if (value := optional(delivery, name)) is None:
+def required(incoming: IncomingMessage, name: str) -> str:
+    if (value := optional(incoming, name)) is None:
         raise UsageError(f"The message has no {name}.")
     return value

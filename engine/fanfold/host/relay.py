@@ -21,7 +21,7 @@ class Relay:
     def __init__(self, store: Store, publisher: Publisher) -> None:
         self._store = store
         self._publisher = publisher
-        self._on_their_way: set[str] = set()
+        self._unconfirmed: set[str] = set()
         self._done: list[str] = []
         self.tasks = Tasks()
 
@@ -30,8 +30,8 @@ class Relay:
         for message in messages:
             if not self._publisher.ready or len(self.tasks) >= MAX_UNCONFIRMED:
                 return
-            if message.id not in self._on_their_way:
-                self._on_their_way.add(message.id)
+            if message.id not in self._unconfirmed:
+                self._unconfirmed.add(message.id)
                 self.tasks.spawn(self._publish(message))
 
     async def send_overdue(self) -> None:
@@ -48,7 +48,7 @@ class Relay:
             await self._store.run(outbox.remove, done)
             removed = set(done)
             self._done = [each for each in self._done if each not in removed]
-            self._on_their_way -= removed
+            self._unconfirmed -= removed
 
     async def _publish(self, message: Outgoing) -> None:
         done = False
@@ -61,7 +61,7 @@ class Relay:
             if done:
                 self._done.append(message.id)
             else:
-                self._on_their_way.discard(message.id)
+                self._unconfirmed.discard(message.id)
 
     async def _give_up(self, message: Outgoing) -> bool:
         if message.queue is None or message.attempts < ATTEMPTS_FOR_A_REPLY:

@@ -17,10 +17,10 @@ from fanfold.client import Client
 from fanfold.host.callback_routes import callback_routes
 from fanfold.host.heartbeat import Heartbeat
 from fanfold.host.intake import Intake
+from fanfold.host.liveness import Liveness
 from fanfold.host.loader import Loader
 from fanfold.host.relay import Relay
 from fanfold.host.retention import EXPIRY_SECONDS, expire
-from fanfold.host.vitals import Vitals
 from fanfold.monitoring.meter import Meter
 from fanfold.monitoring.metrics import Metrics
 from fanfold.monitoring.on_scrape import OnScrape
@@ -73,7 +73,7 @@ class Replica:
         self._publisher = Publisher(url, namespace, app.name)
         self._consumer = Consumer(url, namespace, app.name, prefetch, self._take)
         self._relay = Relay(store, self._publisher)
-        self._upkeep = Tasks()
+        self._background = Tasks()
         self._controls = ControlCache()
         self._meter = Meter(app._workflows)
         runtime = Runtime(
@@ -81,7 +81,7 @@ class Replica:
             self._commits,
             self._lease,
             self._controls,
-            Permits(store, self._upkeep),
+            Permits(store, self._background),
             resources,
             lambda: self._public_url,
             self._meter,
@@ -97,19 +97,19 @@ class Replica:
         )
         self._taking_work = Tasks()
         self._draining = False
-        self._vitals = Vitals(self._lease, store)
+        self._liveness = Liveness(self._lease, store)
         self.metrics = Metrics(
             app.name,
             self._meter,
             ready=lambda: self.condition() == READY,
             loaded=lambda: len(self._loader.executions),
             deadlocks=lambda: sum(each.deadlocks for each in self._stores),
-            store=OnScrape(partial(store.run, gauges.read), self._upkeep),
-            dead_letters=OnScrape(self._consumer.dead_letters, self._upkeep),
+            store=OnScrape(partial(store.run, gauges.read), self._background),
+            dead_letters=OnScrape(self._consumer.dead_letters, self._background),
         )
 
     def faults(self) -> list[str]:
-        return [] if self._draining else self._vitals.faults()
+        return [] if self._draining else self._liveness.faults()
 
     def condition(self) -> dict[str, str]:
         trouble = self._trouble()
@@ -135,28 +135,28 @@ class Replica:
                 process, self._broker_state(), self._trouble(), self._loader.drop_all
             )
 
-        upkeep, work, vitals = self._upkeep, self._taking_work, self._vitals
+        background, work, liveness = self._background, self._taking_work, self._liveness
 
         def keep(
             tasks: Tasks, name: str, once: Callable[[], Awaitable[object]], seconds: float
         ) -> Loop:
             loop = Loop(once, seconds)
-            vitals.must_last(name, tasks.spawn(loop.run()))
+            liveness.watch_task(name, tasks.spawn(loop.run()))
             return loop
 
         for commit in self._commits.groups.values():
-            vitals.must_last(f"{commit.name} commit", upkeep.spawn(commit.run()))
-            vitals.must_turn(f"{commit.name} commit", commit)
-        renewal = keep(upkeep, "lease", renew, self._lease.interval)
-        vitals.must_turn("lease", renewal, in_an_outage=True)
-        keep(upkeep, "publisher", self._publisher.stay_connected, 1)
-        keep(upkeep, "consumer", self._consumer.consume, 1)
+            liveness.watch_task(f"{commit.name} commit", background.spawn(commit.run()))
+            liveness.watch_loop(f"{commit.name} commit", commit)
+        renewal = keep(background, "lease", renew, self._lease.interval)
+        liveness.watch_loop("lease", renewal, in_an_outage=True)
+        keep(background, "publisher", self._publisher.stay_connected, 1)
+        keep(background, "consumer", self._consumer.consume, 1)
         for tasks, name, once, seconds in (
-            (upkeep, "confirms", self._relay.forget_confirmed, 0.5),
+            (background, "confirms", self._relay.forget_confirmed, 0.5),
             (work, "recovery", self._recover, self._lease.interval),
             (work, "controls", self._read_controls, 0.5),
         ):
-            vitals.must_turn(name, keep(tasks, name, once, seconds))
+            liveness.watch_loop(name, keep(tasks, name, once, seconds))
         keep(work, "relay", self._relay.send_overdue, 1)
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
         keep(work, "heartbeat", self._heartbeat.beat, beat_seconds)
@@ -165,8 +165,8 @@ class Replica:
             keep(work, "retention", expired, EXPIRY_SECONDS)
         for chore, interval in self._app._chores:
             keep(work, "chore", partial(chore, self._client), interval.total_seconds())
-        vitals.must_last("loader", work.spawn(self._loader.loop.run()))
-        vitals.must_turn("loader", self._loader.loop)
+        liveness.watch_task("loader", work.spawn(self._loader.loop.run()))
+        liveness.watch_loop("loader", self._loader.loop)
         self._taking_work.spawn(self._wake_parked())
 
     async def drain(self) -> None:
@@ -175,7 +175,7 @@ class Replica:
         await self._taking_work.cancel()
         for execution in self._loader.executions:
             execution.life.drain()
-        self._upkeep.spawn(self._consumer.stop())
+        self._background.spawn(self._consumer.stop())
         if not await self._executions_left(DRAIN_SECONDS):
             log.warning("%d instances did not pause in time.", len(self._loader.executions))
             for execution in self._loader.executions:
@@ -187,7 +187,7 @@ class Replica:
             task.cancel()
         self._loader.drop_all()
         await asyncio.gather(
-            self._upkeep.cancel(0.75), self._intake.tasks.cancel(), self._relay.tasks.cancel()
+            self._background.cancel(0.75), self._intake.tasks.cancel(), self._relay.tasks.cancel()
         )
         await _briefly(self._lease.release(), 1)
 
@@ -208,11 +208,11 @@ class Replica:
             else "disconnected"
         )
 
-    def _take(self, delivery: IncomingMessage) -> None:
-        self._intake.take(delivery)
+    def _take(self, incoming: IncomingMessage) -> None:
+        self._intake.take(incoming)
 
-    def _refuse(self, delivery: IncomingMessage, reason: str) -> None:
-        self._intake.refuse(delivery, reason)
+    def _refuse(self, incoming: IncomingMessage, reason: str) -> None:
+        self._intake.refuse(incoming, reason)
 
     def _follow(self, committed: Committed[Any]) -> None:
         self._relay.send(committed.messages)

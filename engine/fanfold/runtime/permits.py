@@ -93,7 +93,7 @@ class PermitQueue:
                     async with asyncio.timeout(seconds):
                         await self._news.wait()
         except Exception as error:
-            self._turn_away(Failed(str(error)) if isinstance(error, Refused) else error)
+            self._fail_waiters(Failed(str(error)) if isinstance(error, Refused) else error)
         finally:
             self._serving = False
 
@@ -117,7 +117,7 @@ class PermitQueue:
         if grant.hold_seconds:
             self._void_permits()
             if grant.hold_seconds > MAX_HOLD_IN_LINE:
-                self._turn_away(Postponed(grant.hold_seconds))
+                self._fail_waiters(Postponed(grant.hold_seconds))
             else:
                 self._ask_at = now + grant.hold_seconds
         elif grant.offsets is None:
@@ -149,7 +149,7 @@ class PermitQueue:
         while self._permits:
             self._permits.pop().cancel()
 
-    def _turn_away(self, error: Exception) -> None:
+    def _fail_waiters(self, error: Exception) -> None:
         waiters, self._waiters = self._waiters, {}
         for waiter in waiters:
             if not waiter.done():

@@ -43,7 +43,7 @@ async def collect(
     name: str,
     pages: Pages,
     once: Once | None,
-    go_on: Callable[[bool], Awaitable[None]],
+    between_pages: Callable[[bool], Awaitable[None]],
 ) -> Collection:
     """Go on from the last committed page. Raises `Skipped` if another has the claim."""
     commits, instance = execution.runtime.commits, execution.instance
@@ -73,7 +73,7 @@ async def collect(
                 progress = await execution.fenced(commits.run(loading.add_pages, asked))
                 if page.cursor is None:
                     break
-                await go_on(page.cursor != FROM_THE_TOP)
+                await between_pages(page.cursor != FROM_THE_TOP)
             else:
                 raise Failed("The source ended without a last page.")
 

@@ -33,7 +33,7 @@ class Dialog:
 
     async def send(self, name: str, message: object) -> None:
         """Inside `ctx.transaction`, the message commits with the SQL or not at all."""
-        self._say(name, "message", values.encode(message, f"The message {name!r}", MESSAGE_BYTES))
+        self._send(name, "message", values.encode(message, f"The message {name!r}", MESSAGE_BYTES))
 
     @overload
     def receive(
@@ -66,21 +66,21 @@ class Dialog:
         if self._closed:
             return
         if error is None:
-            self._say(f"end of {self.id}", "end", b"null")
+            self._send(f"end of {self.id}", "end", b"null")
         else:
-            self._say(f"end of {self.id}", "error", json.encode(storable(error)))
+            self._send(f"end of {self.id}", "error", json.encode(storable(error)))
         # A transaction may yet roll back, and is not run again when the instance wakes.
         self._closed = sent_in_transaction.get() is None
 
-    def _say(self, name: str, kind: Kind, body: bytes) -> None:
+    def _send(self, name: str, kind: Kind, body: bytes) -> None:
         execution = self._execution
         service = execution.runtime.app.name
-        say = DialogSend(execution.fence.id, service, self.id, kind, body, self._opens)
+        message = DialogSend(execution.fence.id, service, self.id, kind, body, self._opens)
         too_late = f"{name!r} cannot be sent: this side has ended the dialog."
-        if (said := sent_in_transaction.get()) is not None:
+        if (sent := sent_in_transaction.get()) is not None:
             if self._closed:
                 raise Failed(too_late)
-            said.append(say)
+            sent.append(message)
             return
         execution.take_name(name)
         # The record decides, since a replay may bring a send and the end in the other order.
@@ -88,7 +88,7 @@ class Dialog:
             if self._closed:
                 execution.journal.conclude(name, Outcome.FAILED, too_late)
             else:
-                execution.journal.send(name, say)
+                execution.journal.send(name, message)
         execution.journal.result(name, values.decoder_for(Any))
 
 

@@ -55,7 +55,7 @@ async def collect(
         step: Step = Step(
             execution,
             name,
-            lambda: collection.collect(execution, name, pages, once, step.go_on),
+            lambda: collection.collect(execution, name, pages, once, step.between_pages),
             settings,
         )
         await step.run()

@@ -111,7 +111,7 @@ class Step:
             self._record.withdraw_intent()
             raise
 
-    async def go_on(self, place_kept: bool) -> None:
+    async def between_pages(self, place_kept: bool) -> None:
         """A long call may be stopped here. With its place kept, its next failure is its first."""
         if place_kept:
             self._record.progress.spent = 0

@@ -61,8 +61,8 @@ class TransactionAttempt:
     async def _transact(self) -> Raw:
         execution, commits = self._execution, self._execution.runtime.commits
         async with user_transactions.lend(commits.lender, self._timeout) as lent:
-            said: list[DialogSend] = []
-            token = sent_in_transaction.set(said)
+            sent: list[DialogSend] = []
+            token = sent_in_transaction.set(sent)
             try:
                 async with asyncio.timeout(self._timeout.total_seconds()):
                     result = await self._work(lent.connection)
@@ -70,7 +70,7 @@ class TransactionAttempt:
                 sent_in_transaction.reset(token)
             value = values.encode(result, f"The result of {self._name!r}", RECORDED_VALUE_BYTES)
             entry = Entry(execution.fence.id, self._name, Outcome.COMPLETED, value)
-            sends = [(self._name, say) for say in said]
+            sends = [(self._name, message) for message in sent]
             checkpoint = Checkpoint(execution.instance, {self._name: entry}, sends=sends)
             execution.life.check_open()
             self._committing = True

@@ -17,7 +17,8 @@ OF_AN_INSTANCE = ("steps", "inbox", "receipts", "callbacks", "callers")
 def batch_statement(table: str, where: str, change: str | None = None) -> Statement:
     verb = f"UPDATE fanfold.{table} SET {change}" if change else f"DELETE FROM fanfold.{table}"
     return Statement(f"""
-        {verb} WHERE ctid = ANY(ARRAY(SELECT ctid FROM fanfold.{table} t WHERE {where} LIMIT :most))
+        {verb} WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM fanfold.{table} t WHERE {where} LIMIT :max_rows))
         RETURNING true
     """)
 
@@ -26,7 +27,8 @@ def batch_statement(table: str, where: str, change: str | None = None) -> Statem
 _DIALOGS = """
     WITH gone AS (
         DELETE FROM fanfold.dialogs WHERE ctid = ANY(ARRAY(
-            SELECT ctid FROM fanfold.dialogs t WHERE instance_id = ANY(:ids) AND {} LIMIT :most))
+            SELECT ctid FROM fanfold.dialogs t
+            WHERE instance_id = ANY(:ids) AND {} LIMIT :max_rows))
         RETURNING instance_id, id, peer_id
     ), closed AS (
         UPDATE fanfold.dialogs d SET closed = true FROM gone
@@ -45,7 +47,7 @@ _SPENT = Statement("""
     WHERE root_id = ANY(:roots) AND state = 'finished' AND began_at <= :before
       AND coalesce((SELECT ended_at IS NOT NULL OR restarts > f.parent_restarts
                     FROM fanfold.instances WHERE id = f.parent_id), true)
-    LIMIT :most
+    LIMIT :max_rows
 """)
 _ITEMS = Statement("""
     SELECT i.* FROM unnest(CAST(:ids AS text[])) AS f(id), LATERAL (
@@ -53,7 +55,7 @@ _ITEMS = Statement("""
           AND NOT EXISTS (SELECT FROM fanfold.fan_outs
                           WHERE parent_id = i.instance_id AND state <> 'finished' OFFSET 0)
         OFFSET 0) i
-    LIMIT :most
+    LIMIT :max_rows
 """)
 _DELETE_ITEMS = Statement("""
     DELETE FROM fanfold.items WHERE ctid = ANY(ARRAY(
@@ -81,7 +83,7 @@ _DELETE_WINDOWS = Statement("""
 async def run_batches(tx: Transaction, batches: Iterable[Statement], **values: object) -> bool:
     """Run statements made by `some`, up to the first that fills its batch."""
     for batch in batches:
-        if len(await tx.run(batch, most=ROWS_PER_COMMIT, **values)) == ROWS_PER_COMMIT:
+        if len(await tx.run(batch, max_rows=ROWS_PER_COMMIT, **values)) == ROWS_PER_COMMIT:
             return True
     return False
 
@@ -97,10 +99,12 @@ async def ended_instances(tx: Transaction, ids: Sequence[str]) -> bool:
 
 async def spent_fan_outs(tx: Transaction, roots: Sequence[str], before: datetime) -> bool:
     """Those that nobody will read again. A child stays while children of its own are out."""
-    ids = [row[0] for row in await tx.run(_SPENT, roots=roots, before=before, most=ROWS_PER_COMMIT)]
+    ids = [
+        row[0] for row in await tx.run(_SPENT, roots=roots, before=before, max_rows=ROWS_PER_COMMIT)
+    ]
     if not ids:
         return False
-    if items := await tx.run(_ITEMS, ids=ids, most=ROWS_PER_COMMIT):
+    if items := await tx.run(_ITEMS, ids=ids, max_rows=ROWS_PER_COMMIT):
         fan_out_ids, positions, children = zip(*items, strict=True)
         if await ended_instances(tx, list(filter(None, children))):
             return True

@@ -30,7 +30,7 @@ _EXPIRED = Statement("""
       AND (SELECT managed_as IS NULL FROM fanfold.controls WHERE root_id = i.id)
       AND NOT EXISTS (
           SELECT FROM fanfold.fan_outs WHERE root_id = i.id AND state <> 'finished' OFFSET 0)
-    ORDER BY ended_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
+    ORDER BY ended_at LIMIT :max_rows FOR NO KEY UPDATE SKIP LOCKED
 """)
 _OF_ROOTS = (
     # The id, used again, would derive the same fan-outs, and take these claims for its own.
@@ -47,7 +47,7 @@ _TAKE_LONG_LIVED = Statement("""
         SELECT id FROM fanfold.instances
         WHERE service = :service AND ended_at IS NULL
           AND trimmed_at <= (SELECT fanfold.now() - CAST(:every AS interval))
-        ORDER BY trimmed_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED))
+        ORDER BY trimmed_at LIMIT :max_rows FOR NO KEY UPDATE SKIP LOCKED))
     RETURNING id, coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), id),
               trimmed_at
 """)
@@ -78,7 +78,7 @@ _DELETE_UNREAD = Statement("""
 
 async def delete_ended(tx: Transaction, service: str, age: timedelta) -> bool:
     """Delete some of the trees whose roots ended this long ago. True while there may be more."""
-    rows = await tx.run(_EXPIRED, service=service, age=age, most=INSTANCES_PER_COMMIT)
+    rows = await tx.run(_EXPIRED, service=service, age=age, max_rows=INSTANCES_PER_COMMIT)
     if rows:
         await delete_trees(tx, [row[0] for row in rows])
     return bool(rows)
@@ -99,7 +99,9 @@ async def delete_trees(tx: Transaction, root_ids: Sequence[str]) -> bool:
 async def take_long_lived(tx: Transaction, service: str, age: timedelta) -> LongLived | None:
     """Some that are due for `trim`, and then not again for a while. They do not stay locked."""
     every = min(age, TRIM_EVERY)
-    rows = await tx.run(_TAKE_LONG_LIVED, service=service, every=every, most=INSTANCES_PER_COMMIT)
+    rows = await tx.run(
+        _TAKE_LONG_LIVED, service=service, every=every, max_rows=INSTANCES_PER_COMMIT
+    )
     if not rows:
         return None
     return LongLived([row[0] for row in rows], list({row[1] for row in rows}), rows[0][2] - age)
@@ -112,7 +114,7 @@ async def trim(tx: Transaction, long_lived: LongLived) -> bool:
         return True
     if await deletion.run_batches(tx, _PAST, ids=ids, roots=roots, before=before):
         return True
-    gone = await tx.run(_PAST_DIALOGS, ids=ids, before=before, most=ROWS_PER_COMMIT)
+    gone = await tx.run(_PAST_DIALOGS, ids=ids, before=before, max_rows=ROWS_PER_COMMIT)
     topics = [inbox.of_dialog(dialog_id) for _, dialog_id in gone]
     await tx.run(_DELETE_UNREAD, ids=[row[0] for row in gone], topics=topics)
     return len(gone) == ROWS_PER_COMMIT

@@ -43,15 +43,15 @@ class PaceEstimate(Struct, omit_defaults=True):
     taken: int = 0
     refused: int = 0
 
-    def observe(self, now: float, taken: int, refused: int, most: float) -> None:
-        """`refused` counts only calls begun since the last drop. `most` is the user's rate."""
+    def observe(self, now: float, taken: int, refused: int, ceiling: float) -> None:
+        """`refused` counts only calls begun since the last drop. `ceiling` is the user's rate."""
         self.taken += taken
         self.refused += refused
         seconds = now - self.since
         if self._is_too_fast(seconds):
-            self._drop(seconds, most)
+            self._drop(seconds, ceiling)
         elif self._has_sample(seconds):
-            self._rise(seconds, most)
+            self._rise(seconds, ceiling)
         else:
             return
         self.since, self.taken, self.refused = now, 0, 0
@@ -70,19 +70,19 @@ class PaceEstimate(Struct, omit_defaults=True):
         wanted = SAMPLE_CALLS if self.refused else min(SAMPLE_CALLS, 2 * self.per_second)
         return seconds >= SAMPLE_SECONDS and self.taken + self.refused >= wanted
 
-    def _drop(self, seconds: float, most: float) -> None:
+    def _drop(self, seconds: float, ceiling: float) -> None:
         taken = self.taken / max(seconds, SAMPLE_SECONDS)
         if self.per_second is None:
-            guess = FIRST_GUESS if most == math.inf else most * DEEPEST_DROP
+            guess = FIRST_GUESS if ceiling == math.inf else ceiling * DEEPEST_DROP
             pace, self.rise = max(taken, self.last_taken) or guess, QUICK_RISE
         elif self.just_dropped:
             pace, self.rise = max(taken, self.per_second * DEEPEST_DROP), QUICK_RISE
         else:
             pace, self.rise = max(taken, self.last_taken), CAREFUL_RISE
-        self.per_second = max(min(pace, self.per_second or most) * DROP, min(SLOWEST, most))
+        self.per_second = max(min(pace, self.per_second or ceiling) * DROP, min(SLOWEST, ceiling))
         self.drops, self.just_dropped = self.drops + 1, True
 
-    def _rise(self, seconds: float, most: float) -> None:
+    def _rise(self, seconds: float, ceiling: float) -> None:
         calls = self.taken + self.refused
         self.last_taken = self.taken / seconds
         if self.just_dropped:
@@ -93,5 +93,5 @@ class PaceEstimate(Struct, omit_defaults=True):
             # Refusals come back sooner than answers, so a drop may have missed most of those.
             self.per_second = max(self.per_second * (1 + self.rise), self.last_taken * DROP)
             self.rise = min(2 * self.rise, 1)
-            if self.per_second >= min(most, UNUSED * calls / seconds):
+            if self.per_second >= min(ceiling, UNUSED * calls / seconds):
                 self.per_second = None

@@ -38,7 +38,7 @@ _ADD_FROM_OUTSIDE = Statement("""
 """)
 _TIMELINE = Statement("""
     SELECT time, event, detail FROM fanfold.events
-    WHERE root_id = :root_id AND instance_id = :id ORDER BY time DESC LIMIT :most
+    WHERE root_id = :root_id AND instance_id = :id ORDER BY time DESC LIMIT :max_rows
 """)
 
 
@@ -54,5 +54,5 @@ async def add_from_outside(tx: Transaction, ids: Sequence[str], event: Event, de
 
 
 async def timeline(tx: Transaction, root_id: str, instance_id: str) -> list[Tracked]:
-    rows = await tx.run(_TIMELINE, root_id=root_id, id=instance_id, most=MAX_SHOWN)
+    rows = await tx.run(_TIMELINE, root_id=root_id, id=instance_id, max_rows=MAX_SHOWN)
     return [Tracked(time=at, event=Event(event), detail=text) for at, event, text in rows[::-1]]

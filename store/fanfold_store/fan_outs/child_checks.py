@@ -39,7 +39,7 @@ _TAKE_DUE = Statement("""
     UPDATE fanfold.fan_outs f SET check_at = statement_timestamp() + :interval
     FROM (SELECT id, check_at FROM fanfold.fan_outs
           WHERE service = :service AND check_at <= statement_timestamp()
-          ORDER BY check_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED) due
+          ORDER BY check_at LIMIT :max_rows FOR NO KEY UPDATE SKIP LOCKED) due
     WHERE f.id = due.id
     RETURNING f.id, f.released, extract(epoch FROM statement_timestamp() - due.check_at)::float8
 """)
@@ -97,15 +97,15 @@ _FAIL_UNHEALTHY = Statement("""
 """)
 
 
-async def take_due(tx: Transaction, service: str, interval: timedelta, most: int) -> list[str]:
-    rows = await tx.run(_TAKE_DUE, service=service, interval=interval, most=most)
-    excuses: dict[str, float] = {}
+async def take_due(tx: Transaction, service: str, interval: timedelta, max_rows: int) -> list[str]:
+    rows = await tx.run(_TAKE_DUE, service=service, interval=interval, max_rows=max_rows)
+    extensions: dict[str, float] = {}
     for fan_out_id, released, late in rows:
         if late > _LATE_SECONDS:
             out = await tx.run(_OUT, id=fan_out_id, released=released)
-            excuses |= {child: late for (child,) in out}
-    if excuses:
-        await instances.extend_deadlines(tx, excuses)
+            extensions |= {child: late for (child,) in out}
+    if extensions:
+        await instances.extend_deadlines(tx, extensions)
     return [row["id"] for row in rows]
 
 

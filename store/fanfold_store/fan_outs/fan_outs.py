@@ -107,15 +107,15 @@ _FIRST_ITEM = Statement("""
 
 
 async def open_all(tx: Transaction, asked: Sequence[OpenFanOut]) -> Committed[Counts | None]:
-    """Open each fan-out that is not open yet, and say how it stands. None is a fallen fence."""
+    """Open each fan-out that is not open yet, and say how it stands. None is a lost lock."""
     await windows.open_and_lock(tx, {each.window_id: each for each in asked}.values())
     found = await controls.read(tx, {each.root_id for each in asked}, "share")
     fences = await instances.valid_fences(tx, asked)
-    standing = [each for each in asked if each.fence in fences]
+    valid = [each for each in asked if each.fence in fences]
     fields = ("id", "window_id", "child_service", "child_workflow", "pack", "shared", "deadline")
-    opened = await tx.run(_OPEN, **arrays(standing, *fields))
+    opened = await tx.run(_OPEN, **arrays(valid, *fields))
     messages = await windows.refill(tx, await windows.read(tx, {row[0] for row in opened}))
-    rows = await tx.run(_COUNTS, ids=[each.id for each in standing])
+    rows = await tx.run(_COUNTS, ids=[each.id for each in valid])
     counts = {row[0]: Counts(*row[1:]) for row in rows}
     return Committed(
         [counts[each.id] if each.fence in fences else None for each in asked],

@@ -43,7 +43,7 @@ _SETTLE = Statement("""
             SELECT ctid FROM fanfold.items
             WHERE fan_out_id = :id AND state = 'pending'
               AND position > (SELECT released FROM fanfold.fan_outs WHERE id = :id)
-            ORDER BY position LIMIT :most))
+            ORDER BY position LIMIT :max_rows))
         RETURNING state)
     UPDATE fanfold.fan_outs f
     SET state = 'settling', unreleased = 0,
@@ -58,7 +58,7 @@ _SETTLE = Statement("""
 
 
 async def settle(tx: Transaction, asked: Sequence[Leftovers]) -> Committed[bool | None]:
-    """Answer True while there may be more to settle, and None for a fallen fence.
+    """Answer True while there may be more to settle, and None for a lost lock.
 
     Children that are out already still report their own outcome.
     """
@@ -84,7 +84,7 @@ async def settle(tx: Transaction, asked: Sequence[Leftovers]) -> Committed[bool 
                 id=fan_out_id,
                 outcome=each.outcome,
                 reason=each.reason,
-                most=ITEMS_PER_COMMIT,
+                max_rows=ITEMS_PER_COMMIT,
             )
             more |= count == ITEMS_PER_COMMIT
         await fan_outs.finish(tx, ids)

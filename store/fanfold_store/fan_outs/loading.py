@@ -86,14 +86,14 @@ _DISCARD = Statement("""
 
 
 async def begin(tx: Transaction, asked: Sequence[BeginCollect]) -> Committed[LoadProgress | None]:
-    """Create each fan-out, or find how far it got. None answers a fallen fence."""
+    """Create each fan-out, or find how far it got. None answers a lost lock."""
     fences = await instances.valid_fences(tx, asked)
-    standing = [each for each in asked if each.fence in fences]
-    parent_ids = [each.fence.id for each in standing]
+    valid = [each for each in asked if each.fence in fences]
+    parent_ids = [each.fence.id for each in valid]
     await instances.mark_parents(tx, parent_ids)
-    columns = arrays(standing, "id", "root_id", "parent_key", "service", "name")
+    columns = arrays(valid, "id", "root_id", "parent_key", "service", "name")
     await tx.run(_BEGIN, parent_id=parent_ids, **columns)
-    rivals = await send_once.rivals(tx, [each.claim for each in standing if each.claim])
+    rivals = await send_once.rivals(tx, [each.claim for each in valid if each.claim])
     rows = await tx.run(_PROGRESS, ids=columns["id"])
     found = {row[0]: replace(LoadProgress(*row[2:]), taken_by=rivals.get(row[0])) for row in rows}
     return Committed([found[each.id] if each.fence in fences else None for each in asked])

@@ -42,7 +42,7 @@ _TAKE_ITEMS = Statement("""
     WITH batch AS (
         SELECT position, key FROM fanfold.items
         WHERE fan_out_id = :fan_out_id AND state = 'pending' AND position > :after
-        ORDER BY position LIMIT :most
+        ORDER BY position LIMIT :max_rows
     ), taken AS (
         INSERT INTO fanfold.claims (scope, key, root_id, fan_out_id)
         SELECT :scope, key, :root_id, :fan_out_id FROM batch ORDER BY key
@@ -90,11 +90,11 @@ async def rivals(tx: Transaction, asked: Sequence[Claim]) -> dict[str, str]:
 
 
 async def take(tx: Transaction, asked: Sequence[Claim]) -> Committed[str | None]:
-    """Answer with the root that holds the claim, or "" for one's own; None for a fallen fence."""
+    """Answer with the root that holds the claim, or "" for one's own; None for a lost lock."""
     fences = await instances.valid_fences(tx, asked)
-    standing = [claim for claim in asked if claim.fence in fences]
-    await tx.run(_TAKE, **arrays(standing, "scope", "key", "root_id", "fan_out_id"))
-    holders = await rivals(tx, standing)
+    valid = [claim for claim in asked if claim.fence in fences]
+    await tx.run(_TAKE, **arrays(valid, "scope", "key", "root_id", "fan_out_id"))
+    holders = await rivals(tx, valid)
     return Committed(
         [holders.get(each.fan_out_id, "") if each.fence in fences else None for each in asked]
     )
@@ -103,13 +103,13 @@ async def take(tx: Transaction, asked: Sequence[Claim]) -> Committed[str | None]
 async def take_items(tx: Transaction, claim: Claim, after: int) -> int | None:
     """Claim the next items, and skip those that are taken.
 
-    Answer with the last position looked at, 0 when none is left, and None for a fallen fence.
+    Answer with the last position looked at, 0 when none is left, and None for a lost lock.
     """
     if claim.fence not in await instances.valid_fences(tx, [claim]):
         return None
     batch = {"fan_out_id": claim.fan_out_id, "scope": claim.scope, "after": after}
     [(last, held)] = await tx.run(
-        _TAKE_ITEMS, root_id=claim.root_id, most=ITEMS_PER_COMMIT, **batch
+        _TAKE_ITEMS, root_id=claim.root_id, max_rows=ITEMS_PER_COMMIT, **batch
     )
     if held:
         await tx.run(_SKIP_TAKEN_ITEMS, last=last, reason=ALREADY_TAKEN, **batch)

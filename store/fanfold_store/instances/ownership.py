@@ -48,7 +48,7 @@ class Loaded(Struct, frozen=True):
 
 class Claimed(Struct, frozen=True):
     loaded: list[Loaded]
-    strangers: list[StartMessage]
+    unmatched: list[StartMessage]
     """Starts that match no fan-out of this service."""
 
 
@@ -93,7 +93,7 @@ _DUE = Statement(f"""
     SELECT id, recoveries FROM fanfold.instances i
     WHERE service = :service AND wake_at <= (SELECT fanfold.now())
       AND (workflow = ANY(:workflows) OR (error IS NOT NULL AND {controls.OF_CANCELLED_ROOT}))
-    ORDER BY wake_at LIMIT :most FOR NO KEY UPDATE SKIP LOCKED
+    ORDER BY wake_at LIMIT :max_rows FOR NO KEY UPDATE SKIP LOCKED
 """)
 _TAKE = Statement("""
     WITH taken AS (
@@ -141,11 +141,11 @@ async def claim(
     rows = await tx.run(_CALLS, ids=fan_out_ids)
     calls = {row["id"]: row for row in rows if row["child_service"] == service}
     wanted: list[tuple[str, str, str, str, float]] = []
-    strangers = []
+    unmatched = []
     for start in starts:
         call = calls.get(start.fan_out_id)
         if call is None or call["child_workflow"] != start.workflow:
-            strangers.append(start)
+            unmatched.append(start)
         else:
             # As text, since the driver is slow over each element of an array.
             positions = ",".join(str(at) for at in start.positions if at <= call["released"])
@@ -153,7 +153,7 @@ async def claim(
                 (start.fan_out_id, positions, start.workflow, start.reply_to, start.released_at)
             )
     if not wanted:
-        return Claimed([], strangers)
+        return Claimed([], unmatched)
     names = ("fan_out_id", "positions", "workflow", "reply_to", "released_at")
     columns = dict(zip(names, zip(*wanted, strict=True), strict=True))
     loaded = []
@@ -181,14 +181,14 @@ async def claim(
                 started_at=at,
             )
         )
-    return Claimed(loaded, strangers)
+    return Claimed(loaded, unmatched)
 
 
 async def due(
-    tx: Transaction, service: str, workflows: Sequence[str], most: int
+    tx: Transaction, service: str, workflows: Sequence[str], max_rows: int
 ) -> list[tuple[str, int]]:
     """Lock the instances that have been due longest, and return each id with its recoveries."""
-    rows = await tx.run(_DUE, service=service, workflows=workflows, most=most)
+    rows = await tx.run(_DUE, service=service, workflows=workflows, max_rows=max_rows)
     return [(instance_id, recoveries) for instance_id, recoveries in rows]
 
 

@@ -17,7 +17,7 @@ _PARK_UNKNOWN = Statement(f"""
         WHERE state = 'waiting' AND id = ANY(ARRAY(
             SELECT id FROM (SELECT id, workflow FROM fanfold.instances
                             WHERE service = :service AND wake_at <= (SELECT fanfold.now())
-                            ORDER BY wake_at LIMIT :most) due
+                            ORDER BY wake_at LIMIT :max_rows) due
             WHERE workflow <> ALL(ARRAY(
                 SELECT unnest(workflows) FROM fanfold.owners WHERE service = :service))))
         FOR NO KEY UPDATE SKIP LOCKED))
@@ -28,7 +28,7 @@ _WAKE = Statement("""
     WHERE id = ANY(ARRAY(
         SELECT id FROM fanfold.instances
         WHERE service = :service AND error IS NOT NULL AND ended_at IS NULL AND id > :after
-        ORDER BY id LIMIT :most FOR NO KEY UPDATE))
+        ORDER BY id LIMIT :max_rows FOR NO KEY UPDATE))
     RETURNING id
 """)
 
@@ -36,11 +36,13 @@ _WAKE = Statement("""
 async def park_unknown(tx: Transaction, service: str) -> int:
     """Park due instances whose workflow no replica has. The caller's owner row exists."""
     return len(
-        await tx.run(_PARK_UNKNOWN, service=service, seconds=RETRY_SECONDS, most=ROWS_PER_COMMIT)
+        await tx.run(
+            _PARK_UNKNOWN, service=service, seconds=RETRY_SECONDS, max_rows=ROWS_PER_COMMIT
+        )
     )
 
 
 async def wake(tx: Transaction, service: str, after: str) -> str:
     """Wake the next parked instances, and return the last one's id, or nothing."""
-    rows = await tx.run(_WAKE, service=service, after=after, most=ROWS_PER_COMMIT)
+    rows = await tx.run(_WAKE, service=service, after=after, max_rows=ROWS_PER_COMMIT)
     return max((str(row[0]) for row in rows), default="")

@@ -21,12 +21,12 @@ _SHOWN = """
 _ONE = Statement(f"{_SHOWN} i.id = :id")
 _PARKED = Statement(f"""{_SHOWN} i.error IS NOT NULL AND i.ended_at IS NULL
     AND coalesce(i.service = CAST(:service AS text), true)
-    ORDER BY i.service, i.id LIMIT :most""")
+    ORDER BY i.service, i.id LIMIT :max_rows""")
 _ROOTS = Statement(f"""{_SHOWN} i.fan_out_id IS NULL
     AND (i.error IS NULL OR i.ended_at IS NOT NULL)
     AND coalesce(i.service = CAST(:service AS text), i.service <> :unasked)
     AND coalesce(i.state = CAST(:state AS text), true)
-    ORDER BY i.started_at DESC LIMIT :most""")
+    ORDER BY i.started_at DESC LIMIT :max_rows""")
 # Parked instances have an index of their own, and a look at the first few is enough for a hint.
 _WHY_PARKED = Statement("""
     SELECT DISTINCT coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id),
@@ -47,8 +47,8 @@ async def one(tx: Transaction, instance_id: str) -> Instance | None:
     return Instance(**rows[0]) if rows else None
 
 
-async def parked(tx: Transaction, most: int, service: str | None = None) -> list[Instance]:
-    return [Instance(**row) for row in await tx.run(_PARKED, service=service, most=most)]
+async def parked(tx: Transaction, max_rows: int, service: str | None = None) -> list[Instance]:
+    return [Instance(**row) for row in await tx.run(_PARKED, service=service, max_rows=max_rows)]
 
 
 async def why_parked(tx: Transaction, services: Sequence[str]) -> dict[str, str]:
@@ -57,10 +57,10 @@ async def why_parked(tx: Transaction, services: Sequence[str]) -> dict[str, str]
 
 
 async def roots(
-    tx: Transaction, most: int, service: str | None, state: str | None, unasked: str
+    tx: Transaction, max_rows: int, service: str | None, state: str | None, unasked: str
 ) -> list[Instance]:
     """The newest that are not parked. The service `unasked` is left out unless it is named."""
-    rows = await tx.run(_ROOTS, service=service, state=state, unasked=unasked, most=most)
+    rows = await tx.run(_ROOTS, service=service, state=state, unasked=unasked, max_rows=max_rows)
     return [Instance(**row) for row in rows]
 
 

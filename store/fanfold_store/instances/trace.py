@@ -19,13 +19,13 @@ _CHILDREN = Statement("""
     FROM fanfold.fan_outs f, LATERAL (
         (SELECT *, 1 AS rank FROM fanfold.items WHERE fan_out_id = f.id
             AND state IN ('failed', 'skipped', 'unknown', 'cancelled')
-            ORDER BY position LIMIT :most)
+            ORDER BY position LIMIT :max_rows)
         UNION ALL (SELECT *, 2 FROM fanfold.items WHERE fan_out_id = f.id
-            AND state = 'pending' ORDER BY position LIMIT :most)
+            AND state = 'pending' ORDER BY position LIMIT :max_rows)
         UNION ALL (SELECT *, 3 FROM fanfold.items WHERE fan_out_id = f.id
-            AND position <= :most AND state = 'completed')) i
+            AND position <= :max_rows AND state = 'completed')) i
     WHERE f.root_id = :root_id AND f.parent_id = :id AND i.instance_id IS NOT NULL
-    ORDER BY i.rank, i.position LIMIT :most
+    ORDER BY i.rank, i.position LIMIT :max_rows
 """)
 _CHILDREN_TOTAL = Statement("""
     SELECT coalesce(sum(total), 0) FROM fanfold.fan_outs
@@ -47,7 +47,7 @@ async def trace(tx: Transaction, instance_id: str) -> Trace | None:
     return Trace(
         instance=line[-1],
         ancestors=line[:-1],
-        children=[Node(**row) for row in await tx.run(_CHILDREN, most=MAX_CHILDREN, **place)],
+        children=[Node(**row) for row in await tx.run(_CHILDREN, max_rows=MAX_CHILDREN, **place)],
         children_total=total,
         timeline=await tracking.timeline(tx, line[0].id, instance_id),
     )

@@ -25,16 +25,16 @@ async def register(
 ) -> list[Outgoing]:
     """Answer when the instance ends, or now if it has."""
     await instances.lock(tx, [instance_id])
-    standing = await instances.read(tx, instance_id)
-    if standing is None:
+    valid = await instances.read(tx, instance_id)
+    if valid is None:
         return await refuse(tx, reply_to, correlation_id, "It ended long ago, and is not kept.")
-    if not standing.ended:
+    if not valid.ended:
         correlation_id = correlation_id or ""
         await tx.run(
             _ADD, instance_id=instance_id, reply_to=reply_to, correlation_id=correlation_id
         )
         return []
-    messages = [_answer(reply_to, correlation_id, standing.result, standing.error)]
+    messages = [_answer(reply_to, correlation_id, valid.result, valid.error)]
     await outbox.add(tx, messages)
     return messages
 

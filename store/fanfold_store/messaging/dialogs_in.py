@@ -36,12 +36,12 @@ _SET_QUEUE = Statement("""
 _BREAK_OFF = Statement("UPDATE fanfold.dialogs SET broken = :reason WHERE id = :id")
 
 
-async def receive(tx: Transaction, heard: Sequence[ClientMessage]) -> Committed[str | None]:
+async def receive(tx: Transaction, received: Sequence[ClientMessage]) -> Committed[str | None]:
     """Answer why a message was refused, or None."""
-    ids = list({each.dialog_id for each in heard})
+    ids = list({each.dialog_id for each in received})
     listeners = {row[0]: row[1] for row in await tx.run(_SIDES, ids=ids)}
     # Whichever message comes first makes the instance, so that its row can guard them all.
-    for each in sorted(heard, key=lambda each: each.dialog_id):
+    for each in sorted(received, key=lambda each: each.dialog_id):
         if (at := each.dialog_id) not in listeners and each.workflow:
             if await instances.create_root(tx, at, each.service, each.workflow, None):
                 await dialogs_out.add_side(tx, at, at, Peer(queue=each.reply_to))
@@ -49,11 +49,11 @@ async def receive(tx: Transaction, heard: Sequence[ClientMessage]) -> Committed[
     await instances.lock(tx, list(listeners.values()))
     sides = {row[0]: row[1:] for row in await tx.run(_SIDES, ids=ids) if row[0] in listeners}
 
-    refusals: list[str | None] = [None] * len(heard)
+    refusals: list[str | None] = [None] * len(received)
     reached = set()
-    for number, each in enumerate(heard):
+    for number, each in enumerate(received):
         if each.dialog_id not in sides or sides[each.dialog_id][3] != each.service:
-            refusals[number] = _stranger(each)
+            refusals[number] = _why_unmatched(each)
             continue
         instance_id, taken, queue, _, ended = sides[each.dialog_id]
         topic = inbox.of_dialog(each.dialog_id)
@@ -73,12 +73,14 @@ async def receive(tx: Transaction, heard: Sequence[ClientMessage]) -> Committed[
     return Committed(refusals, made_due=bool(reached))
 
 
-def _stranger(heard: ClientMessage) -> str:
-    if heard.workflow:
-        return f"The id {heard.dialog_id!r} is that of another service's instance, or no client's."
+def _why_unmatched(received: ClientMessage) -> str:
+    if received.workflow:
+        return (
+            f"The id {received.dialog_id!r} is that of another service's instance, or no client's."
+        )
     return (
-        f"There is no conversation {heard.dialog_id!r}, and the message names no workflow"
-        f" of the {heard.service} service to begin one."
+        f"There is no conversation {received.dialog_id!r}, and the message names no workflow"
+        f" of the {received.service} service to begin one."
     )
 
 

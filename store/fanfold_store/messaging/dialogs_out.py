@@ -153,14 +153,14 @@ async def _open(tx: Transaction, first: DialogSend, peer: Peer) -> None:
         await add_side(tx, dialog_id, dialog_id, Peer(first.service), first.instance_id)
 
 
-def _outgoing(namespace: str, said: DialogSend, sequence: int, queue: str) -> Outgoing:
-    field = "body" if said.kind == "message" else said.kind
-    content = {field: True if said.kind == "end" else Raw(said.body)}
+def _outgoing(namespace: str, sent: DialogSend, sequence: int, queue: str) -> Outgoing:
+    field = "body" if sent.kind == "message" else sent.kind
+    content = {field: True if sent.kind == "end" else Raw(sent.body)}
     return Outgoing(
         id=outbox.new_id(),
         queue=queue,
         type=DIALOG,
-        reply_to=reply_queue(namespace, said.service),
-        correlation_id=said.dialog_id,
+        reply_to=reply_queue(namespace, sent.service),
+        correlation_id=sent.dialog_id,
         body=json.encode({"version": VERSION, "sequence": sequence, **content}),
     )

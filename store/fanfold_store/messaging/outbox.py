@@ -24,7 +24,7 @@ _TAKE_DUE = Statement("""
         due_at = statement_timestamp() + make_interval(secs => least(attempts + 2, :longest))
     WHERE id = ANY(ARRAY(
         SELECT id FROM fanfold.outbox WHERE due_at <= statement_timestamp()
-        ORDER BY due_at LIMIT :most FOR UPDATE SKIP LOCKED))
+        ORDER BY due_at LIMIT :max_rows FOR UPDATE SKIP LOCKED))
     RETURNING id, service, queue, type, reply_to, correlation_id, body, attempts
 """)
 _REMOVE = Statement("""
@@ -47,9 +47,9 @@ async def add(tx: Transaction, messages: Sequence[Outgoing], *, head_start: bool
         await tx.write(_ADD, wait=HEAD_START_SECONDS * head_start, **arrays(messages, *fields))
 
 
-async def take_due(tx: Transaction, most: int) -> list[Outgoing]:
+async def take_due(tx: Transaction, max_rows: int) -> list[Outgoing]:
     """Each row is put off a little longer each time, so one that fails holds up no other."""
-    rows = await tx.run(_TAKE_DUE, most=most, longest=MAX_WAIT_SECONDS)
+    rows = await tx.run(_TAKE_DUE, max_rows=max_rows, longest=MAX_WAIT_SECONDS)
     return [Outgoing(**row) for row in rows]
 
 

@@ -91,20 +91,20 @@ _waiting_of = json.Decoder(Waiting).decode
 
 
 async def poll(tx: Transaction, asked: Sequence[Poll]) -> Committed[PollResult | None]:
-    """What happened first wins, by the database's clock. None answers a fallen fence."""
+    """What happened first wins, by the database's clock. None answers a lost lock."""
     asks_a_person = any(option.approval for each in asked for option in each.options)
     roots = {each.root_id for each in asked}
     found = await controls.read(tx, roots, "update" if asks_a_person else None)
     fences = await instances.valid_fences(tx, asked)
-    standing = [each for each in asked if each.fence in fences]
-    earlier = await steps.some(tx, [(each.fence.id, each.name) for each in standing])
+    valid = [each for each in asked if each.fence in fences]
+    earlier = await steps.some(tx, [(each.fence.id, each.name) for each in valid])
     [(now,)] = await tx.run(_NOW)
-    arrivals = await _arrivals(tx, standing, now)
+    arrivals = await _arrivals(tx, valid, now)
 
     answers: dict[tuple[str, str], PollResult] = {}
     taken: dict[tuple[str, str | None], _Ready] = {}
     entries, lost_tokens = [], []
-    for choice, arrived in zip(standing, arrivals, strict=True):
+    for choice, arrived in zip(valid, arrivals, strict=True):
         at = choice.fence.id, choice.name
         if at in earlier and (won := _waiting_of(earlier[at].value).won):
             answers[at] = PollResult(won)
