@@ -150,7 +150,7 @@ async def migrate(settings: Settings | None = None) -> None:
 
 
 async def _live_root(tx: Transaction, instance_id: str) -> Control | None:
-    """Its control, locked. None if it has been cancelled, or has ended with no child still out."""
+    """The root's control, locked. None if the root is cancelled, or ended with no child out."""
     control = await steering.lock_root(tx, storable(instance_id))
     if (found := await instances.read(tx, storable(instance_id))) is None:
         raise no_such_instance(instance_id)

@@ -6,7 +6,7 @@ from fanfold_contracts.engine.states import Outcome
 
 
 class Failed(Exception):
-    """It definitely did not work, and trying again would not help."""
+    """The work definitely did not work, and trying again would not help."""
 
 
 class Unauthorized(Failed):

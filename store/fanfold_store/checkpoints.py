@@ -34,7 +34,7 @@ class Checkpoint(Struct):
     bookmarks: list[Bookmark] = field(default_factory=list)
     leave: Unload | Restart | End | None = None
     needs_close_out: bool = False
-    """It may have dialogs or approvals open, which its end or its restart must close."""
+    """The instance may have dialogs or approvals open, which its end or its restart must close."""
 
     @property
     def fence(self) -> Fence:

@@ -51,7 +51,7 @@ def dumps(value: Any) -> bytes:
 
 
 class TooDeep(Exception):
-    """Its message can follow "is" or "are"."""
+    """JSON is nested too deeply. The message can follow "is" or "are"."""
 
     def __init__(self) -> None:
         super().__init__(f"nested more than {NESTING} deep")

@@ -40,7 +40,7 @@ class _Abortable(TransportFactory):
 
 
 class _HostFailed(Exception):
-    """Its text is a host's address and what went wrong there."""
+    """The text is a host's address and what went wrong there."""
 
 
 @lru_cache(maxsize=16)

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 
 class Consumer:
+    """Reads a service's two queues, and reconnects when the connection is lost."""
+
     def __init__(
         self,
         url: str,

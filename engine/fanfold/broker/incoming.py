@@ -22,7 +22,7 @@ class IncomingMessage:
 
     @property
     def withdrawn(self) -> bool:
-        """Its channel is lost, so the broker will deliver it again."""
+        """The message's channel is lost, so the broker will deliver it again."""
         return self._channel.is_closed
 
     def ack(self) -> None:

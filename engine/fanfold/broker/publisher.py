@@ -32,6 +32,8 @@ class Published(Enum):
 
 
 class Publisher:
+    """Publishes a replica's messages, and says of each whether the broker confirmed it."""
+
     def __init__(self, url: str, namespace: str, service: str) -> None:
         self._url = url
         self._namespace = namespace

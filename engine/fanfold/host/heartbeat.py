@@ -21,6 +21,8 @@ MAX_DOUBLINGS = 3
 
 
 class Heartbeat:
+    """Checks the children that are out, for lost replies, lost starts and passed deadlines."""
+
     def __init__(
         self, service: str, interval: timedelta, commits: Commits, consumer: Consumer, relay: Relay
     ) -> None:

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
+    """Hands each message from the broker to the part that handles its type."""
+
     def __init__(
         self,
         app: App,

@@ -51,6 +51,8 @@ class Pack:
 
 
 class Loader:
+    """Claims starts and takes due instances while there is room, and runs each as a task."""
+
     def __init__(
         self, runtime: Runtime, prefetch: int, refuse: Callable[[IncomingMessage, str], None]
     ) -> None:

@@ -18,6 +18,8 @@ ATTEMPTS_FOR_A_REPLY = 8
 
 
 class Relay:
+    """Publishes the outbox's rows, and deletes each once the broker has confirmed it."""
+
     def __init__(self, store: Store, publisher: Publisher) -> None:
         self._store = store
         self._publisher = publisher

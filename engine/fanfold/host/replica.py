@@ -50,6 +50,8 @@ READY = {"store": "connected", "broker": "connected", "work": "taking"}
 
 
 class Replica:
+    """Builds the parts of one process of a service, and starts and stops their loops."""
+
     def __init__(
         self,
         app: App,

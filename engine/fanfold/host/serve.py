@@ -30,14 +30,15 @@ log = logging.getLogger(__name__)
 
 # Long enough for servers that are starting too, and short enough to report a wrong URL.
 START_SECONDS = 20
-# Python's default would scan a thousand loaded instances over and over, to free nothing.
+# Python's default threshold would have the garbage collector scan
+# a thousand loaded instances over and over, to free nothing.
 ALLOCATIONS_PER_COLLECTION = 100_000
 _WRONG_LOGIN = ("authentication failed", "ACCESS_REFUSED", "NOT_ALLOWED", "does not exist")
 
 
 async def serve(app: App, settings: Settings | None = None) -> None:
     """Run as the whole of a process until TERM or INT, then drain within 25 seconds."""
-    # They log each failure with a traceback, and the host reports it in a sentence.
+    # These libraries log each failure with a traceback, which the host reports in a sentence.
     for library in ("aiormq", "aio_pika", "sqlalchemy.pool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 

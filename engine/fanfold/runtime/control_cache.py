@@ -71,6 +71,8 @@ def _longest_streak(rules: PauseOn) -> int | None:
 
 
 class RootState:
+    """A root's flags as this process last read them, and the errors that its calls have met."""
+
     def __init__(self, control: Control) -> None:
         self.control = control
         self.streaks: defaultdict[str, ErrorStreak] = defaultdict(ErrorStreak)
@@ -88,6 +90,8 @@ class RootState:
 
 
 class ControlCache:
+    """Keeps one `RootState` for each root. Every commit refreshes the roots that it touched."""
+
     def __init__(self) -> None:
         self._roots: dict[str, RootState] = {}
 

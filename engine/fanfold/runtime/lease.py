@@ -18,7 +18,10 @@ log = logging.getLogger(__name__)
 
 
 class Lease:
-    """`store` is for the lease alone, so that a busy pool cannot starve it."""
+    """Renews the owner row that shows this process to be alive, and knows until when that holds.
+
+    `store` is for the lease alone, so that a busy pool cannot starve it.
+    """
 
     def __init__(self, store: Store, length: timedelta, on_silence: Callable[[], None]) -> None:
         self._on_silence = on_silence

@@ -20,12 +20,12 @@ from fanfold_contracts.engine.errors import UsageError
 from fanfold_store.instances import parking
 from fanfold_store.migrations import schema
 
-# It runs on the real clock, and is what notices that a child is past its deadline.
+# The heartbeat notices that a child is past its deadline, and it runs on the real clock.
 HEARTBEAT = timedelta(seconds=1)
 
 
 class Namespace:
-    """It keeps no connection, so each of its methods may run on another event loop."""
+    """A namespace keeps no connection, so each of its methods may run on another event loop."""
 
     def __init__(self, servers: Settings) -> None:
         self._services: set[str] = set()

@@ -103,7 +103,7 @@ class Race:
     async def _decide(self) -> None:
         waiting = self._begin()
         try:
-            # It may have been given up for an error, which is met again on the same way.
+            # "cancelled" may mean that opening a wait failed. Trying again meets the same error.
             won = waiting.won
             if won is None or won.kind == "cancelled":
                 won = await self._first(waiting)

@@ -59,7 +59,7 @@ class StepSettings:
     pause_on: PauseOn | None = None
     stoppable: bool = True
     resumable: bool = False
-    """It keeps its own place, so a drain need not wait for it."""
+    """The call commits its own progress, so a drain need not wait for it."""
 
     def __post_init__(self) -> None:
         if not (self.timeout is None or isinstance(self.timeout, timedelta)):

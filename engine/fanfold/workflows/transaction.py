@@ -90,7 +90,7 @@ class TransactionAttempt:
         if isinstance(error, TimeoutError) and not isinstance(error, Failed):
             return TryAgain(f"The transaction took over {self._timeout.total_seconds():g} s.")
         if isinstance(error, StatementError) or (self._committing and isinstance(error, FAILURES)):
-            # Its further lines quote the statement and the row.
+            # Only the error's first line is kept, since the others quote the statement and the row.
             cause = getattr(getattr(error, "orig", None), "__cause__", None) or error
             return TryAgain(f"{type(cause).__name__}: {str(cause).partition(chr(10))[0]}")
         return error

@@ -98,7 +98,7 @@ async def ended_instances(tx: Transaction, ids: Sequence[str]) -> bool:
 
 
 async def spent_fan_outs(tx: Transaction, roots: Sequence[str], before: datetime) -> bool:
-    """Those that nobody will read again. A child stays while children of its own are out."""
+    """Delete fan-outs that nobody will read again. A child stays while its own children are out."""
     ids = [
         row[0] for row in await tx.run(_SPENT, roots=roots, before=before, max_rows=ROWS_PER_COMMIT)
     ]

@@ -61,8 +61,11 @@ class StatementTimedOut(Refused):
 
 
 class Store:
-    """A pool of connections. A transaction left idle for `patience` is ended by the server, so
-    that a frozen process holds no row lock for longer."""
+    """Runs functions in transactions, on a pool of connections.
+
+    A transaction left idle for `patience` is ended by the server, so that a frozen process holds
+    no row lock for longer.
+    """
 
     def __init__(
         self,

@@ -90,7 +90,7 @@ instances = Table(
     # Something it may wait for happened while it was loaded, so an unload must not sleep.
     flag("woken"),
     flag("is_parent"),
-    # It began as a conversation. Until it restarts, its input is the first message.
+    # The instance began as a conversation. Until it restarts, its input is the first message.
     flag("converses"),
     _count("restarts"),
     # When retention last looked at its past. None until its first restart.
@@ -181,7 +181,7 @@ dialogs = Table(
     Column("sent", BigInteger, nullable=False, server_default="0"),
     Column("taken", BigInteger, nullable=False, server_default="0"),
     flag("closed"),
-    # Its instance has restarted. The row stays, to tell a repeated message from a late one.
+    # The instance has restarted. The row stays, to tell a repeated message from a late one.
     flag("abandoned"),
     # Why the queue cannot be reached.
     Column("broken", Text),

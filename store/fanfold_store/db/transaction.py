@@ -56,6 +56,8 @@ class Statement:
 
 
 class Transaction:
+    """Runs static statements on one open transaction, in one namespace."""
+
     def __init__(
         self, connection: "Connection[Record]", namespace: str, timeout: float | None = None
     ) -> None:

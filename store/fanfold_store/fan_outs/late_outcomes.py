@@ -125,7 +125,7 @@ async def _correct_end(
     if found["in_open_window"] and (journal[entry.name].state != TRYING or entry.state != TRYING):
         await tx.run(_REOPEN, id=entry.instance_id)
     elif late.instance.workflow in hooks.end_with_their_effect:
-        # It can run no further, so only its end and its item are corrected.
+        # The instance can run no further, so only its end and its item are corrected.
         sent, retried = entry.state == Outcome.COMPLETED, entry.state == TRYING
         await tx.run(
             _END_AS,

@@ -25,6 +25,8 @@ class WindowPolicy(Struct, frozen=True):
 
 
 class Window(Struct):
+    """A window's row, which its holder changes in memory and `refill` writes back."""
+
     id: str
     root_id: str
     size: int

@@ -26,7 +26,7 @@ class Unload(Struct, frozen=True):
     id: str
     wake_at: float | None
     held: bool = False
-    """It waits for its root to be resumed."""
+    """The instance waits for its root to be resumed."""
     parked: str | None = None
     """Why this code cannot run it."""
     excused: float = 0
@@ -171,7 +171,7 @@ async def extend_deadlines(tx: Transaction, seconds: Mapping[str, float]) -> Non
 
 
 async def reset_recoveries(tx: Transaction, ids: Sequence[str]) -> None:
-    """These have made progress since their last recovery, so they are no suspects."""
+    """An instance that has made progress since its recovery is not what crashed its process."""
     if ids:
         await tx.run(_RESET_RECOVERIES, ids=ids)
 

@@ -88,7 +88,7 @@ _CLAIM = Statement("""
                   WHERE fan_out_id = c.fan_out_id AND position = c.position OFFSET 0) item
     WHERE c.owner_id IS NOT NULL
 """)
-# One that is parked and cancelled needs no code to end.
+# An instance that is parked and cancelled needs no code to end, so any replica may take it.
 _DUE = Statement(f"""
     SELECT id, recoveries FROM fanfold.instances i
     WHERE service = :service AND wake_at <= (SELECT fanfold.now())

@@ -6,7 +6,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 RETRY_SECONDS = 60
 ROWS_PER_COMMIT = 1000
 
-# One that is cancelled stays due, for any replica to end.
+# An instance whose root is cancelled stays due, for any replica to end.
 _PARK_UNKNOWN = Statement(f"""
     UPDATE fanfold.instances i
     SET error = format('No replica of the %s service has the workflow %s.', service, workflow),

@@ -202,7 +202,7 @@ async def withdraw_one(tx: Transaction, instance_id: str, name: str) -> None:
 
 
 async def withdraw_of(tx: Transaction, ids: Sequence[str], *, supersede: bool) -> None:
-    """Those that these instances still wait for. Once superseded, a name can be asked again."""
+    """Withdraw what these instances still wait for. A superseded name can be asked again."""
     if ids:
         await tx.run(_WITHDRAW_OWN, ids=ids, name=None, supersede=supersede)
 

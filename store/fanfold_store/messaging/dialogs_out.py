@@ -93,7 +93,7 @@ async def send(tx: Transaction, sends: Sequence[DialogSend]) -> tuple[list[Outgo
         if each.opens and each.kind == "message":
             await _open(tx, each, each.opens)
         elif each.opens and await add_side(tx, each.instance_id, each.dialog_id, Peer()):
-            # It ends before it began, so there is no other side to end it too.
+            # The dialog ends before it began, so there is no other side to end it too.
             await inbox.add(tx, each.instance_id, topic, "end", b"null", 1)
             reached.add(each.instance_id)
         for sequence, service, queue, peer_id in await tx.run(

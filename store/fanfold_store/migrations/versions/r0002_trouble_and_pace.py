@@ -13,7 +13,7 @@ def upgrade() -> None:
     op.add_column("fan_outs", sa.Column("taken_unsent", JSONB()))
     op.add_column("rates", sa.Column("pace", sa.LargeBinary()))
     op.add_column("rates", sa.Column("held_until", sa.DateTime(timezone=True)))
-    # These held a slowdown that wore off within ten seconds, so nothing is carried over.
+    # These columns held a slowdown that wore off within ten seconds, so nothing is carried over.
     op.drop_column("rates", "share")
     op.drop_column("rates", "slowed_at")
     op.add_column("controls", sa.Column("managed_as", sa.Text()))
