@@ -10,21 +10,23 @@ from urllib.parse import unquote
 from msgspec import Raw
 
 from fanfold.base import exact_json
+from fanfold.base.text import CONTROL
 from fanfold.outcomes import Failed, Skipped
 from fanfold_contracts.engine.durations import MAX_DURATION
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_contracts.engine.retry import wait_after
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.deliveries.delivery import delivery_of
+from fanfold_jobs.deliveries.kinds import delivery_of
 from fanfold_jobs.deliveries.python import PythonDelivery
 from fanfold_jobs.jobfile.definition import ApprovalRule, Call, Job
-from fanfold_jobs.lookups.lookup import HttpLookup, Lookup
+from fanfold_jobs.lookups.http import HttpLookup
+from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.lookups.python import PythonLookup
-from fanfold_jobs.runs.notify_hook import NOTICE_FIELDS, Hook
+from fanfold_jobs.notify_hook import NOTICE_FIELDS, Hook
 from fanfold_jobs.sources.kinds import Source, source_of
 from fanfold_jobs.sources.python import PythonSource
-from fanfold_jobs.templates.escaping import CONTROL, Landing
+from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.expressions import Condition
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import FIXED_FIELDS, Scope, Usage

@@ -12,7 +12,7 @@ from aiohttp import web
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, TryAgain
 from fanfold_contracts.engine.limits import REPLY_BYTES
-from fanfold_jobs.deliveries.delivery import Document
+from fanfold_jobs.calls.document import Document
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs import read_job
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile.reading import check_secrets
 from fanfold_jobs.plan import Plan
+from fanfold_jobs.validation import check_secrets
 from tests.harness.file_servers import PASSWORD, USER, ftp_server, sftp_server
 
 AUTHORITY = trustme.CA()

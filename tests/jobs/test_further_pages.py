@@ -7,7 +7,7 @@ import re
 import pytest
 from aiohttp import web
 
-from fanfold.connectors.transfer.getting import get_file
+from fanfold.connectors.transfer.get_file import get_file
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.pages import FROM_THE_TOP
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fanfold.connectors.mail.letter import Letter
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.deliveries.email.message import Letter
 from fanfold_jobs.jobfile.reading import read_job
 from tests.harness.mail_server import MailServer
 

@@ -7,7 +7,8 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.retry import Retry
 from fanfold_jobs.jobfile.definition import Job
-from fanfold_jobs.jobfile.reading import check_secrets, read_job
+from fanfold_jobs.jobfile.reading import read_job
+from fanfold_jobs.validation import check_secrets
 
 FULL = """\
 name = "statements"

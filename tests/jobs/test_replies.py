@@ -16,7 +16,7 @@ from fanfold.outcomes import (
     TryAgain,
     Unauthorized,
 )
-from fanfold_jobs.deliveries.delivery import Document
+from fanfold_jobs.calls.document import Document
 
 ENVOY = "upstream connect error or disconnect/reset before headers. "
 

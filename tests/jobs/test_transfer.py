@@ -19,11 +19,11 @@ from pyftpdlib.handlers import DTPHandler, TLS_DTPHandler
 
 from fanfold import Failed, TryAgain, Unauthorized
 from fanfold.base.values import result_decoder
-from fanfold.connectors.transfer.getting import get_file
+from fanfold.connectors.transfer.get_file import get_file
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile.definition import Call
-from fanfold_jobs.sources.download import SCHEMES, Download
+from fanfold_jobs.sources.files.download import SCHEMES, Download
 from fanfold_jobs.templates.scope import Scope
 from tests.harness.file_servers import PASSWORD, USER, FileServer, ftp_server, sftp_server
 
@@ -275,9 +275,10 @@ async def test_a_job_renders_its_url_and_keeps_its_secrets(partner, monkeypatch)
 async def test_a_service_s_loop_gets_a_file_and_loads_only_the_library_it_needs(partner):
     program = """
 import sys, uvloop
-from fanfold.connectors.transfer import download, getting
+from fanfold.connectors.transfer.get_file import get_file
+from fanfold_jobs.sources.files import download
 assert not {"aioftp", "asyncssh"} & set(sys.modules)
-uvloop.run(getting.get_file(*sys.argv[1:]))
+uvloop.run(get_file(*sys.argv[1:]))
 assert "asyncssh" not in sys.modules
 """
     arguments = f"{partner.server.url_with_login}/list.csv", partner.target

@@ -10,7 +10,7 @@ from pyftpdlib.handlers import FTPHandler, TLS_DTPHandler
 
 from fanfold import Failed, TryAgain, Unauthorized
 from fanfold.connectors.transfer import over_ftp
-from fanfold.connectors.transfer.getting import get_file
+from fanfold.connectors.transfer.get_file import get_file
 from tests.harness.file_servers import ftp_server
 
 AUTHORITY = trustme.CA()

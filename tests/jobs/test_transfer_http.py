@@ -12,7 +12,7 @@ import trustme
 from aiohttp import web
 
 from fanfold import Failed, TryAgain
-from fanfold.connectors.transfer.getting import get_file
+from fanfold.connectors.transfer.get_file import get_file
 
 CONTENT = b"id,name\n" + b"1,Ada\n" * 500_000
 PACKED = gzip.compress(CONTENT)

@@ -7,7 +7,7 @@ import asyncssh
 import pytest
 
 from fanfold import Failed, TryAgain, Unauthorized
-from fanfold.connectors.transfer.getting import get_file
+from fanfold.connectors.transfer.get_file import get_file
 from tests.harness.file_servers import USER, sftp_server
 
 FIRST, SECOND, STRANGER, OURS = (

@@ -9,7 +9,7 @@ import pytest
 
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs import Jobs, read_job
-from fanfold_jobs.schedules.ticking import MAX_PASSED_OVER
+from fanfold_jobs.schedules.ticks import MAX_PASSED_OVER
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 

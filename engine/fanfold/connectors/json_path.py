@@ -8,8 +8,9 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
+from fanfold.base.suggestions import suggestion
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.scope import Scope, suggestion
+from fanfold_jobs.templates.scope import Scope
 
 # A path to a list and one projection of it, as in `data[?active].customer`.
 _PROJECTION = re.compile(

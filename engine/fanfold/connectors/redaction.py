@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
+from fanfold.base.text import CONTROL
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import CONTROL
 
 EXCERPT_CHARACTERS = 200
 HIDDEN = "[secret]"

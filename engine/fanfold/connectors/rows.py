@@ -5,11 +5,11 @@ from contextlib import aclosing
 from typing import Any, Protocol
 
 from fanfold.base import exact_json
+from fanfold.base.text import kind_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KEY_CHARACTERS, MIB, RECORD_BYTES
 from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row
 from fanfold_jobs.jobfile.definition import Expect
-from fanfold_jobs.templates.values import kind_of
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 4 * MIB

@@ -4,7 +4,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from fanfold_jobs.templates.bodies import Body
+from fanfold_jobs.calls.body import Body
 from fanfold_jobs.templates.program import Variables
 
 

@@ -3,23 +3,25 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 
-from fanfold.connectors.http.exchange import Http, Reply, Request
-from fanfold.connectors.http.logins import LoginTemplate, basic_header
-from fanfold.connectors.http.oauth2 import AccessToken, Grant, GrantTemplate
+from fanfold.base.text import CONTROL
+from fanfold.connectors.http.exchange import Http, Reply, Request, basic_header, described
+from fanfold.connectors.http.oauth2 import AccessToken, Grant
 from fanfold.connectors.http.throttling import try_again
+from fanfold.connectors.http.urls import WEB
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed
-from fanfold_jobs.calls.pace import rate_of
+from fanfold_jobs.calls.auth import GrantTemplate, LoginTemplate
+from fanfold_jobs.calls.body import Body
 from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.rate_limits import rate_of
 from fanfold_jobs.calls.reply_rules import is_met, reply_condition
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile.definition import Call
-from fanfold_jobs.templates.bodies import Body
-from fanfold_jobs.templates.escaping import CONTROL, Landing
+from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
-from fanfold_jobs.templates.urls import WEB, UrlTemplate
+from fanfold_jobs.templates.urls import UrlTemplate
 
 _MAX_HEADER = 65_536
 
@@ -128,9 +130,3 @@ class Endpoint:
 
     def _token(self, grant: Grant) -> AccessToken:
         return self._pools.shared(grant, lambda: AccessToken(grant, self._pools.http, self.timeout))
-
-
-def described(reply: Reply, request: Request, remark: str = "") -> str:
-    """The status and the start of the body, as a reason."""
-    excerpt = redactor_of(request.secrets).excerpt(reply.text)
-    return f"HTTP {reply.status}{remark}" + (f": {excerpt}" if excerpt else "")

@@ -17,13 +17,13 @@ from fanfold.base import exact_json
 from fanfold.base.threads import awaitable
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, MissingCode, Skipped, SlowDown, TryAgain, Unauthorized
+from fanfold_jobs.calls.body import Body
 from fanfold_jobs.calls.importing import import_function
-from fanfold_jobs.calls.pace import rate_of
 from fanfold_jobs.calls.parameters import wanted_by
 from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.rate_limits import rate_of
 from fanfold_jobs.calls.secrets import every_secret, read_secret
 from fanfold_jobs.jobfile.definition import Call
-from fanfold_jobs.templates.bodies import Body
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 

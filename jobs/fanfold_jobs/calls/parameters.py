@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from fanfold.base.introspection import signature_of
+from fanfold.base.suggestions import suggestion
 from fanfold.outcomes import MissingCode
-from fanfold_jobs.templates.scope import suggestion
 
 
 def wanted_by(

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Self, TypeVar, cast
 
 from fanfold.connectors.http.exchange import Http
-from fanfold_jobs.calls.pace import LonePace, Pace
+from fanfold_jobs.calls.rate_limits import LonePace, Pace
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from msgspec import Raw
 
 from fanfold.outcomes import OutcomeUnknown
 from fanfold_contracts.engine.reasons import storable
+from fanfold_jobs.calls.body import Body
 from fanfold_jobs.calls.document import Document
 from fanfold_jobs.calls.function import Function
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile.definition import Deliver
-from fanfold_jobs.templates.bodies import Body
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from fanfold.connectors.http.oauth2 import OAuth2
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.jobfile.definition import Basic, OAuth2
+from fanfold_jobs.jobfile.definition import Basic
 from fanfold_jobs.jobfile.table import Table
 
 

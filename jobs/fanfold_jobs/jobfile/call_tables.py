@@ -3,13 +3,12 @@
 import re
 from typing import Any
 
+from fanfold.base.text import CONTROL
 from fanfold_contracts.engine.retry import Retry
 from fanfold_jobs.jobfile.auth_table import read_auth
 from fanfold_jobs.jobfile.definition import Call
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.jobfile.template_files import TemplateFiles
-from fanfold_jobs.templates.bodies import is_file
-from fanfold_jobs.templates.escaping import CONTROL
+from fanfold_jobs.keys.template_files import TemplateFiles, is_file
 
 PACE_KEYS = ("timeout", "retry", "concurrency", "rate")
 CALL_KEYS = ("url", "method", "headers", "auth", "json", "form", "body", "content_type", *PACE_KEYS)

@@ -11,29 +11,19 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-from fanfold_contracts.engine.files import File
-from fanfold_contracts.engine.mail import Email
+from fanfold.connectors.files.options import File
+from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER
+from fanfold.connectors.http.oauth2 import OAuth2
+from fanfold.connectors.mail.limits import Email
 from fanfold_contracts.engine.policies import PROFILES, Event, PauseOn
 from fanfold_contracts.engine.retry import Retry
 
-IDEMPOTENCY_HEADER = "Idempotency-Key"
 NOTICES = ("approval_wanted", "paused", "tick_missed", "order_ended", "run_ended")
 
 
 class Basic(Struct, frozen=True, kw_only=True, omit_defaults=True):
     user: str
     password: str
-
-
-class OAuth2(Struct, frozen=True, kw_only=True):
-    """The client credentials grant."""
-
-    token_url: str
-    client_id: str
-    client_secret: str
-    scope: str | None = None
-    params: dict[str, str] = {}
-    in_body: bool = False
 
 
 class Python(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -5,7 +5,7 @@ from fanfold_jobs.jobfile.definition import Deliver, Idempotent, ReplyRules
 from fanfold_jobs.jobfile.email_table import read_email_delivery, sends_email
 from fanfold_jobs.jobfile.python_table import read_python
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.jobfile.template_files import TemplateFiles
+from fanfold_jobs.keys.template_files import TemplateFiles
 
 
 def read_deliver(table: Table, files: TemplateFiles) -> Deliver:

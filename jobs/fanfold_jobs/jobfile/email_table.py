@@ -3,14 +3,13 @@
 import re
 from typing import Any
 
+from fanfold.connectors.mail.limits import CONNECTIONS, TIMEOUT, Attachment, Email
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_contracts.engine.mail import CONNECTIONS, TIMEOUT, Attachment, Email
 from fanfold_jobs.jobfile.auth_table import read_auth
 from fanfold_jobs.jobfile.call_tables import CALL_KEYS, HEADER_NAME, PACE_KEYS, read_pace
 from fanfold_jobs.jobfile.definition import Call, Deliver, Job, ReplyRules
 from fanfold_jobs.jobfile.table import Table
-from fanfold_jobs.jobfile.template_files import TemplateFiles
-from fanfold_jobs.templates.bodies import is_file
+from fanfold_jobs.keys.template_files import TemplateFiles, is_file
 
 _DELIVER_KEYS = ("url", "auth", "email", "ehlo", "reply", "reuse", *PACE_KEYS)
 _ADDRESS_KEYS = ("to", "cc", "bcc", "reply_to")

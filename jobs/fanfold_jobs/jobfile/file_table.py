@@ -5,17 +5,17 @@ from typing import Any
 
 import webencodings
 
+from fanfold.base.text import CONTROL
 from fanfold.connectors.files.batches import FORMATS, can_delimit, format_of
 from fanfold.connectors.files.columns import plain_name
+from fanfold.connectors.files.options import FOOTER_ROWS, TITLE_ROWS, Csv, File
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_contracts.engine.files import FOOTER_ROWS, TITLE_ROWS, Csv, File
 from fanfold_jobs.jobfile.call_tables import PACE_KEYS, READ_KEYS, read_call, read_pace
 from fanfold_jobs.jobfile.definition import Call
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.jobfile.template_files import TemplateFiles
-from fanfold_jobs.templates.escaping import CONTROL
+from fanfold_jobs.keys.template_files import TemplateFiles
 
 _CONTENT_KEYS = ("format", "csv", "max_age")
 _SSH_KEYS = ("host_key", "private_key")

@@ -3,18 +3,13 @@
 import re
 from datetime import timedelta
 
+from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER
 from fanfold_contracts.engine.policies import PROFILES, Event, PauseOn
 from fanfold_contracts.engine.retry import Retry
 from fanfold_jobs.jobfile.call_tables import CALL_KEYS, read_call
-from fanfold_jobs.jobfile.definition import (
-    IDEMPOTENCY_HEADER,
-    NOTICES,
-    ApprovalRule,
-    Notify,
-    Retention,
-)
+from fanfold_jobs.jobfile.definition import NOTICES, ApprovalRule, Notify, Retention
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.jobfile.template_files import TemplateFiles
+from fanfold_jobs.keys.template_files import TemplateFiles
 
 # About two days, so that a hook which is down over a weekend still hears of everything.
 _PATIENT = Retry(attempts=300, first=timedelta(seconds=1), max=timedelta(minutes=10))

@@ -6,7 +6,7 @@ from typing import Any
 from fanfold_jobs.jobfile.call_tables import PACE_KEYS, read_content, read_pace
 from fanfold_jobs.jobfile.definition import Call, Python
 from fanfold_jobs.jobfile.table import Table
-from fanfold_jobs.jobfile.template_files import TemplateFiles
+from fanfold_jobs.keys.template_files import TemplateFiles
 
 
 def read_python(

@@ -6,8 +6,7 @@ from typing import Any
 from fanfold_jobs.jobfile.call_tables import PACE_KEYS, read_pace
 from fanfold_jobs.jobfile.definition import Call, Query
 from fanfold_jobs.jobfile.table import Table
-from fanfold_jobs.jobfile.template_files import TemplateFiles
-from fanfold_jobs.templates.bodies import is_file
+from fanfold_jobs.keys.template_files import TemplateFiles, is_file
 
 QUERY_KEYS = ("database", "query", *PACE_KEYS)
 

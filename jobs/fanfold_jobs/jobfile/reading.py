@@ -4,10 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
-from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile.call_tables import READ_KEYS, read_call
 from fanfold_jobs.jobfile.definition import Job, Lookup
 from fanfold_jobs.jobfile.deliver_table import read_deliver
@@ -25,7 +23,7 @@ from fanfold_jobs.jobfile.python_table import read_python
 from fanfold_jobs.jobfile.schedule_table import read_schedule, read_timezone
 from fanfold_jobs.jobfile.source_tables import read_source
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.jobfile.template_files import TemplateFiles, read_text
+from fanfold_jobs.keys.template_files import TemplateFiles, read_text
 from fanfold_jobs.plan import Plan
 from fanfold_jobs.templates.scope import JINJA_NAMES
 
@@ -76,22 +74,6 @@ def _check_scheduled_params(job: Job) -> None:
             resolve_params(job, job.schedule.params)
         except UsageError as problem:
             raise UsageError(f"schedule.params does not fit [params]. {problem}") from None
-
-
-def check_secrets(job: Job) -> None:
-    try:
-        read_secrets(Plan(job, Pools()).secrets)
-    except Failed as problem:
-        raise UsageError(f"The job {job.name} needs a secret, but {problem}.") from None
-
-
-def check_functions(job: Job) -> None:
-    """Import what the job names with `python`, which runs those modules."""
-    for function in Plan(job, Pools()).functions:
-        try:
-            function.load()
-        except Failed as problem:
-            raise UsageError(str(problem)) from None
 
 
 def _job(table: Table, files: TemplateFiles) -> Job:

@@ -5,12 +5,12 @@ from zoneinfo import available_timezones
 
 from cronsim import CronSimError
 
+from fanfold.base.suggestions import nearest
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.jobfile.cron import tick_after
 from fanfold_jobs.jobfile.definition import Schedule
 from fanfold_jobs.jobfile.params_table import as_params
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.templates.scope import nearest
 
 _FIELDS = 'five fields (minute, hour, day, month, weekday), such as "0 6 * * 1-5"'
 

@@ -9,7 +9,7 @@ from fanfold_jobs.jobfile.file_table import FILE_KEYS, names_a_file, read_file_s
 from fanfold_jobs.jobfile.python_table import read_python
 from fanfold_jobs.jobfile.query_table import QUERY_KEYS, SLOW_PACE, read_query
 from fanfold_jobs.jobfile.table import Table, stated
-from fanfold_jobs.jobfile.template_files import TemplateFiles
+from fanfold_jobs.keys.template_files import TemplateFiles
 
 _MAX_ROWS = 10**12
 

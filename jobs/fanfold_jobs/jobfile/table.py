@@ -5,9 +5,9 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, TypeVar
 
+from fanfold.base.suggestions import suggestion
 from fanfold_contracts.engine.durations import parse_duration
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.templates.scope import suggestion
 
 T = TypeVar("T")
 

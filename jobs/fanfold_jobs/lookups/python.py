@@ -3,9 +3,9 @@
 from functools import partial
 
 from fanfold.base import exact_json
-from fanfold.connectors.http.fetching import named
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB, REPLY_BYTES
+from fanfold_jobs.calls.errors import named
 from fanfold_jobs.calls.function import Function, as_json
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile import definition

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from fanfold.base.introspection import signature_of
+from fanfold.base.suggestions import suggestion
 from fanfold_jobs.calls.importing import import_function
 from fanfold_jobs.jobfile.definition import Python
 from fanfold_jobs.plan import Plan, calls_of
-from fanfold_jobs.templates.scope import suggestion
 
 
 def warnings_about(plan: Plan, params: Iterable[str]) -> Iterator[str]:

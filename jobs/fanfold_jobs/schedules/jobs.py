@@ -14,7 +14,7 @@ from fanfold_jobs.jobfile.cron import tick_after
 from fanfold_jobs.jobfile.definition import Schedule
 from fanfold_jobs.jobfile.stored import NewerJob
 from fanfold_jobs.runs import retention
-from fanfold_jobs.schedules import ticking
+from fanfold_jobs.schedules import ticks
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import schedules, versions
 
@@ -43,7 +43,7 @@ class Jobs:
         """Start the runs that are due. Any number of processes may do so at once."""
         for job in await self._run(schedules.due):
             try:
-                await self._run(ticking.tick, job)
+                await self._run(ticks.tick, job)
             except Unavailable:
                 raise
             except NewerJob as problem:

@@ -10,10 +10,10 @@ from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.sources.api.source import ApiSource
-from fanfold_jobs.sources.local_file import LocalSource
+from fanfold_jobs.sources.files.local import LocalSource
+from fanfold_jobs.sources.files.remote import RemoteSource
 from fanfold_jobs.sources.python import PythonSource
 from fanfold_jobs.sources.query import QuerySource
-from fanfold_jobs.sources.remote_file import RemoteSource
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 

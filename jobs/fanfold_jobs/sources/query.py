@@ -14,10 +14,10 @@ from fanfold_contracts.engine.policies import Rate
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile import definition
-from fanfold_jobs.sources.bound_query import BoundQuery
 from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.sql import BoundQuery
 from fanfold_jobs.templates.text import Text
 
 # A URL's scheme and the names of its options are no secrets, and a reason may need to name them.

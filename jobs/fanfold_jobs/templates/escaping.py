@@ -10,9 +10,9 @@ from urllib.parse import quote
 import msgspec
 from markupsafe import Markup, escape
 
+from fanfold.base.text import CONTROL
 from fanfold_jobs.templates.values import Unrenderable, as_text
 
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NOT_IN_A_LINK = re.compile(r'[\s"<>]|%(?![0-9A-Fa-f]{2})')
 _PERCENT_ENCODED = re.compile(r"[\w.~+-]*+(?:%[0-9A-Fa-f]{2}[\w.~+-]*+)+", re.A)
 

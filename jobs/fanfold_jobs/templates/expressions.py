@@ -4,6 +4,7 @@ from typing import Any
 
 from jinja2 import nodes
 
+from fanfold.base.text import kind_of
 from fanfold.outcomes import Failed
 from fanfold_jobs.templates.links import encode_links
 from fanfold_jobs.templates.markup import keep_own_markup, shows_markup
@@ -11,7 +12,6 @@ from fanfold_jobs.templates.program import Variables, compiled, compiling, follo
 from fanfold_jobs.templates.rewriting import Rewriter, label_of, path_of, through
 from fanfold_jobs.templates.sandbox import SANDBOXES
 from fanfold_jobs.templates.scope import Scope
-from fanfold_jobs.templates.values import kind_of
 
 
 def sole_expression(source: str, scope: Scope) -> nodes.Expr | None:

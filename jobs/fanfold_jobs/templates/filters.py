@@ -11,13 +11,14 @@ from jinja2.nodes import EvalContext
 from markupsafe import Markup, escape
 
 from fanfold.base import exact_json
+from fanfold.base.text import trimmed
 from fanfold_jobs.templates.arithmetic import to_rounded, to_sum
 from fanfold_jobs.templates.budget import bounded_join
 from fanfold_jobs.templates.dates import to_date
 from fanfold_jobs.templates.escaping import Escaped
 from fanfold_jobs.templates.json_values import as_json
 from fanfold_jobs.templates.typed_cells import InDoubt, typed_number
-from fanfold_jobs.templates.values import Unfit, Unrenderable, as_text, trimmed
+from fanfold_jobs.templates.values import Unfit, Unrenderable, as_text
 
 TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True),

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from jinja2 import nodes
 
-from fanfold_jobs.templates.by_hand import ByHand, operation, own_text
+from fanfold_jobs.templates.manual_escapes import ByHand, operation, own_text
 from fanfold_jobs.templates.rewriting import label_of, path_of, through
 
 # Stands for an earlier value in the text that is judged.

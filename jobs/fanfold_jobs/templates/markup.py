@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from fanfold_jobs.templates.by_hand import ByHand, operation, own_text
+from fanfold_jobs.templates.manual_escapes import ByHand, operation, own_text
 from fanfold_jobs.templates.rewriting import label_of, through
 
 # Not any <word>, since plain text puts addresses, links and placeholders in angle brackets.

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from jinja2 import Template, TemplateSyntaxError, nodes
 
+from fanfold.base.text import CONTROL
 from fanfold.connectors.files.columns import Columns, spelling
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS
 from fanfold_jobs.templates.budget import BUDGET, Budget
 from fanfold_jobs.templates.dates import DEFAULT_ZONE
-from fanfold_jobs.templates.escaping import CONTROL
 from fanfold_jobs.templates.sandbox import SANDBOXES
 from fanfold_jobs.templates.scope import Scope
 

@@ -1,8 +1,7 @@
 """What a template may name in its place in the job file, checked before any record is read."""
 
-import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from itertools import chain
@@ -11,8 +10,9 @@ from zoneinfo import ZoneInfo
 
 from jinja2 import nodes
 
+from fanfold.base.suggestions import suggestion
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.templates.calls import unknown_names, wrong_calls
+from fanfold_jobs.templates.call_checks import unknown_names, wrong_calls
 from fanfold_jobs.templates.rewriting import path_of
 from fanfold_jobs.templates.sandbox import SANDBOXES
 
@@ -22,15 +22,6 @@ FIXED_FIELDS: dict[str, tuple[str, ...]] = {
     "reply": ("status", "headers", "json", "text"),
 }
 _OTHER_FILES = (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
-
-
-def nearest(word: str, known: Collection[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1)), None)
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    """The end of a sentence that has called `word` unknown."""
-    return f"; did you mean {close}?" if (close := nearest(word, known)) else "."
 
 
 @dataclass

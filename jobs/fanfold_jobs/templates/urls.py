@@ -3,28 +3,22 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from urllib.parse import quote
 
 from yarl import URL
 
+from fanfold.base.text import CONTROL
+from fanfold.connectors.http.urls import WEB, quoted
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import CONTROL, Landing
+from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
 
 LONGEST = 65_536
-WEB = ("http", "https")
 
 _BASE = re.compile(r"\{\{.*?\}\}[^/?#{]*|(\w+)://(?:\{\{.*?\}\}|[^/?#{])*", re.I | re.S)
 _ORIGIN = re.compile(r"(\w+://[^/?#\s\\]+)([/?#].*)?", re.I)
 _CLIMB = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.I)
-_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9%/?#&=:@!$'()*+,;\[\]~._-]+|%(?![0-9A-Fa-f]{2})")
-
-
-def quoted(reference: str) -> str:
-    """Percent-encode what a URL cannot hold, and keep the rest to the byte: it may be signed."""
-    return _NEEDS_QUOTING.sub(lambda run: quote(run[0], errors="surrogateescape"), reference)
 
 
 class UrlTemplate:

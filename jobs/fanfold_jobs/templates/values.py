@@ -9,11 +9,7 @@ from jinja2.runtime import LoopContext
 from jinja2.utils import Namespace
 
 from fanfold.base.exact_json import Written
-
-# White space, and what copying leaves unseen: zero-width characters and marks of direction.
-_INVISIBLE = " \t\n\v\f\r\x85\xa0\xad\u1680\u205f\u2060\u3000\ufeff" + "".join(
-    map(chr, [*range(0x2000, 0x2010), *range(0x2028, 0x2030), *range(0x2066, 0x206A)])
-)
+from fanfold.base.text import kind_of
 
 
 class Unrenderable(Exception):
@@ -66,27 +62,3 @@ def as_text(value: Any, label: str) -> str:
     if isinstance(value, date | time):
         return value.isoformat()
     raise Unrenderable(f"{label} is {kind_of(present(value, label))}, which cannot be printed")
-
-
-def trimmed(text: str) -> str:
-    """Without anything invisible at its ends."""
-    return text.strip(_INVISIBLE)
-
-
-def kind_of(value: object) -> str:
-    match value:
-        case None:
-            return "null"
-        case bool():
-            return "a boolean"
-        case str():
-            return "text"
-        case float() if not math.isfinite(value):
-            return "no finite number"
-        case int() | float():
-            return "a number"
-        case dict():
-            return "an object"
-        case date():
-            return "a date"
-    return "a function" if callable(value) else "a list"

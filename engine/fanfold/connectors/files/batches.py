@@ -18,10 +18,10 @@ from fanfold.connectors.files.delimited import delimited_rows
 from fanfold.connectors.files.json_lines import json_rows
 from fanfold.connectors.files.key import Key
 from fanfold.connectors.files.lines import lines_of
+from fanfold.connectors.files.options import TITLE_ROWS, Csv, File, Format
 from fanfold.connectors.rows import in_batches, pages_of
-from fanfold.connectors.transfer.requirements import check_age
+from fanfold.connectors.transfer.options import check_age
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.engine.files import TITLE_ROWS, Csv, File, Format
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.jobfile.definition import Expect
 from fanfold_jobs.templates.scope import Scope

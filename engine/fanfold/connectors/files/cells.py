@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fanfold.connectors.files.lines import too_long
+from fanfold.connectors.files.options import COLUMNS, EMPTY_ROWS, ROW_CHARACTERS
 from fanfold.outcomes import Failed
-from fanfold_contracts.engine.files import COLUMNS, EMPTY_ROWS, ROW_CHARACTERS
 
 # Joining two files leaves the second one's byte order mark in a cell.
 _PADDING = " \t\n\xa0\u3000\u200b\ufeff"

@@ -10,8 +10,8 @@ from fanfold.connectors.files.columns import plain_name
 from fanfold.connectors.files.header import Layout, table_of
 from fanfold.connectors.files.key import Key
 from fanfold.connectors.files.notes import with_notes
+from fanfold.connectors.files.options import Csv
 from fanfold.connectors.rows import refused, row_of
-from fanfold_contracts.engine.files import Csv
 from fanfold_contracts.engine.pages import Row
 
 _DIGIT = re.compile(r"\d")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from fanfold.connectors.files.cells import Cells, split
 from fanfold.connectors.files.columns import plain_name
 from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.options import ROW_CHARACTERS, TITLE_ROWS, Csv
 from fanfold.outcomes import Failed
-from fanfold_contracts.engine.files import ROW_CHARACTERS, TITLE_ROWS, Csv
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.I)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from fanfold.base import lenient_json
 from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.options import EMPTY_ROWS
 from fanfold.connectors.rows import refused, row_of
 from fanfold.outcomes import Failed
-from fanfold_contracts.engine.files import EMPTY_ROWS
 from fanfold_contracts.engine.pages import Row
 
 

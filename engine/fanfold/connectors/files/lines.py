@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import webencodings
 
+from fanfold.connectors.files.options import GZIP_RATIO, ROW_CHARACTERS, TEXT_BYTES
 from fanfold.outcomes import Failed
-from fanfold_contracts.engine.files import GZIP_RATIO, ROW_CHARACTERS, TEXT_BYTES
 from fanfold_contracts.engine.limits import KIB, MIB
 
 _CHUNK_BYTES = 64 * KIB

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fanfold.connectors.files.cells import Cells
-from fanfold_contracts.engine.files import TITLE_ROWS
+from fanfold.connectors.files.options import TITLE_ROWS
 
 _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt(summe|ergebnis)?|ergebnis)"

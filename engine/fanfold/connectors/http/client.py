@@ -7,17 +7,16 @@ from urllib.parse import urlencode
 
 from msgspec import DecodeError, json, to_builtins
 
-from fanfold.connectors.http.exchange import Http, Reply, Request
+from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, Http, Reply, Request, described
 from fanfold.connectors.http.fetching import whole_reply
-from fanfold.connectors.http.oauth2 import AccessToken, Grant
+from fanfold.connectors.http.oauth2 import AccessToken, Grant, OAuth2
 from fanfold.connectors.http.plain_request import plain_request
+from fanfold.connectors.http.urls import WEB
 from fanfold.connectors.http.verdict import Verdict
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
-from fanfold_jobs.calls.endpoint import described
-from fanfold_jobs.jobfile.definition import IDEMPOTENCY_HEADER, OAuth2, ReplyRules
+from fanfold_jobs.jobfile.definition import ReplyRules
 from fanfold_jobs.templates.scope import Scope
-from fanfold_jobs.templates.urls import WEB
 from fanfold_jobs.templates.values import Unrenderable, as_text
 
 

@@ -1,5 +1,6 @@
 """A process's HTTP client: one exchange at a time, with no cookies, redirects or resending."""
 
+import base64
 import errno
 import math
 import os
@@ -18,6 +19,7 @@ from yarl import URL
 
 from fanfold.base import lenient_json
 from fanfold.connectors.http.proxies import Proxies
+from fanfold.connectors.redaction import redactor_of
 from fanfold.monitoring.ambient import traceparent
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 
@@ -185,3 +187,16 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int)
     reply.oversized = size > limit
     if not (reply.oversized and reply.ok):
         reply.body = b"".join(chunks)
+
+
+def described(reply: Reply, request: Request, remark: str = "") -> str:
+    """The status and the start of the body, as a reason."""
+    excerpt = redactor_of(request.secrets).excerpt(reply.text)
+    return f"HTTP {reply.status}{remark}" + (f": {excerpt}" if excerpt else "")
+
+
+IDEMPOTENCY_HEADER = "Idempotency-Key"
+
+
+def basic_header(user: str, password: str) -> str:
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"

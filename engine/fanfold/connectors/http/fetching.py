@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from yarl import URL
 
-from fanfold.connectors.http.exchange import Reply, Request
+from fanfold.connectors.http.exchange import Reply, Request, described
 from fanfold.connectors.http.throttling import try_again, turned_away
+from fanfold.connectors.http.urls import quoted
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
-from fanfold_jobs.calls.endpoint import Endpoint, described
-from fanfold_jobs.templates.urls import quoted
+from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.calls.errors import named
 
 _MAX_REDIRECTS = 10
 _WITHOUT_CREDENTIALS = " after a link to another scheme, host or port, which gets no credentials"
@@ -36,22 +37,6 @@ def resolved(base: URL, reference: str) -> URL:
 
 def _origin(url: URL) -> tuple[str, str, int | None]:
     return url.scheme, (url.raw_host or "").lower(), url.port
-
-
-class named:
-    """Begin a failure's reason with the job's key for the call."""
-
-    def __init__(self, key: str) -> None:
-        self._key = key
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if isinstance(error, TryAgain):
-            raise type(error)(f"{self._key}: {error}", after=error.after) from None
-        if isinstance(error, Failed):
-            raise type(error)(f"{self._key}: {error}") from None
 
 
 async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | None = None) -> Reply:

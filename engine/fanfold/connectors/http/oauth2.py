@@ -8,19 +8,14 @@ from time import monotonic
 from urllib.parse import quote_plus, urlencode
 
 import msgspec
+from msgspec import Struct
 from yarl import URL
 
-from fanfold.connectors.http.exchange import Http, Reply, Request
-from fanfold.connectors.http.logins import basic_header
+from fanfold.connectors.http.exchange import Http, Reply, Request, basic_header
 from fanfold.connectors.http.throttling import try_again, turned_away
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
-from fanfold_jobs.jobfile.definition import OAuth2
-from fanfold_jobs.templates.program import Variables
-from fanfold_jobs.templates.scope import Scope
-from fanfold_jobs.templates.text import Text
-from fanfold_jobs.templates.urls import UrlTemplate
 
 # A token is replaced this long before its end, or at half its life if that is later.
 EARLY_SECONDS = 60
@@ -41,32 +36,6 @@ class Grant:
     fields: tuple[tuple[str, str], ...]
     in_body: bool
     secrets: tuple[tuple[str, str], ...]
-
-
-class GrantTemplate:
-    def __init__(self, oauth2: OAuth2, scope: Scope) -> None:
-        # Not a record's data, or there would be a token for each.
-        scope = Scope(scope.key, tuple({"params", "secret"} & set(scope.variables)))
-        self._in_body = oauth2.in_body
-        self._url = UrlTemplate(oauth2.token_url, scope.at("token_url"))
-        self._id = Text(oauth2.client_id, scope.at("client_id"))
-        self._secret = Text(oauth2.client_secret, scope.at("client_secret"))
-        fields = oauth2.params | ({"scope": oauth2.scope} if oauth2.scope else {})
-        self._fields = {name: Text(source, scope.at(name)) for name, source in fields.items()}
-        self.parts: list[UrlTemplate | Text] = [self._url, self._id, self._secret]
-        self.parts += self._fields.values()
-        self._secrets = sorted({name for part in self.parts for name in part.secrets})
-
-    def render(self, variables: Variables) -> Grant:
-        return Grant(
-            self._url.render(variables),
-            self._url.shown,
-            self._id.render(variables),
-            self._secret.render(variables),
-            tuple((name, text.render(variables)) for name, text in self._fields.items()),
-            self._in_body,
-            tuple((name, variables["secret"][name]) for name in self._secrets),
-        )
 
 
 class _Issued(msgspec.Struct):
@@ -155,3 +124,14 @@ class AccessToken:
             # Without the body, which may hold a token under another name.
             raise Unauthorized(f"{answer}, but with no usable access_token")
         return issued
+
+
+class OAuth2(Struct, frozen=True, kw_only=True):
+    """The client credentials grant."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    params: dict[str, str] = {}
+    in_body: bool = False

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from yarl import URL
 
-from fanfold.connectors.http.exchange import Request
-from fanfold.connectors.http.logins import basic_header
+from fanfold.connectors.http.exchange import Request, basic_header
+from fanfold.connectors.http.urls import quoted
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.urls import quoted
 
 
 def plain_request(

@@ -3,15 +3,14 @@
 import re
 from functools import partial
 
-from fanfold.connectors.http.exchange import Reply, Request
+from fanfold.base.text import CONTROL
+from fanfold.connectors.http.exchange import Reply, Request, described
 from fanfold.connectors.http.throttling import try_again, turned_away
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, Unauthorized
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
-from fanfold_jobs.calls.endpoint import described
 from fanfold_jobs.calls.reply_rules import Overrides
 from fanfold_jobs.jobfile.definition import ReplyRules
-from fanfold_jobs.templates.escaping import CONTROL
 from fanfold_jobs.templates.expressions import Condition, Expression
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope

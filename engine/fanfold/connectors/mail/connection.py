@@ -13,7 +13,7 @@ from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException,
 from aiosmtplib.protocol import SMTPProtocol
 
 from fanfold.base import transports
-from fanfold.connectors.mail.parcel import Parcel
+from fanfold.connectors.mail.envelope import Parcel
 from fanfold.connectors.mail.server import Server
 from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
 

@@ -1,6 +1,7 @@
 """One checked address, with the name that is shown for it."""
 
 import re
+from collections.abc import Mapping, Sequence
 from email.charset import Charset
 from email.utils import quote
 from typing import Self
@@ -8,9 +9,8 @@ from typing import Self
 from msgspec import Struct
 from yarl import URL
 
-from fanfold_contracts.engine.mail import NAME_CHARACTERS
-from fanfold_jobs.templates.escaping import CONTROL
-from fanfold_jobs.templates.values import trimmed
+from fanfold.base.text import CONTROL, trimmed
+from fanfold.connectors.mail.limits import NAME_CHARACTERS
 
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~\x80-\U0010ffff-]+"
 # Quotes may also hold < > @ and \, but servers disagree on where such an address ends or leads.
@@ -81,3 +81,14 @@ def _with_ascii_domain(address: str) -> str | None:
     usable = f"{local}@{domain}"
     fits = len(usable.encode()) <= _MAX_ADDRESS
     return usable if fits and _DOMAIN.fullmatch(domain) else None
+
+
+MAX_LINE = 998
+
+
+def address_lines(headers: Mapping[str, Sequence[Mailbox]]) -> str:
+    return "".join(
+        f"{name}: " + ",\r\n ".join(each.encoded() for each in mailboxes) + "\r\n"
+        for name, mailboxes in headers.items()
+        if mailboxes
+    )

@@ -10,13 +10,12 @@ from typing import Self
 
 from yarl import URL
 
-from fanfold.connectors.mail.mailbox import Mailbox
-from fanfold.connectors.mail.mime import MAX_LINE, address_lines
-from fanfold.connectors.mail.parcel import Parcel, check_limits
+from fanfold.connectors.mail.envelope import Parcel, check_limits
+from fanfold.connectors.mail.limits import CONNECTIONS, TIMEOUT
+from fanfold.connectors.mail.mailbox import MAX_LINE, Mailbox, address_lines
 from fanfold.connectors.mail.pool import Pool
 from fanfold.connectors.mail.server import Server
 from fanfold.outcomes import Failed
-from fanfold_contracts.engine.mail import CONNECTIONS, TIMEOUT
 
 _ADDRESS_HEADERS = ("From", "Sender", "To", "Cc", "Bcc", "Reply-To")
 _WIDE = SMTP.clone(max_line_length=MAX_LINE)

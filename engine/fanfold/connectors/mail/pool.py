@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from fanfold.connectors.mail.connection import Connection, Lost, Review
-from fanfold.connectors.mail.parcel import Parcel
+from fanfold.connectors.mail.envelope import Parcel
 from fanfold.connectors.mail.server import Server
 
 IDLE_SECONDS = 5.0

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fanfold.connectors.transfer.requirements import Requirements
+from fanfold.connectors.transfer.options import Requirements
 from fanfold.outcomes import Failed, TryAgain
 
 

@@ -13,11 +13,11 @@ from aioftp.common import SSLSessionBoundContext
 from fanfold.base import transports
 from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
-from fanfold.connectors.transfer.arrival import Arrival, Stat
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, connecting
+from fanfold.connectors.transfer.options import Requirements
+from fanfold.connectors.transfer.partial_file import Arrival, Stat
 from fanfold.connectors.transfer.remote_path import RemotePath
-from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import KIB
 

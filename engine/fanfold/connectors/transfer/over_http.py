@@ -9,14 +9,14 @@ import aiohttp
 
 from fanfold.connectors.http.exchange import Request, moment_of
 from fanfold.connectors.http.fetching import Exchange, whole_reply
-from fanfold.connectors.http.further_pages import next_link, sign_of_more
-from fanfold.connectors.http.page_fields import places_in
-from fanfold.connectors.http.totals import Stated, totals_in
-from fanfold.connectors.transfer.arrival import Arrival, Stat
 from fanfold.connectors.transfer.network import connected, cut_off
-from fanfold.connectors.transfer.requirements import Requirements
+from fanfold.connectors.transfer.options import Requirements
+from fanfold.connectors.transfer.partial_file import Arrival, Stat
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB
+from fanfold_jobs.sources.api.further_pages import next_link, sign_of_more
+from fanfold_jobs.sources.api.page_fields import places_in
+from fanfold_jobs.sources.api.totals import Stated, totals_in
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _GZIP_START = b"\x1f\x8b"

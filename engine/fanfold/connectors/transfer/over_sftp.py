@@ -9,11 +9,11 @@ from asyncssh.constants import FILEXFER_TYPE_DIRECTORY
 
 from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
-from fanfold.connectors.transfer.arrival import UNKNOWN, Arrival, Stat
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, cut_off
+from fanfold.connectors.transfer.options import Requirements
+from fanfold.connectors.transfer.partial_file import UNKNOWN, Arrival, Stat
 from fanfold.connectors.transfer.remote_path import RemotePath
-from fanfold.connectors.transfer.requirements import Requirements
 from fanfold.connectors.transfer.ssh import log_in
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import KIB

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.http.fetching import Exchange
+from fanfold.connectors.http.urls import WEB
 from fanfold.connectors.transfer import over_http
-from fanfold.connectors.transfer.arrival import Arrival
-from fanfold.connectors.transfer.requirements import Requirements, spelled
+from fanfold.connectors.transfer.options import Requirements, spelled
+from fanfold.connectors.transfer.partial_file import Arrival
 from fanfold.outcomes import TryAgain
-from fanfold_jobs.templates.urls import WEB
 
 SCHEMES = (*WEB, "ftp", "ftps", "ftpis", "sftp")
 

@@ -2,10 +2,10 @@
 
 from urllib.parse import unquote_to_bytes
 
+from fanfold.base.text import CONTROL
 from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import CONTROL
 
 
 class RemotePath:

@@ -9,7 +9,7 @@ from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.connectors.transfer.network import connecting
-from fanfold.connectors.transfer.requirements import Requirements
+from fanfold.connectors.transfer.options import Requirements
 from fanfold.outcomes import Failed, Unauthorized
 
 _PORT = 22

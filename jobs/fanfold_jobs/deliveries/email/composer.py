@@ -6,15 +6,17 @@ import string
 from email.utils import formatdate
 from urllib.parse import quote
 
-from fanfold.connectors.mail.letter import Enclosure, Letter
-from fanfold.connectors.mail.parcel import check_limits
+from fanfold.base.suggestions import suggestion
+from fanfold.base.text import CONTROL
+from fanfold.connectors.mail.envelope import check_limits
+from fanfold.connectors.mail.limits import FILENAME_BYTES, HEADER_CHARACTERS, Attachment, Email
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_contracts.engine.mail import FILENAME_BYTES, HEADER_CHARACTERS, Attachment, Email
-from fanfold_jobs.deliveries.email.addressees import Addressees
-from fanfold_jobs.templates.escaping import CONTROL, Landing
+from fanfold_jobs.deliveries.email.addresses import Addressees
+from fanfold_jobs.deliveries.email.message import Enclosure, Letter
+from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.program import Variables
-from fanfold_jobs.templates.scope import Scope, suggestion
+from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
 
 _NOT_LOOKUPS = ("run", "params", "order", "customer")

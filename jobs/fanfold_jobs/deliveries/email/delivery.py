@@ -7,8 +7,6 @@ from functools import partial
 from aiosmtplib import SMTPResponse
 from yarl import URL
 
-from fanfold.connectors.mail.letter import Letter
-from fanfold.connectors.mail.mime import parcel_of
 from fanfold.connectors.mail.pool import Pool
 from fanfold.connectors.mail.server import SCHEMES, Server
 from fanfold.outcomes import Failed, MustPause, MustPauseInDoubt, OutcomeUnknown, Unauthorized
@@ -16,6 +14,8 @@ from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.reply_rules import Overrides
 from fanfold_jobs.deliveries.email.composer import Composer
+from fanfold_jobs.deliveries.email.message import Letter
+from fanfold_jobs.deliveries.email.mime import parcel_of
 from fanfold_jobs.jobfile.definition import Deliver
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope

@@ -7,20 +7,20 @@ from urllib.parse import quote, unquote_plus
 
 from yarl import URL
 
+from fanfold.base.text import kind_of
 from fanfold.connectors.http.fetching import resolved
-from fanfold.connectors.http.further_pages import (
+from fanfold.connectors.json_path import JsonPath
+from fanfold.outcomes import Failed
+from fanfold_jobs.jobfile.definition import Next
+from fanfold_jobs.sources.api.further_pages import (
     advice_for,
     next_link,
     says_no_more,
     sign_of_more,
     unfollowed,
 )
-from fanfold.connectors.json_path import JsonPath
-from fanfold.outcomes import Failed
-from fanfold_jobs.jobfile.definition import Next
-from fanfold_jobs.sources.api.listing import Listing
+from fanfold_jobs.sources.api.reply_page import Listing
 from fanfold_jobs.templates.scope import Scope
-from fanfold_jobs.templates.values import kind_of
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,23 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from fanfold.base import lenient_json
-from fanfold.connectors.http.exchange import Reply, Request
-from fanfold.connectors.http.fetching import ServerFault, named, whole_reply
+from fanfold.base.text import kind_of
+from fanfold.connectors.http.exchange import Reply, Request, described
+from fanfold.connectors.http.fetching import ServerFault, whole_reply
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import check_count, in_batches, row_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KIB, PAGE_BYTES
 from fanfold_contracts.engine.pages import Page, Row
-from fanfold_jobs.calls.endpoint import Endpoint, described
+from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.calls.errors import named
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.sources.api.cursor import Cursor, Trail
-from fanfold_jobs.sources.api.listing import Listing
 from fanfold_jobs.sources.api.paging import Onward, Paging, Position, Progress
+from fanfold_jobs.sources.api.reply_page import Listing
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
-from fanfold_jobs.templates.values import kind_of
 
 MAX_EMPTY_PAGES = 1000
 _PARSED_ON_THE_LOOP = 256 * KIB

@@ -3,8 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
-from fanfold.connectors.http.further_pages import PAGE_COUNTS, PAGE_NUMBERS
-from fanfold.connectors.http.page_fields import Field, Place
+from fanfold_jobs.sources.api.further_pages import PAGE_COUNTS, PAGE_NUMBERS
+from fanfold_jobs.sources.api.page_fields import Field, Place
 
 _ROW_COUNT = re.compile(
     r"total(item|record|result)?count|total(results|items|records|entries|elements|hits)"

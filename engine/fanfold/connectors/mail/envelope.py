@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from fanfold.connectors.mail.limits import MAIL_BYTES, RECIPIENTS
 from fanfold.connectors.mail.mailbox import Mailbox
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import MIB
-from fanfold_contracts.engine.mail import MAIL_BYTES, RECIPIENTS
 
 
 class Parcel:

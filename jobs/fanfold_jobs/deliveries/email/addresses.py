@@ -7,15 +7,15 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from fanfold.base.text import trimmed
+from fanfold.connectors.mail.limits import RECIPIENTS
 from fanfold.connectors.mail.mailbox import Mailbox
 from fanfold.outcomes import Failed
-from fanfold_contracts.engine.mail import RECIPIENTS
 from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.program import Variables, compiling
 from fanfold_jobs.templates.sandbox import SANDBOXES
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
-from fanfold_jobs.templates.values import trimmed
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _ENTRY = re.compile(rf"(?:{_QUOTED}|[^,;])++")

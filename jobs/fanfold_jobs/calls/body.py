@@ -10,6 +10,7 @@ from fanfold.base import exact_json
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import TEMPLATE_OUTPUT_CHARACTERS
 from fanfold_jobs.jobfile.definition import Call
+from fanfold_jobs.keys.template_files import is_file
 from fanfold_jobs.templates.escaping import Landing
 from fanfold_jobs.templates.expressions import Content, sole_expression
 from fanfold_jobs.templates.program import Variables
@@ -63,10 +64,6 @@ class Body:
         """The value at the top of a `json` or `form` table, if it has one."""
         value = self._render(variables).get(name)
         return value[0] if isinstance(value, list) and value else value
-
-
-def is_file(given: object) -> bool:
-    return isinstance(given, dict) and len(given) == 1 and isinstance(given.get("file"), str)
 
 
 def _json(given: Any, scope: Scope) -> _Render:

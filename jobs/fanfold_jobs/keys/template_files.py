@@ -8,10 +8,9 @@ from typing import Any
 
 import webencodings
 
+from fanfold.base.text import CONTROL
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.limits import JOB_FILE_BYTES, MIB, NESTING
-from fanfold_jobs.templates.bodies import is_file
-from fanfold_jobs.templates.escaping import CONTROL
 
 
 def read_text(path: Path) -> str:
@@ -69,3 +68,7 @@ class TemplateFiles:
             raise UsageError(f"{key} names the file {name!r}, which is empty.")
         if sum(map(len, self.contents.values())) > JOB_FILE_BYTES:
             raise UsageError(f"{key} takes the job's files past {JOB_FILE_BYTES // MIB} MiB.")
+
+
+def is_file(given: object) -> bool:
+    return isinstance(given, dict) and len(given) == 1 and isinstance(given.get("file"), str)

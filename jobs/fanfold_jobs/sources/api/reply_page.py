@@ -3,9 +3,9 @@
 from typing import Any
 
 from fanfold.connectors.http.exchange import Reply, Request
-from fanfold.connectors.http.further_pages import BY_OFFSET, BY_PAGE, has_blank_pointer, unfollowed
-from fanfold.connectors.http.page_fields import places_in
-from fanfold.connectors.http.totals import Totals, totals_in
+from fanfold_jobs.sources.api.further_pages import BY_OFFSET, BY_PAGE, has_blank_pointer, unfollowed
+from fanfold_jobs.sources.api.page_fields import places_in
+from fanfold_jobs.sources.api.totals import Totals, totals_in
 
 
 class Listing:

@@ -17,11 +17,11 @@ from fanfold_jobs.calls.secrets import read_secret
 from fanfold_jobs.catalog import Variables
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.jobfile.params import resolve_params
-from fanfold_jobs.jobfile.reading import check_functions
 from fanfold_jobs.plan import Plan
 from fanfold_jobs.preview.local_reader import LocalReader, Unanswered
 from fanfold_jobs.preview.warnings import warnings_about
 from fanfold_jobs.runs.starting import encode_params
+from fanfold_jobs.validation import check_functions
 
 RECORDS_AT_ONCE = 100
 # A system that is down or refuses the login would do the same for all the rest.

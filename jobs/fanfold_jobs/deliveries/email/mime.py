@@ -5,16 +5,15 @@
 
 import binascii
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from email.header import Header
 from email.utils import encode_rfc2231
 
-from fanfold.connectors.mail.letter import Enclosure, Letter
-from fanfold.connectors.mail.mailbox import Mailbox, is_plain
-from fanfold.connectors.mail.parcel import Parcel
+from fanfold.connectors.mail.envelope import Parcel
+from fanfold.connectors.mail.mailbox import MAX_LINE, address_lines, is_plain
+from fanfold_jobs.deliveries.email.message import Enclosure, Letter
 from fanfold_jobs.templates.program import Variables
 
-MAX_LINE = 998
 _BASE64_LINE = 76
 
 
@@ -31,14 +30,6 @@ def parcel_of(letter: Letter, variables: Variables) -> Parcel:
     )
     ending = "" if content.endswith("\r\n") else "\r\n"
     return Parcel(letter.message_id, letter.sender, letter.recipients, (content + ending).encode())
-
-
-def address_lines(headers: Mapping[str, Sequence[Mailbox]]) -> str:
-    return "".join(
-        f"{name}: " + ",\r\n ".join(each.encoded() for each in mailboxes) + "\r\n"
-        for name, mailboxes in headers.items()
-        if mailboxes
-    )
 
 
 def _header(name: str, value: str) -> str:

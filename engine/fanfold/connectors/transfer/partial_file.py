@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from fanfold.connectors.transfer.requirements import Requirements, check_age
+from fanfold.connectors.transfer.options import Requirements, check_age
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB
 

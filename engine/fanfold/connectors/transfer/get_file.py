@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fanfold.connectors.http.exchange import Http, Reply, Request
 from fanfold.connectors.http.plain_request import plain_request
+from fanfold.connectors.transfer.options import DEADLINE, FILE_BYTES, Requirements
 from fanfold.connectors.transfer.protocols import SCHEMES, Downloaded, transfer
-from fanfold.connectors.transfer.requirements import DEADLINE, FILE_BYTES, Requirements
 
 
 async def get_file(

@@ -6,7 +6,7 @@ from typing import Any
 
 from multidict import CIMultiDictProxy
 
-from fanfold.connectors.http.page_fields import Field, Place
+from fanfold_jobs.sources.api.page_fields import Field, Place
 
 PAGE_NUMBERS = ("page", "currentpage", "pagenumber")
 PAGE_COUNTS = ("totalpages", "lastpage", "pagecount", "pages")

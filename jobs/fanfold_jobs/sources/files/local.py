@@ -5,13 +5,13 @@ from contextlib import aclosing
 
 from fanfold.connectors.files.batches import batches_of
 from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.options import File
 from fanfold.connectors.rows import pages_of
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.engine.files import File
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_contracts.engine.policies import Rate
 from fanfold_jobs.jobfile import definition
-from fanfold_jobs.sources.local_path import LocalPath
+from fanfold_jobs.sources.files.local_path import LocalPath
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 

@@ -10,16 +10,16 @@ from tempfile import TemporaryDirectory
 
 from fanfold.connectors.files.batches import batches_in, format_of
 from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.options import File
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import pages_of
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.engine.files import File
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile import definition
-from fanfold_jobs.sources.download import SCHEMES, Download
+from fanfold_jobs.sources.files.download import SCHEMES, Download
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text

@@ -3,13 +3,14 @@
 from typing import Any
 
 from fanfold.base import exact_json
+from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, described
 from fanfold.connectors.http.throttling import try_again, turned_away
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_contracts.jobs.notices import Notice
 from fanfold_jobs.calls.document import Document
-from fanfold_jobs.calls.endpoint import Endpoint, described
-from fanfold_jobs.jobfile.definition import IDEMPOTENCY_HEADER, Notify
+from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.jobfile.definition import Notify
 
 NOTICE_FIELDS = (*Notice.__struct_fields__, "text", "summary")
 

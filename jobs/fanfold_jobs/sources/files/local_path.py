@@ -3,8 +3,8 @@
 import re
 from pathlib import Path, PurePosixPath
 
+from fanfold.base.text import CONTROL
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import CONTROL
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text

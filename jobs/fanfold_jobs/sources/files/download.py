@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
-from fanfold.connectors.http.fetching import named
+from fanfold.connectors.transfer.options import Requirements
 from fanfold.connectors.transfer.protocols import SCHEMES, transfer
-from fanfold.connectors.transfer.requirements import Requirements
 from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.calls.errors import named
 from fanfold_jobs.templates.program import Variables
 
 __all__ = ["SCHEMES", "Download"]

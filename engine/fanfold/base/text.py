@@ -1,0 +1,36 @@
+"""Values as text, and the characters that text from outside must not hold."""
+
+import math
+import re
+from datetime import date
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+# White space, and what copying leaves unseen: zero-width characters and marks of direction.
+_INVISIBLE = " \t\n\v\f\r\x85\xa0\xad\u1680\u205f\u2060\u3000\ufeff" + "".join(
+    map(chr, [*range(0x2000, 0x2010), *range(0x2028, 0x2030), *range(0x2066, 0x206A)])
+)
+
+
+def trimmed(text: str) -> str:
+    """Without anything invisible at its ends."""
+    return text.strip(_INVISIBLE)
+
+
+def kind_of(value: object) -> str:
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return "a boolean"
+        case str():
+            return "text"
+        case float() if not math.isfinite(value):
+            return "no finite number"
+        case int() | float():
+            return "a number"
+        case dict():
+            return "an object"
+        case date():
+            return "a date"
+    return "a function" if callable(value) else "a list"

@@ -1,0 +1,69 @@
+"""A lookup that is an HTTP request."""
+
+import codecs
+from email.message import Message
+from functools import partial
+
+import msgspec
+import webencodings
+
+from fanfold.base import exact_json
+from fanfold.connectors.http.exchange import Reply, Request, described
+from fanfold.connectors.http.fetching import fetch
+from fanfold.outcomes import Failed
+from fanfold_contracts.engine.limits import REPLY_BYTES
+from fanfold_jobs.calls.endpoint import Endpoint, Granted
+from fanfold_jobs.calls.rate_limits import Pace
+from fanfold_jobs.jobfile import definition
+from fanfold_jobs.lookups.lookup import Load, Lookup, as_file
+from fanfold_jobs.templates.program import Variables
+
+
+class HttpLookup(Lookup):
+    def __init__(self, lookup: definition.Lookup, endpoint: Endpoint, pace: Pace) -> None:
+        super().__init__(lookup, endpoint.slot, endpoint.rate, pace)
+        self._endpoint = endpoint
+
+    async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
+        if body := self._endpoint.body:
+            request = self._endpoint.request(variables, body.render(variables), body.content_type)
+        else:
+            request = self._endpoint.request(variables, None, None)
+        return _identity(request) if self._cache else b"", partial(self._load, request)
+
+    async def _load(self, request: Request) -> bytes:
+        reply = await fetch(self._endpoint, request, REPLY_BYTES)
+        if self._format == "bytes":
+            headers = _headers_of(reply)
+            file = as_file(reply.body, headers.get_content_type(), headers.get_filename())
+            return msgspec.json.encode(file)
+        if self._format == "text":
+            return msgspec.json.encode(self._as_text(reply))
+        body = reply.body.removeprefix(codecs.BOM_UTF8).strip()
+        try:
+            exact_json.shallow_loads(body)
+        except exact_json.TooDeep as depth:
+            raise Failed(f"{self._endpoint.key}: the reply is {depth}") from None
+        except ValueError:
+            reason = described(reply, request, " is not valid JSON")
+            raise Failed(f"{self._endpoint.key}: {reason}") from None
+        return body
+
+    def _as_text(self, reply: Reply) -> str:
+        charset = _headers_of(reply).get_content_charset("utf-8")
+        try:
+            return webencodings.decode(reply.body, charset, "strict")[0]
+        except (LookupError, UnicodeError):
+            raise Failed(f"{self._endpoint.key}: the reply is not text in its charset") from None
+
+
+def _identity(request: Request) -> bytes:
+    grant = hash(request.grant) if isinstance(request, Granted) else None
+    return msgspec.msgpack.encode((str(request.url), request.headers, request.body, grant))
+
+
+def _headers_of(reply: Reply) -> Message:
+    headers = Message()
+    headers["Content-Type"] = reply.headers.get("Content-Type", "application/octet-stream")
+    headers["Content-Disposition"] = reply.headers.get("Content-Disposition", "")
+    return headers

@@ -1,0 +1,1 @@
+"""Sources that are files, on this machine or on a server."""

@@ -1,0 +1,24 @@
+"""Checking a job before it is stored or run: its templates, its secrets and its functions."""
+
+from fanfold.outcomes import Failed
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.secrets import read_secrets
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.plan import Plan
+
+
+def check_secrets(job: Job) -> None:
+    try:
+        read_secrets(Plan(job, Pools()).secrets)
+    except Failed as problem:
+        raise UsageError(f"The job {job.name} needs a secret, but {problem}.") from None
+
+
+def check_functions(job: Job) -> None:
+    """Import what the job names with `python`, which runs those modules."""
+    for function in Plan(job, Pools()).functions:
+        try:
+            function.load()
+        except Failed as problem:
+            raise UsageError(str(problem)) from None
