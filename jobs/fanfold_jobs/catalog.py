@@ -35,7 +35,7 @@ class Catalog:
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        async with permits(client) as shared_pace, Pools(shared_pace) as pools:
+        async with permits(client) as limiters, Pools(limiters) as pools:
             yield cls(client, pools)
 
     async def plan(self, run: Run) -> Plan:

@@ -4,7 +4,7 @@ from typing import Any
 
 from fanfold.base import exact_json
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, described
-from fanfold.connectors.http.throttling import try_again, turned_away
+from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_contracts.jobs.notices import Notice
@@ -15,7 +15,7 @@ from fanfold_jobs.jobfile.definition import Notify
 NOTICE_FIELDS = (*Notice.__struct_fields__, "text", "summary")
 
 
-class Hook:
+class NotifyHook:
     def __init__(self, notify: Notify, endpoint: Endpoint) -> None:
         self.events = notify.events
         self.retry = notify.call.retry
@@ -38,7 +38,7 @@ class Hook:
             reply = await self._endpoint.exchange(request, REPLY_BYTES)
         except OutcomeUnknown as doubt:
             raise TryAgain(str(doubt)) from None
-        if turned_away(reply) or reply.status == 409 or reply.status >= 500:
+        if is_temporary_refusal(reply) or reply.status == 409 or reply.status >= 500:
             raise try_again(reply, described(reply, request))
         if not (reply.ok or reply.status == 303):
             raise Failed(described(reply, request))

@@ -23,10 +23,10 @@ from fanfold_jobs.jobfile.definition import ApprovalRule, Call, Job
 from fanfold_jobs.lookups.http import HttpLookup
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.lookups.python import PythonLookup
-from fanfold_jobs.notify_hook import NOTICE_FIELDS, Hook
+from fanfold_jobs.notify_hook import NOTICE_FIELDS, NotifyHook
 from fanfold_jobs.sources.kinds import Source, source_of
 from fanfold_jobs.sources.python import PythonSource
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.expressions import Condition
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import FIXED_FIELDS, Scope, Usage
@@ -94,21 +94,21 @@ class Plan:
             if lookup.call.python:
                 lookups.append(PythonLookup(job.name, lookup, scope, pools))
             else:
-                lookups.append(HttpLookup(lookup, endpoint(lookup.call, scope), pools.pace))
+                lookups.append(HttpLookup(lookup, endpoint(lookup.call, scope), pools.limiters))
             known = known.knowing(lookup.name)
         self.lookups: Sequence[Lookup] = lookups
 
         self.delivery = delivery_of(job.name, job.deliver, known.at("deliver"), pools)
         self._url = Text(
-            job.deliver.call.url, known.knowing("secret").at("deliver.url"), Landing.URL
+            job.deliver.call.url, known.knowing("secret").at("deliver.url"), OutputContext.URL
         )
 
-        self.hook: Hook | None = None
+        self.hook: NotifyHook | None = None
         if job.notify:
             scope = replace(
                 of_run, key="notify", variables=("notice",), fixed_fields={"notice": NOTICE_FIELDS}
             )
-            self.hook = Hook(job.notify, endpoint(job.notify.call, scope))
+            self.hook = NotifyHook(job.notify, endpoint(job.notify.call, scope))
         self.secrets += self.delivery.secrets
         # These are compiled in scopes of their own, which know nothing of the job's parameters.
         for key, source in _login_templates(job):
@@ -135,7 +135,7 @@ class Plan:
             return f"skip_if: {' '.join(self._skip_if.source.split())}"
         return None
 
-    async def rehearse(
+    async def render_sample(
         self, variables: dict[str, Any], look_up: Callable[[Lookup, Any], Awaitable[Raw]]
     ) -> tuple[str | None, str | None]:
         """A record's document as a person is shown it. Raises what would end the record."""
@@ -143,7 +143,7 @@ class Plan:
             raise Skipped(reason)
         for lookup in self.lookups:
             variables[lookup.name] = exact_json.loads(await look_up(lookup, variables))
-        return self.delivery.legible(self.delivery.compose(variables, "sample"))
+        return self.delivery.readable(self.delivery.compose(variables, "sample"))
 
     def destination(self, variables: Variables) -> str:
         """Where a record goes, with each secret's name in its place and no login."""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.deliveries.email.message import Letter
+from fanfold_jobs.deliveries.email.message import ComposedEmail
 from fanfold_jobs.jobfile.reading import read_job
 from tests.harness.mail_server import MailServer
 
@@ -46,7 +46,7 @@ def send(server, plan_of, variables):
         variables["customer"] |= {"email": "ada@example.com"} | customer
         delivery = plan_of(receiver=server.url, more=table).delivery
         recorded = msgspec.json.encode(delivery.compose(variables, "key-1"))
-        await delivery.send(msgspec.json.decode(recorded, type=Letter), variables)
+        await delivery.send(msgspec.json.decode(recorded, type=ComposedEmail), variables)
         return server.accepted[-1]
 
     return compose_record_and_send
@@ -206,7 +206,7 @@ async def test_a_person_is_shown_words_and_size_is_limited(plan_of, variables):
     delivery = plan_of(receiver="smtp://127.0.0.1", more=table).delivery
     variables["customer"] = {"name": "Zoë, Dr", "email": "z@example.com"}
     variables["pdf"] = file_of(b"x" * 1200, "message/rfc822", "a\nb.eml")
-    assert delivery.legible(delivery.compose(variables, "k")) == (
+    assert delivery.readable(delivery.compose(variables, "k")) == (
         "text/plain",
         'From: Shop <shop@example.com>\nTo: "Zoë, Dr" <z@example.com>\nBcc: b@example.com\n'
         "Subject: Hi\nAttachment: a_b.eml (application/octet-stream, 1,200 bytes)\n\n"

@@ -11,7 +11,7 @@ from yarl import URL
 
 from fanfold.connectors.mail import pool
 from fanfold.connectors.mail.mailer import Mailer
-from fanfold.connectors.mail.server import Server
+from fanfold.connectors.mail.server import SmtpServer
 from fanfold.outcomes import Failed, MustPause, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
 from tests.harness.mail_server import MailServer
 from tests.harness.waiting import until
@@ -346,4 +346,4 @@ async def test_a_mailer_leaves_no_doubt_about_an_older_kind_of_message(mail_serv
 
 @pytest.mark.parametrize(("port", "at_once"), [(465, True), (587, False)])
 def test_port_465_begins_with_tls(port, at_once):
-    assert Server.at(URL(f"smtp://127.0.0.1:{port}"), LOGIN, "", {}).tls_at_once is at_once
+    assert SmtpServer.at(URL(f"smtp://127.0.0.1:{port}"), LOGIN, "", {}).tls_at_once is at_once

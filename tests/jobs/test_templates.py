@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.expressions import Condition, Expression
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
@@ -22,8 +22,8 @@ VARIABLES = {"customer": CUSTOMER, "run": {"id": "r", "date": date(2026, 1, 31)}
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 
-def render(source, landing=Landing.TEXT):
-    return Text(source, SCOPE, landing).render(VARIABLES)
+def render(source, context=OutputContext.TEXT):
+    return Text(source, SCOPE, context).render(VARIABLES)
 
 
 @pytest.mark.parametrize(
@@ -125,11 +125,11 @@ def test_a_template_cannot_run_away(source):
 
 
 @pytest.mark.parametrize(
-    ("landing", "escaped"),
+    ("context", "escaped"),
     [
-        (Landing.HTML, "&lt;a&amp;&#34;b&#34;&gt;/?"),
-        (Landing.JSON, '<a&\\"b\\">/?'),
-        (Landing.URL, "%3Ca%26%22b%22%3E%2F%3F"),
+        (OutputContext.HTML, "&lt;a&amp;&#34;b&#34;&gt;/?"),
+        (OutputContext.JSON, '<a&\\"b\\">/?'),
+        (OutputContext.URL, "%3Ca%26%22b%22%3E%2F%3F"),
     ],
 )
 @pytest.mark.parametrize(
@@ -143,14 +143,14 @@ def test_a_template_cannot_run_away(source):
         "{% set x %}<{{ customer.odd }}{% endset %}{{ x }}",
     ],
 )
-def test_a_value_is_escaped_exactly_once(source, landing, escaped):
-    assert render(source, landing) == "<" + escaped
+def test_a_value_is_escaped_exactly_once(source, context, escaped):
+    assert render(source, context) == "<" + escaped
 
 
 def test_a_value_that_is_already_escaped_is_left_alone():
-    assert render("{{ customer.odd | safe }}", Landing.HTML) == CUSTOMER["odd"]
-    assert render("{{ customer.tags | tojson }}", Landing.JSON) == '["x",null]'
-    assert render("{{ 'a b' | urlencode }}", Landing.URL) == "a%20b"
+    assert render("{{ customer.odd | safe }}", OutputContext.HTML) == CUSTOMER["odd"]
+    assert render("{{ customer.tags | tojson }}", OutputContext.JSON) == '["x",null]'
+    assert render("{{ 'a b' | urlencode }}", OutputContext.URL) == "a%20b"
 
 
 def test_a_condition_must_give_a_boolean():
@@ -225,9 +225,9 @@ def outcome(run, customer):
 
 
 @seeded
-@given(st.lists(PATHS | st.text("a<\n\r "), max_size=3), st.sampled_from(Landing), CUSTOMERS)
-def test_plain_substitution_equals_jinja(pieces, landing, customer):
-    text = Text("".join(pieces), SCOPE, landing)
+@given(st.lists(PATHS | st.text("a<\n\r "), max_size=3), st.sampled_from(OutputContext), CUSTOMERS)
+def test_plain_substitution_equals_jinja(pieces, context, customer):
+    text = Text("".join(pieces), SCOPE, context)
     assert outcome(text.render, customer) == outcome(text.interpret, customer)
 
 

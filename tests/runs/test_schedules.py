@@ -9,7 +9,7 @@ import pytest
 
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs import Jobs, read_job
-from fanfold_jobs.schedules.ticks import MAX_PASSED_OVER
+from fanfold_jobs.schedules.ticks import MAX_TICKS_NOT_RUN
 from tests.harness.outside import customers
 from tests.harness.waiting import until
 
@@ -77,7 +77,7 @@ async def test_a_tick_past_catch_up_is_missed_and_a_long_outage_is_bounded(deplo
     await jobs.tick()
 
     often = await ticks(deployment, "often")
-    assert len(often) == MAX_PASSED_OVER + 3
+    assert len(often) == MAX_TICKS_NOT_RUN + 3
     assert often[-4:] == [
         ("10 10:57", "missed"),
         *((time, "started") for time in ("10 10:58", "10 10:59", "10 11:00")),

@@ -28,13 +28,13 @@ class Asker:
 
     async def for_run(self, ctx: Context, plan: Plan, run: Run) -> None:
         """Ask the run's own approvals once its orders have loaded. The orders act on the answer."""
-        if not (gates := [gate for gate in plan.approvals if gate.per == "run"]):
+        if not (rules := [rule for rule in plan.approvals if rule.per == "run"]):
             return
         with suppress(Cancelled):
             await ctx.step("orders loaded", self._orders_loaded, run.id, timeout=None)
-            for gate in gates:
-                ask = partial(self._question, ctx, plan, gate, run, None, Variables(run))
-                decision = await approval(ctx, gate.name, ask, gate.approve_on_timeout)
+            for rule in rules:
+                ask = partial(self._question, ctx, plan, rule, run, None, Variables(run))
+                decision = await approval(ctx, rule.name, ask, rule.approve_on_timeout)
                 if not decision.approved:
                     return
 
@@ -42,15 +42,15 @@ class Asker:
         self, ctx: Context, plan: Plan, order: Order, customers: Collection
     ) -> None:
         """Raises `Cancelled` if one of them is rejected."""
-        for gate in plan.approvals:
+        for rule in plan.approvals:
             variables = Variables(order.run, order=order.data)
-            own = partial(self._question, ctx, plan, gate, order.run, customers.id, variables)
-            ask = own if gate.per == "order" else None
-            decision = await approval(ctx, gate.name, ask, gate.approve_on_timeout)
+            own = partial(self._question, ctx, plan, rule, order.run, customers.id, variables)
+            ask = own if rule.per == "order" else None
+            decision = await approval(ctx, rule.name, ask, rule.approve_on_timeout)
             if not decision.approved:
                 how = f"was rejected by {decision.by}" if decision.by else "timed out"
                 note = f": {decision.note}" if decision.by and decision.note else "."
-                raise Cancelled(f"The approval {gate.name} {how}{note}")
+                raise Cancelled(f"The approval {rule.name} {how}{note}")
 
     async def _orders_loaded(self, run_id: str) -> None:
         if await self._run(samples.still_loading, run_id):
@@ -60,29 +60,29 @@ class Asker:
         self,
         ctx: Context,
         plan: Plan,
-        gate: ApprovalStep,
+        rule: ApprovalStep,
         run: Run,
         fan_out_id: str | None,
         variables: Variables,
     ) -> Question | None:
         total, first = await self._run(samples.pending, run.id, fan_out_id, SAMPLES)
         # A retry of a few records must not slip under the condition of an approval that said no.
-        rejected = await self._run(approvals.was_rejected, run.id, ctx.id, gate.name)
+        rejected = await self._run(approvals.was_rejected, run.id, ctx.id, rule.name)
         shown = []
         try:
-            if not (total and (rejected or gate.wanted(variables, total))):
+            if not (total and (rejected or rule.wanted(variables, total))):
                 return None
         except Failed as failure:
             # A condition that cannot be judged must not let the records through unseen.
             shown.append(Sample(customer=None, error=storable(str(failure))))
         shown += [await _sample(plan, run, record) for record in first]
-        return Question(total=total, samples=shown, approvers=gate.approvers, timeout=gate.timeout)
+        return Question(total=total, samples=shown, approvers=rule.approvers, timeout=rule.timeout)
 
 
 async def _sample(plan: Plan, run: Run, record: samples.Pending) -> Sample:
     variables = Variables(run, order=Raw(record.order), customer=Raw(record.customer))
     try:
-        content_type, body = await plan.rehearse(variables, _look_up)
+        content_type, body = await plan.render_sample(variables, _look_up)
     except (Failed, Skipped, TryAgain) as failure:
         return Sample(customer=record.key, error=storable(str(failure)))
     body = body and body[:SAMPLE_CHARACTERS]

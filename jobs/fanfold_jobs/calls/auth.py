@@ -2,7 +2,7 @@
 
 from fanfold.connectors.http.oauth2 import Grant, OAuth2
 from fanfold_jobs.jobfile.definition import Basic
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
@@ -12,8 +12,8 @@ from fanfold_jobs.templates.urls import UrlTemplate
 class LoginTemplate:
     def __init__(self, basic: Basic, scope: Scope) -> None:
         self.parts = [
-            Text(basic.user, scope.at("user"), Landing.HEADER),
-            Text(basic.password, scope.at("password"), Landing.HEADER),
+            Text(basic.user, scope.at("user"), OutputContext.HEADER),
+            Text(basic.password, scope.at("password"), OutputContext.HEADER),
         ]
 
     def render(self, variables: Variables) -> tuple[str, str]:

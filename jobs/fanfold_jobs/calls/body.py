@@ -11,7 +11,7 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import TEMPLATE_OUTPUT_CHARACTERS
 from fanfold_jobs.jobfile.definition import Call
 from fanfold_jobs.keys.template_files import is_file
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.expressions import Content, sole_expression
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
@@ -36,9 +36,11 @@ class Body:
         else:
             scope = scope.at("body")
             self.content_type = call.content_type or "text/plain"
-            landing = Landing.of_content_type(call.content_type) if call.content_type else None
-            self._render = Text.of(call.body or "", scope, landing).render
-            is_json = landing is Landing.JSON and "ndjson" not in self.content_type
+            context = (
+                OutputContext.of_content_type(call.content_type) if call.content_type else None
+            )
+            self._render = Text.of(call.body or "", scope, context).render
+            is_json = context is OutputContext.JSON and "ndjson" not in self.content_type
             self._encode = _encode_json_text if is_json else str.encode
         self._key = scope.key
 

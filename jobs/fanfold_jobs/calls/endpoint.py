@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fanfold.base.text import CONTROL
-from fanfold.connectors.http.exchange import Http, Reply, Request, basic_header, described
+from fanfold.connectors.http.exchange import HttpSessions, Reply, Request, basic_header, described
 from fanfold.connectors.http.oauth2 import AccessToken, Grant
 from fanfold.connectors.http.throttling import try_again
 from fanfold.connectors.http.urls import WEB
@@ -17,7 +17,7 @@ from fanfold_jobs.calls.rate_limits import rate_of
 from fanfold_jobs.calls.reply_rules import is_met, reply_condition
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile.definition import Call
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
@@ -27,7 +27,7 @@ _MAX_HEADER = 65_536
 
 
 @dataclass(slots=True, repr=False)
-class Granted(Request):
+class OAuth2Request(Request):
     """A request that needs an access token."""
 
     grant: Grant = field(kw_only=True)
@@ -51,7 +51,7 @@ class Endpoint:
         self.shown = self._address.shown
         """The host as the job file spells it, which is free of secrets."""
         self._headers = {
-            name: Text(source, scope.at(f"headers.{name}"), Landing.HEADER)
+            name: Text(source, scope.at(f"headers.{name}"), OutputContext.HEADER)
             for name, source in call.headers.items()
         }
         self._login = call.basic and LoginTemplate(call.basic, scope.at("auth.basic"))
@@ -82,7 +82,7 @@ class Endpoint:
         if content_type:
             headers["Content-Type"] = content_type
         if grant:
-            return Granted(self._method, url, headers, body, secrets, grant=grant)
+            return OAuth2Request(self._method, url, headers, body, secrets, grant=grant)
         return Request(self._method, url, headers, body, secrets, login)
 
     def check(self, variables: Variables) -> None:
@@ -111,8 +111,8 @@ class Endpoint:
 
     def exchange(self, request: Request, limit: int, host: str | None = None) -> Awaitable[Reply]:
         """`host` names another origin than the job's, which gets no access token."""
-        via: Http | AccessToken = self._pools.http
-        if not host and isinstance(request, Granted):
+        via: HttpSessions | AccessToken = self._pools.http
+        if not host and isinstance(request, OAuth2Request):
             via = self._token(request.grant)
         reply = via.exchange(request, host=host or self.shown, timeout=self.timeout, limit=limit)
         return self._unless_retried(reply, request) if self._retry_if else reply
@@ -125,7 +125,7 @@ class Endpoint:
 
     async def authorize(self, request: Request) -> None:
         """Give it the access token that it needs, which is one of its secrets from then on."""
-        if isinstance(request, Granted):
+        if isinstance(request, OAuth2Request):
             await self._token(request.grant).authorize(request)
 
     def _token(self, grant: Grant) -> AccessToken:

@@ -3,7 +3,7 @@
 from fanfold.outcomes import Failed, TryAgain
 
 
-class named:
+class prefixed_errors:
     """Begin a failure's reason with the job's key for the call."""
 
     def __init__(self, key: str) -> None:

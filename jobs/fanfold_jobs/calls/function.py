@@ -91,11 +91,11 @@ class Function:
         return partial(self._function, **given)
 
     async def call(self, arguments: bytes, otherwise: type[Exception]) -> Any:
-        async with self.judged(otherwise, self.timeout):
+        async with self.as_outcomes(otherwise, self.timeout):
             return await awaitable(self.bound(arguments), ())()
 
     @asynccontextmanager
-    async def judged(self, otherwise: type[Exception], seconds: float) -> AsyncIterator[None]:
+    async def as_outcomes(self, otherwise: type[Exception], seconds: float) -> AsyncIterator[None]:
         """What is not one of the outcomes, or comes too late, is raised as `otherwise`."""
         limit = asyncio.timeout(seconds)
         try:

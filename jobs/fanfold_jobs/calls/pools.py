@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AsyncExitStack
 from typing import Self, TypeVar, cast
 
-from fanfold.connectors.http.exchange import Http
-from fanfold_jobs.calls.rate_limits import LonePace, Pace
+from fanfold.connectors.http.exchange import HttpSessions
+from fanfold_jobs.calls.rate_limits import LocalRateLimiters, RateLimiters
 
 T = TypeVar("T")
 
@@ -14,9 +14,9 @@ T = TypeVar("T")
 class Pools:
     """Until it is entered, a job can be compiled against it, but not run."""
 
-    def __init__(self, pace: Pace | None = None) -> None:
-        self.http = Http()
-        self.pace = pace or LonePace()
+    def __init__(self, limiters: RateLimiters | None = None) -> None:
+        self.http = HttpSessions()
+        self.limiters = limiters or LocalRateLimiters()
         self._shared: dict[Hashable, object] = {}
         self._closing = AsyncExitStack()
 

@@ -15,7 +15,7 @@ def rate_of(job: str, key: str, call: Call) -> Rate:
     return Rate(f"{job}\n{key}", call.rate or math.inf)
 
 
-class Line(Protocol):
+class RateLimiter(Protocol):
     async def wait(self, patience: float | None = None) -> int: ...
 
     def taken(self) -> None: ...
@@ -23,21 +23,21 @@ class Line(Protocol):
     def refused(self, revision: int, after: timedelta | None) -> None: ...
 
 
-class Pace(Protocol):
-    def line(self, rate: Rate) -> Line: ...
+class RateLimiters(Protocol):
+    def line(self, rate: Rate) -> RateLimiter: ...
 
 
-class LonePace:
+class LocalRateLimiters:
     """For a process that has no store, and so no others to share the rate with."""
 
     def __init__(self) -> None:
-        self._lines: dict[Rate, Line] = {}
+        self._lines: dict[Rate, RateLimiter] = {}
 
-    def line(self, rate: Rate) -> Line:
-        return self._lines.setdefault(rate, _LoneLine(1 / rate.per_second))
+    def line(self, rate: Rate) -> RateLimiter:
+        return self._lines.setdefault(rate, _LocalRateLimiter(1 / rate.per_second))
 
 
-class _LoneLine:
+class _LocalRateLimiter:
     def __init__(self, interval: float) -> None:
         self._interval, self._next_call = interval, 0.0
 

@@ -7,7 +7,7 @@ from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
 
-class Overrides:
+class OverrideRules:
     def __init__(self, rules: ReplyRules, scope: Scope) -> None:
         self.unknown_if = reply_condition(rules.unknown_if, scope.at("unknown_if"))
         self.pause_if = reply_condition(rules.pause_if, scope.at("pause_if"))

@@ -28,5 +28,5 @@ class Delivery(Protocol):
     async def send(self, document: Any, variables: Variables) -> str | None:
         """One try. Returns the receiver's id, or raises one of the four outcomes."""
 
-    def legible(self, document: Any) -> tuple[str | None, str | None]:
+    def readable(self, document: Any) -> tuple[str | None, str | None]:
         """The content type and the text that a person is shown in the document's place."""

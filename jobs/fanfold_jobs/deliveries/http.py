@@ -1,7 +1,7 @@
 """A delivery that is an HTTP request."""
 
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, Disconnected, Request
-from fanfold.connectors.http.verdict import Verdict
+from fanfold.connectors.http.verdict import ReplyJudge
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.document import Document
 from fanfold_jobs.calls.endpoint import Endpoint
@@ -30,7 +30,7 @@ class HttpDelivery:
         self._own_header = next(own, None)
         self._reuse = deliver.reuse
         self._runs_without_reuse: set[str] = set()
-        self._verdict = Verdict(deliver.reply, scope.at("reply"), idempotent=bool(idempotent))
+        self._verdict = ReplyJudge(deliver.reply, scope.at("reply"), idempotent=bool(idempotent))
 
     def compose(self, variables: Variables, key: str) -> Document:
         self._endpoint.check(variables)
@@ -63,5 +63,5 @@ class HttpDelivery:
         elif not request.headers[self._own_header]:
             del request.headers[self._own_header]
 
-    def legible(self, document: Document) -> tuple[str | None, str | None]:
+    def readable(self, document: Document) -> tuple[str | None, str | None]:
         return document.content_type, document.body

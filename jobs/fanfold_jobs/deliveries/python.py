@@ -44,5 +44,5 @@ class PythonDelivery:
         is_an_id = isinstance(answer, str | int | UUID) and answer is not True
         return storable(str(answer)) if is_an_id else None
 
-    def legible(self, document: Document) -> tuple[str | None, str | None]:
+    def readable(self, document: Document) -> tuple[str | None, str | None]:
         return document.content_type, document.body

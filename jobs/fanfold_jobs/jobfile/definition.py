@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct
 
-from fanfold.connectors.files.options import File
+from fanfold.connectors.files.options import FileOptions
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER
 from fanfold.connectors.http.oauth2 import OAuth2
 from fanfold.connectors.mail.limits import Email
@@ -82,7 +82,7 @@ class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """JSON over HTTP, unless it has a `file` or a `query`, or its call is a function's."""
 
     call: Call
-    file: File | None = None
+    file: FileOptions | None = None
     query: Query | None = None
     items: str | None = None
     key: str = "id"

@@ -8,7 +8,7 @@ import webencodings
 from fanfold.base.text import CONTROL
 from fanfold.connectors.files.batches import FORMATS, can_delimit, format_of
 from fanfold.connectors.files.columns import plain_name
-from fanfold.connectors.files.options import FOOTER_ROWS, TITLE_ROWS, Csv, File
+from fanfold.connectors.files.options import FOOTER_ROWS, TITLE_ROWS, Csv, FileOptions
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
@@ -53,7 +53,7 @@ def read_file_source(table: Table, files: TemplateFiles, shared: tuple[str, ...]
         if call.oauth2 and "ftp" in scheme:
             raise table.wrong("auth", f"can only be basic for {scheme}.")
         place = stated(host_key=_host_key(table), private_key=_private_key(table))
-    file = File(
+    file = FileOptions(
         **place,
         **stated(format=kind),
         csv=_csv(table.table("csv")),

@@ -12,16 +12,18 @@ from fanfold.connectors.http.exchange import Reply, Request, described
 from fanfold.connectors.http.fetching import fetch
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
-from fanfold_jobs.calls.endpoint import Endpoint, Granted
-from fanfold_jobs.calls.rate_limits import Pace
+from fanfold_jobs.calls.endpoint import Endpoint, OAuth2Request
+from fanfold_jobs.calls.rate_limits import RateLimiters
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.lookups.lookup import Load, Lookup, as_file
 from fanfold_jobs.templates.program import Variables
 
 
 class HttpLookup(Lookup):
-    def __init__(self, lookup: definition.Lookup, endpoint: Endpoint, pace: Pace) -> None:
-        super().__init__(lookup, endpoint.slot, endpoint.rate, pace)
+    def __init__(
+        self, lookup: definition.Lookup, endpoint: Endpoint, limiters: RateLimiters
+    ) -> None:
+        super().__init__(lookup, endpoint.slot, endpoint.rate, limiters)
         self._endpoint = endpoint
 
     async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
@@ -58,7 +60,7 @@ class HttpLookup(Lookup):
 
 
 def _identity(request: Request) -> bytes:
-    grant = hash(request.grant) if isinstance(request, Granted) else None
+    grant = hash(request.grant) if isinstance(request, OAuth2Request) else None
     return msgspec.msgpack.encode((str(request.url), request.headers, request.body, grant))
 
 

@@ -11,7 +11,7 @@ import msgspec
 from fanfold.outcomes import SlowDown
 from fanfold_contracts.engine.policies import Rate
 from fanfold_contracts.engine.reasons import storable
-from fanfold_jobs.calls.rate_limits import Pace
+from fanfold_jobs.calls.rate_limits import RateLimiters
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.lookups.cache import Cache
 from fanfold_jobs.templates.program import Variables
@@ -24,14 +24,14 @@ PERMIT_WAIT_SECONDS = 1
 
 class Lookup(ABC):
     def __init__(
-        self, lookup: definition.Lookup, slot: asyncio.Semaphore, rate: Rate, pace: Pace
+        self, lookup: definition.Lookup, slot: asyncio.Semaphore, rate: Rate, limiters: RateLimiters
     ) -> None:
         self.name = lookup.name
         self.retry = lookup.call.retry
         self.slot = slot
         self.rate = None if lookup.cache else rate
         """For the caller to keep to. A cache keeps to it itself, since a hit is no call."""
-        self._rate, self._format, self._pace = rate, lookup.format, pace
+        self._rate, self._format, self._limiters = rate, lookup.format, limiters
         self._cache = Cache(lookup.cache) if lookup.cache else None
 
     async def fetch(self, variables: Variables) -> msgspec.Raw:
@@ -40,14 +40,14 @@ class Lookup(ABC):
         if self._cache is None:
             return msgspec.Raw(await load())
         key = hashlib.blake2b(identity, digest_size=16).digest()
-        return msgspec.Raw(await self._cache.get(key, partial(self._load_at_pace, load)))
+        return msgspec.Raw(await self._cache.get(key, partial(self._load_at_rate, load)))
 
     @abstractmethod
     async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
         """What tells this call from others in a cache, and the call."""
 
-    async def _load_at_pace(self, load: Load) -> bytes:
-        line = self._pace.line(self._rate)
+    async def _load_at_rate(self, load: Load) -> bytes:
+        line = self._limiters.line(self._rate)
         revision = await line.wait(PERMIT_WAIT_SECONDS)
         try:
             loaded = await load()

@@ -5,7 +5,7 @@ from functools import partial
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB, REPLY_BYTES
-from fanfold_jobs.calls.errors import named
+from fanfold_jobs.calls.errors import prefixed_errors
 from fanfold_jobs.calls.function import Function, as_json
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile import definition
@@ -19,7 +19,7 @@ class PythonLookup(Lookup):
         self, job_name: str, lookup: definition.Lookup, scope: Scope, pools: Pools
     ) -> None:
         self.function = Function(job_name, lookup.call, scope, pools)
-        super().__init__(lookup, self.function.slot, self.function.rate, pools.pace)
+        super().__init__(lookup, self.function.slot, self.function.rate, pools.limiters)
 
     async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
         arguments = await self.function.arguments(variables)
@@ -27,7 +27,7 @@ class PythonLookup(Lookup):
 
     async def _load(self, arguments: bytes) -> bytes:
         found = await self.function.call(arguments, TryAgain)
-        with named(self.function.key):
+        with prefixed_errors(self.function.key):
             if isinstance(found, bytes) != (self._format == "bytes"):
                 raise Failed('a function returns bytes if, and only if, format = "bytes"')
             data = as_file(found) if isinstance(found, bytes) else as_json(found)

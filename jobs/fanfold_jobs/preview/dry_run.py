@@ -18,7 +18,7 @@ from fanfold_jobs.catalog import Variables
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.plan import Plan
-from fanfold_jobs.preview.local_reader import LocalReader, Unanswered
+from fanfold_jobs.preview.local_reader import LocalReader, RetriesExhausted
 from fanfold_jobs.preview.warnings import warnings_about
 from fanfold_jobs.runs.starting import encode_params
 from fanfold_jobs.validation import check_functions
@@ -40,12 +40,12 @@ async def preview(
     run = Run("preview", job.name, 0, today, Raw(encode_params(params)))
     async with Pools() as pools:
         plan = Plan(job, pools)
-        found = await _Rehearsal(plan, LocalReader(pools.pace), run, show, everyone).run()
+        found = await _DryRun(plan, LocalReader(pools.limiters), run, show, everyone).run()
     found.warnings += warnings_about(plan, params)
     return found
 
 
-class _Rehearsal:
+class _DryRun:
     def __init__(
         self, plan: Plan, reader: LocalReader, run: Run, show: int, everyone: bool
     ) -> None:
@@ -120,7 +120,7 @@ class _Rehearsal:
                 found.skipped += 1
             elif isinstance(outcome, Failed):
                 found.fail_record(order.key, customer.key, str(outcome))
-                self._refused_in_a_row += isinstance(outcome, Unauthorized | Unanswered)
+                self._refused_in_a_row += isinstance(outcome, Unauthorized | RetriesExhausted)
             else:
                 found.ready += 1
                 self._refused_in_a_row = 0
@@ -132,7 +132,7 @@ class _Rehearsal:
             return Failed(customer.problem)
         variables = Variables(self._run, order=Raw(order.data), customer=Raw(customer.data))
         try:
-            content_type, body = await self._plan.rehearse(variables, self._reader.look_up)
+            content_type, body = await self._plan.render_sample(variables, self._reader.look_up)
             if self._has_delivery_secrets:
                 self._plan.delivery.check(variables)
             to = self._plan.destination(variables)

@@ -12,7 +12,7 @@ from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row, clash, content_of
 from fanfold_contracts.engine.policies import Rate
 from fanfold_contracts.engine.retry import Retry, wait_after
-from fanfold_jobs.calls.rate_limits import Pace
+from fanfold_jobs.calls.rate_limits import RateLimiters
 from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.sources.kinds import Source
@@ -24,22 +24,22 @@ MAX_ATTEMPTS = 3
 MAX_WAIT_SECONDS = 5
 
 
-class Unanswered(Failed):
+class RetriesExhausted(Failed):
     """Every attempt met an error that may pass."""
 
 
 class LocalReader:
-    def __init__(self, pace: Pace) -> None:
+    def __init__(self, limiters: RateLimiters) -> None:
         self.duplicates = 0
-        self._pace = pace
+        self._limiters = limiters
 
     async def look_up(self, lookup: Lookup, variables: Variables) -> Raw:
         async def fetch() -> Raw:
             async with lookup.slot:
-                await self._keep_to(lookup.rate)
+                await self._wait_for_permit(lookup.rate)
                 return await lookup.fetch(variables)
 
-        return await _patiently(fetch, lookup.retry)
+        return await _with_retries(fetch, lookup.retry)
 
     async def rows(self, source: Source, variables: Variables) -> AsyncGenerator[Row, None]:
         """As the store would enter them: without repeats, and with clashes as problems."""
@@ -70,7 +70,7 @@ class LocalReader:
         async def next_page() -> Page:
             nonlocal pages
             if cursor != FROM_THE_TOP:
-                await self._keep_to(source.rate)
+                await self._wait_for_permit(source.rate)
             try:
                 return await anext(pages)
             except TryAgain as trouble:
@@ -81,19 +81,19 @@ class LocalReader:
 
         try:
             while True:
-                page = await _patiently(next_page, source.retry)
+                page = await _with_retries(next_page, source.retry)
                 yield page.rows
                 if (cursor := page.cursor) is None:
                     return
         finally:
             await pages.aclose()
 
-    async def _keep_to(self, rate: Rate | None) -> None:
+    async def _wait_for_permit(self, rate: Rate | None) -> None:
         if rate:
-            await self._pace.line(rate).wait()
+            await self._limiters.line(rate).wait()
 
 
-async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
+async def _with_retries(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     def wait(state: RetryCallState) -> float:
         asked = getattr(state.outcome and state.outcome.exception(), "after", None)
         seconds = asked.total_seconds() if asked else wait_after(retry, state.attempt_number)
@@ -108,4 +108,4 @@ async def _patiently(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     try:
         return await retrying(call)
     except TryAgain as trouble:
-        raise Unanswered(str(trouble)) from None
+        raise RetriesExhausted(str(trouble)) from None

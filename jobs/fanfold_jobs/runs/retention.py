@@ -21,7 +21,7 @@ T = TypeVar("T")
 LEASE = timedelta(minutes=1)
 
 
-class _Taken(Struct, frozen=True):
+class _DueRun(Struct, frozen=True):
     run_id: str
     expired: bool
     """Whether anything is to be deleted yet."""
@@ -29,7 +29,7 @@ class _Taken(Struct, frozen=True):
     """None if the ledger goes too."""
 
 
-class _LetGo(Exception):
+class _RunLocked(Exception):
     """Someone else holds the run's row. It comes due again when the lease ends."""
 
 
@@ -38,11 +38,11 @@ async def tidy(client: Client) -> None:
     await run(retention.end_abandoned)
     while taken := await run(_take):
         if taken.expired:
-            with suppress(_LetGo):
+            with suppress(_RunLocked):
                 await _Sweep(run, taken).run()
 
 
-async def _take(tx: Transaction) -> _Taken | None:
+async def _take(tx: Transaction) -> _DueRun | None:
     if (run := await retention.take_due(tx)) is None:
         return None
     kept = json.decode(await versions.definition(tx, run.job, run.version), type=Job).retention
@@ -52,14 +52,14 @@ async def _take(tx: Transaction) -> _Taken | None:
         if run.now < expiry or await retention.has_live_work(tx, run.id):
             until = expiry if run.now < expiry else run.now + LEASE
             await retention.put_off(tx, run.id, until, trimmed=False)
-            return _Taken(run.id, expired=False)
+            return _DueRun(run.id, expired=False)
     await retention.put_off(tx, run.id, run.now + LEASE, trimmed=True)
     until = run.ended_at + kept.ledger
-    return _Taken(run.id, expired=True, ledger_until=until if run.now < until else None)
+    return _DueRun(run.id, expired=True, ledger_until=until if run.now < until else None)
 
 
 class _Sweep:
-    def __init__(self, run: TransactionRunner, taken: _Taken) -> None:
+    def __init__(self, run: TransactionRunner, taken: _DueRun) -> None:
         self._run, self._id, self._until = run, taken.run_id, taken.ledger_until
 
     async def run(self) -> None:
@@ -85,7 +85,7 @@ class _Sweep:
     ) -> T:
         async def holding(tx: Transaction) -> T:
             if not await retention.hold(tx, self._id, LEASE):
-                raise _LetGo
+                raise _RunLocked
             return await work(tx, *args, **kwargs)
 
         return await self._run(holding)

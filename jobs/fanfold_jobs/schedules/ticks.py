@@ -19,7 +19,7 @@ from fanfold_store.jobs import notices, schedules, versions
 log = logging.getLogger(__name__)
 
 RUNS_PER_COMMIT = 20
-MAX_PASSED_OVER = 100
+MAX_TICKS_NOT_RUN = 100
 TICKS_KEPT = 1000
 # Every tick is noticed a little late, so a shorter `catch_up` would miss them all.
 ON_TIME = timedelta(seconds=10)
@@ -36,13 +36,13 @@ async def tick(tx: Transaction, job: str) -> None:
     due: datetime | None = row.next_tick
 
     horizon = row.now - max(schedule.catch_up, ON_TIME)
-    if missed := ticks_between(schedule, row.next_tick, horizon, MAX_PASSED_OVER):
+    if missed := ticks_between(schedule, row.next_tick, horizon, MAX_TICKS_NOT_RUN):
         ticks += (Tick(due_at=each, outcome=TickOutcome.MISSED, run=None) for each in missed)
-        await _tell_of_missed(tx, job, schedule, row.next_tick, missed)
+        await _notify_missed(tx, job, schedule, row.next_tick, missed)
         due = tick_after(schedule, missed[-1])
 
     if due and due <= row.now and schedule.overlap == "skip":
-        skipped = ticks_between(schedule, due, row.now + _INSTANT, MAX_PASSED_OVER)
+        skipped = ticks_between(schedule, due, row.now + _INSTANT, MAX_TICKS_NOT_RUN)
         busy = await schedules.has_live_run(tx, job)
         due = tick_after(schedule, row.now) if busy else skipped.pop()
         ticks += (Tick(due_at=each, outcome=TickOutcome.SKIPPED, run=None) for each in skipped)
@@ -58,7 +58,7 @@ async def tick(tx: Transaction, job: str) -> None:
             # `fanfold run` stores a version without arming it, and that may need other params.
             log.warning("The schedule of %s started no run. %s", job, refusal)
             ticks.append(Tick(due_at=due, outcome=TickOutcome.MISSED, run=None))
-            await _tell_of_missed(tx, job, schedule, due, [due], str(refusal))
+            await _notify_missed(tx, job, schedule, due, [due], str(refusal))
         else:
             ticks.append(Tick(due_at=due, outcome=TickOutcome.STARTED, run=start.run_id))
         due = tick_after(schedule, due)
@@ -67,7 +67,7 @@ async def tick(tx: Transaction, job: str) -> None:
     await schedules.put(tx, job, row.definition, row.disabled, due)
 
 
-async def _tell_of_missed(
+async def _notify_missed(
     tx: Transaction,
     job: str,
     schedule: Schedule,

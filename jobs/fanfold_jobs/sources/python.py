@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from fanfold.base.threads import OneThread
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.rows import BATCH_ROWS, in_batches, pages_of, row_of
 from fanfold.outcomes import Failed, Skipped, TryAgain
 from fanfold_contracts.engine.pages import Page, Row
@@ -29,7 +29,7 @@ class PythonSource:
         self.function = Function(job_name, source.call, scope, pools, may_yield=True)
         self.retry, self.rate = source.call.retry, self.function.rate
         self.secrets: list[str] = []
-        self._expect, self._key = source.expect, Key(source.key, scope.at("key"))
+        self._expect, self._key = source.expect, RowKey(source.key, scope.at("key"))
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self.function.key)
@@ -40,7 +40,7 @@ class PythonSource:
         async with function.slot, aclosing(self._read(arguments)) as read:
             while True:
                 try:
-                    async with function.judged(TryAgain, function.timeout + BATCH_SECONDS):
+                    async with function.as_outcomes(TryAgain, function.timeout + BATCH_SECONDS):
                         rows = await anext(read, None)
                 except Skipped as skipped:
                     raise Failed(f"{skipped} (to skip, a source gives no rows)") from None
@@ -59,7 +59,7 @@ class PythonSource:
                 later = aiter(found)
                 try:
                     while True:
-                        yield await self._some_awaited(later, numbers)
+                        yield await self._next_batch_async(later, numbers)
                 finally:
                     if inspect.isasyncgen(later):
                         await later.aclose()
@@ -69,12 +69,12 @@ class PythonSource:
             items = await thread.call(lambda: iter(found))
             try:
                 while True:
-                    yield await thread.call(lambda: self._some(items, numbers))
+                    yield await thread.call(lambda: self._next_batch(items, numbers))
             finally:
                 if inspect.isgenerator(items):
                     thread.call_soon(items.close)
 
-    def _some(self, items: Iterable[Any], numbers: "count[int]") -> list[Row]:
+    def _next_batch(self, items: Iterable[Any], numbers: "count[int]") -> list[Row]:
         rows, until = [], monotonic() + BATCH_SECONDS
         for item in items:
             rows.append(self._row(item, next(numbers)))
@@ -82,7 +82,9 @@ class PythonSource:
                 break
         return rows
 
-    async def _some_awaited(self, items: AsyncIterator[Any], numbers: "count[int]") -> list[Row]:
+    async def _next_batch_async(
+        self, items: AsyncIterator[Any], numbers: "count[int]"
+    ) -> list[Row]:
         rows, until = [], monotonic() + BATCH_SECONDS
         async for item in items:
             rows.append(self._row(item, next(numbers)))

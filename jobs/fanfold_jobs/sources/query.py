@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import pages_of
 from fanfold.connectors.sql.database import Database
@@ -14,7 +14,7 @@ from fanfold_contracts.engine.policies import Rate
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile import definition
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.sql import BoundQuery
@@ -50,11 +50,13 @@ class QuerySource:
         self.rate = Rate(f"{job_name}\n{scope.key}", source.call.rate) if source.call.rate else None
         of_url = Scope(scope.at("database").key, ("params", "secret"))
         url = query.database.strip()
-        self._url = Text(url, of_url, Landing.TEXT if url.startswith("{{") else Landing.URL)
+        self._url = Text(
+            url, of_url, OutputContext.TEXT if url.startswith("{{") else OutputContext.URL
+        )
         self.secrets = sorted(self._url.secrets)
         sql = query.sql if isinstance(query.sql, str) else scope.files[query.sql["file"]]
         self._statement = BoundQuery(sql, scope.at("query"))
-        self._key = Key(source.key, scope.at("key"))
+        self._key = RowKey(source.key, scope.at("key"))
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self._name)

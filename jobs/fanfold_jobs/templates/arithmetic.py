@@ -13,7 +13,7 @@ from jinja2.filters import do_round, make_attrgetter
 
 from fanfold.base import exact_json
 from fanfold_jobs.templates.budget import BUDGET
-from fanfold_jobs.templates.values import Unfit, present
+from fanfold_jobs.templates.values import BadFilterInput, present
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -59,7 +59,7 @@ def to_sum(
     for item in items:
         BUDGET.get().spend(steps=0)
         if isinstance(item, str):
-            raise Unfit("holds text; make numbers of it with map('float') before sum")
+            raise BadFilterInput("holds text; make numbers of it with map('float') before sum")
         total = calculate("+", total, present(item, "an item to sum"))
     return total
 

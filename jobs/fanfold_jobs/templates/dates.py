@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 from msgspec import UNSET
 
 from fanfold_jobs.templates.typed_cells import typed_date
-from fanfold_jobs.templates.values import Unfit, Unrenderable, as_text, defined
+from fanfold_jobs.templates.values import BadFilterInput, Unrenderable, as_text, defined
 
 DEFAULT_ZONE = ":zone"
 """Among a template's globals: the function that gives its job's zone."""
@@ -65,5 +65,5 @@ def _read(value: Any, given: str | None) -> date:
         value = None
     if not isinstance(value, date):
         defined(value)
-        raise Unfit("is not a date such as 2026-01-31")
+        raise BadFilterInput("is not a date such as 2026-01-31")
     return value

@@ -17,7 +17,7 @@ _NOT_IN_A_LINK = re.compile(r'[\s"<>]|%(?![0-9A-Fa-f]{2})')
 _PERCENT_ENCODED = re.compile(r"[\w.~+-]*+(?:%[0-9A-Fa-f]{2}[\w.~+-]*+)+", re.A)
 
 
-class Landing(StrEnum):
+class OutputContext(StrEnum):
     TEXT = "text"
     """Printed as it is, as in a password or a file's name."""
     PROSE = "prose"
@@ -28,14 +28,14 @@ class Landing(StrEnum):
     HEADER = "header"
 
     @classmethod
-    def of_file(cls, name: str) -> "Landing | None":
+    def of_file(cls, name: str) -> "OutputContext | None":
         suffix = PurePosixPath(name.lower().removesuffix(".j2").removesuffix(".jinja")).suffix
         if suffix in (".html", ".htm", ".xhtml", ".xml", ".svg"):
             return cls.HTML
         return cls.JSON if suffix == ".json" else None
 
     @classmethod
-    def of_content_type(cls, content_type: str) -> "Landing":
+    def of_content_type(cls, content_type: str) -> "OutputContext":
         subtype = re.split("[/+]", content_type.partition(";")[0].strip().lower())[-1]
         known = {"html": cls.HTML, "xml": cls.HTML, "json": cls.JSON, "x-ndjson": cls.JSON}
         return cls.URL if subtype == "x-www-form-urlencoded" else known.get(subtype, cls.PROSE)
@@ -97,7 +97,7 @@ def _in_html_in_json(value: Any, label: str) -> str:
     return value if isinstance(value, Escaped) else _in_html(value, label)
 
 
-# For a place within a template. A value goes through these before its landing's printer.
+# For a place within a template. A value goes through these before its context's printer.
 ENCODERS: dict[str, Callable[[Any, str], str]] = {
     ":query": _in_query,
     ":path": _in_path,
@@ -106,14 +106,17 @@ ENCODERS: dict[str, Callable[[Any, str], str]] = {
     ":html": _in_html_in_json,
 }
 
-PRINTERS: dict[Landing, Callable[[Any, str], str]] = {
-    Landing.TEXT: as_text,
-    Landing.PROSE: as_text,
-    Landing.HTML: _in_html,
-    Landing.JSON: _in_json,
-    Landing.URL: _in_url,
-    Landing.HEADER: _in_header,
+PRINTERS: dict[OutputContext, Callable[[Any, str], str]] = {
+    OutputContext.TEXT: as_text,
+    OutputContext.PROSE: as_text,
+    OutputContext.HTML: _in_html,
+    OutputContext.JSON: _in_json,
+    OutputContext.URL: _in_url,
+    OutputContext.HEADER: _in_header,
 }
 
 # An expression that ends in one of these filters is printed as it is.
-ESCAPING_FILTERS = {Landing.JSON: ("safe", "tojson"), Landing.URL: ("safe", "urlencode")}
+ESCAPING_FILTERS = {
+    OutputContext.JSON: ("safe", "tojson"),
+    OutputContext.URL: ("safe", "urlencode"),
+}

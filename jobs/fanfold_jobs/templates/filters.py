@@ -17,8 +17,8 @@ from fanfold_jobs.templates.budget import bounded_join
 from fanfold_jobs.templates.dates import to_date
 from fanfold_jobs.templates.escaping import Escaped
 from fanfold_jobs.templates.json_values import as_json
-from fanfold_jobs.templates.typed_cells import InDoubt, typed_number
-from fanfold_jobs.templates.values import Unfit, Unrenderable, as_text
+from fanfold_jobs.templates.typed_cells import AmbiguousNumber, typed_number
+from fanfold_jobs.templates.values import BadFilterInput, Unrenderable, as_text
 
 TRUTHS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True),
@@ -33,7 +33,7 @@ _HTML_IN_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>
 def to_bool(value: Any) -> bool:
     truth = False if value is None else TRUTHS.get(as_text(value, "the value").strip().lower())
     if truth is None:
-        raise Unfit("is neither true nor false; compare it with the word that means true")
+        raise BadFilterInput("is neither true nor false; compare it with the word that means true")
     return truth
 
 
@@ -58,13 +58,13 @@ def to_money(
 
 def _number(value: Any, given: str | None) -> Decimal:
     if given not in (None, ".", ","):
-        raise InDoubt("cannot be read: given is the decimal mark, '.' or ','")
+        raise AmbiguousNumber("cannot be read: given is the decimal mark, '.' or ','")
     text = as_text(value, "the value")
     number = typed_number(text, given if isinstance(value, str) else ".")
     if number is None:
-        raise Unfit("is not a number")
+        raise BadFilterInput("is not a number")
     if not number.is_finite() or number.adjusted() > 150:
-        raise Unfit("is not a usable number")
+        raise BadFilterInput("is not a usable number")
     return number
 
 
@@ -73,7 +73,7 @@ def _converter(kind: Callable[[Any], object]) -> Callable[..., object]:
         try:
             return kind(value if isinstance(value, bool) else _number(value, given))
         except Unrenderable as problem:
-            if default is None or isinstance(problem, InDoubt):
+            if default is None or isinstance(problem, AmbiguousNumber):
                 raise
             return default
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from jinja2 import nodes
 
-from fanfold_jobs.templates.manual_escapes import ByHand, operation, own_text
+from fanfold_jobs.templates.manual_escapes import ManualEscapes, operation, own_text
 from fanfold_jobs.templates.rewriting import label_of, path_of, through
 
 # Stands for an earlier value in the text that is judged.
@@ -36,7 +36,7 @@ _ENCODED_TEXT = re.compile(r"%[0-9][0-9A-Fa-f]|^&[^&=]+=")
 
 def encode_links(tree: nodes.Node, *, html: bool = False) -> None:
     """Change the tree in place."""
-    _Walk(tree, html).visit(tree, "")
+    _LinkEncoder(tree, html).visit(tree, "")
 
 
 def _encodes(node: nodes.Node) -> bool:
@@ -50,12 +50,12 @@ def _encodes(node: nodes.Node) -> bool:
     )
 
 
-class _Walk:
+class _LinkEncoder:
     """Each method takes the text that is printed before a node, and returns it as it is after."""
 
     def __init__(self, tree: nodes.Node, html: bool) -> None:
         self._html = html
-        self._encoded = ByHand(tree, _encodes)
+        self._encoded = ManualEscapes(tree, _encodes)
 
     def visit(self, node: nodes.Node, before: str) -> str:
         match node:

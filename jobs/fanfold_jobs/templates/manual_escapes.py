@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from jinja2 import nodes
 
 
-class ByHand:
+class ManualEscapes:
     """Holds each expression that has a marked node in it, or uses a name made from such a one."""
 
     def __init__(self, tree: nodes.Node, is_marked: Callable[[nodes.Node], bool]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from fanfold_jobs.templates.manual_escapes import ByHand, operation, own_text
+from fanfold_jobs.templates.manual_escapes import ManualEscapes, operation, own_text
 from fanfold_jobs.templates.rewriting import label_of, through
 
 # Not any <word>, since plain text puts addresses, links and placeholders in angle brackets.
@@ -43,7 +43,7 @@ def escape_in_json_strings(tree: nodes.Template) -> None:
     if tree.find(nodes.ScopedEvalContextModifier):
         # With {% autoescape %}, the template says itself what is escaped.
         return
-    escaped = ByHand(tree, _handles_markup)
+    escaped = ManualEscapes(tree, _handles_markup)
     for output, index, string in _values_within(_JSON_STRING, tree):
         if _TAG.search(string) and output.nodes[index] not in escaped:
             _pass_through(":html", output, index)

@@ -3,7 +3,7 @@
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from fanfold_jobs.templates.escaping import ENCODERS, ESCAPING_FILTERS, Landing
+from fanfold_jobs.templates.escaping import ENCODERS, ESCAPING_FILTERS, OutputContext
 
 # These hold no cells. An empty parameter or reply field was meant to be empty, not left out.
 _NOT_ROWS = ("params", "reply")
@@ -46,8 +46,8 @@ def through(name: str, node: nodes.Expr | None, *arguments: str | nodes.Expr) ->
 
 
 class Rewriter(NodeTransformer):
-    def __init__(self, landing: Landing = Landing.TEXT) -> None:
-        self._landing = landing
+    def __init__(self, context: OutputContext = OutputContext.TEXT) -> None:
+        self._context = context
 
     def visit_Output(self, node: nodes.Output) -> nodes.Node:
         node.nodes = [self._printed(child) for child in node.nodes]
@@ -56,10 +56,10 @@ class Rewriter(NodeTransformer):
     def _printed(self, node: nodes.Expr) -> nodes.Expr:
         if isinstance(node, nodes.TemplateData):
             return node
-        landing = self._landing
-        if isinstance(node, nodes.Filter) and node.name in ESCAPING_FILTERS.get(landing, ()):
-            landing = Landing.TEXT
-        return self.labelled(f":{landing}-text", node)
+        context = self._context
+        if isinstance(node, nodes.Filter) and node.name in ESCAPING_FILTERS.get(context, ()):
+            context = OutputContext.TEXT
+        return self.labelled(f":{context}-text", node)
 
     def labelled(self, name: str, node: nodes.Expr) -> nodes.Expr:
         label = label_of(node)
@@ -118,6 +118,6 @@ class Rewriter(NodeTransformer):
 
     def visit_AssignBlock(self, node: nodes.AssignBlock) -> nodes.Node:
         self.generic_visit(node)
-        if self._landing in ESCAPING_FILTERS:
+        if self._context in ESCAPING_FILTERS:
             node.filter = through(":escaped", node.filter)
         return node

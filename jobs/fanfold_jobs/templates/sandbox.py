@@ -16,7 +16,14 @@ from fanfold_jobs.templates.budget import BUDGET, bounded_join, charged, counted
 from fanfold_jobs.templates.escaping import ENCODERS, PRINTERS, Escaped
 from fanfold_jobs.templates.filters import OWN_FILTERS, TRUTHS, unless_null
 from fanfold_jobs.templates.json_values import as_json
-from fanfold_jobs.templates.values import Unfit, Unrenderable, as_text, defined, field, present
+from fanfold_jobs.templates.values import (
+    BadFilterInput,
+    Unrenderable,
+    as_text,
+    defined,
+    field,
+    present,
+)
 
 _METHODS: dict[type, str] = {
     str: "capitalize casefold center count endswith find format isalnum isalpha isdigit join ljust"
@@ -76,7 +83,7 @@ def _guarded(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(*args: Any, **kwargs: Any) -> Any:
         subject, arguments = args[position], args[position + 1 :]
         if subject is None and name not in _TAKE_NULL:
-            raise Unfit("is null")
+            raise BadFilterInput("is null")
         if takes_text:
             subject = as_text(subject, f"the input of {name}")
         if name == "replace" and None in arguments[:2]:
@@ -91,7 +98,7 @@ def _guarded(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
 def _filter(context: Context, value: Any, name: str, label: str, /, *args: Any, **kw: Any) -> Any:
     try:
         return context.environment.call_filter(name, value, args, kw, context, context.eval_ctx)
-    except Unfit as problem:
+    except BadFilterInput as problem:
         raise Unrenderable(f"{label} {problem}") from None
 
 
@@ -131,6 +138,6 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
     ":truth": _truth,
     ":unless-null": unless_null,
     **ENCODERS,
-    **{f":{landing}-text": printer for landing, printer in PRINTERS.items()},
+    **{f":{context}-text": printer for context, printer in PRINTERS.items()},
 }
 SANDBOXES = {html: Sandbox(html=html) for html in (False, True)}

@@ -7,7 +7,7 @@ from typing import Any, Self
 from jinja2 import nodes
 
 from fanfold_contracts.engine.limits import TEMPLATE_OUTPUT_CHARACTERS
-from fanfold_jobs.templates.escaping import ENCODERS, PRINTERS, Landing
+from fanfold_jobs.templates.escaping import ENCODERS, PRINTERS, OutputContext
 from fanfold_jobs.templates.links import encode_links
 from fanfold_jobs.templates.markup import escape_in_json_strings, keep_own_markup, shows_markup
 from fanfold_jobs.templates.program import Variables, compiled, compiling, follow, run_within_budget
@@ -21,9 +21,11 @@ _Piece = str | tuple[tuple[str, ...], _Printer]
 
 
 class Text:
-    """With None for `landing`, it is HTML if its own text shows markup, and otherwise prose."""
+    """With None for `context`, it is HTML if its own text shows markup, and otherwise prose."""
 
-    def __init__(self, source: str, scope: Scope, landing: Landing | None = Landing.TEXT) -> None:
+    def __init__(
+        self, source: str, scope: Scope, context: OutputContext | None = OutputContext.TEXT
+    ) -> None:
         self.key = scope.key
         with compiling(scope, source):
             tree = SANDBOXES[False].parse(source)
@@ -32,20 +34,22 @@ class Text:
                 for literal in tree.find_all(nodes.TemplateData):
                     literal.data = literal.data.replace("\n", "\r\n")
             self.variables, self.secrets = scope.check(tree)
-            landing = _add_encoders(tree, landing)
-            self._pieces = _plain_pieces(tree, PRINTERS[landing])
-            rewritten = Rewriter(landing).visit(tree)
-            self._template = compiled(rewritten, scope, html=landing is Landing.HTML)
+            context = _add_encoders(tree, context)
+            self._pieces = _plain_pieces(tree, PRINTERS[context])
+            rewritten = Rewriter(context).visit(tree)
+            self._template = compiled(rewritten, scope, html=context is OutputContext.HTML)
 
     @classmethod
-    def of(cls, given: str | dict[str, str], scope: Scope, landing: Landing | None = None) -> Self:
+    def of(
+        cls, given: str | dict[str, str], scope: Scope, context: OutputContext | None = None
+    ) -> Self:
         """From its source or from `{ file = … }`, whose extension may say where values land."""
         if isinstance(given, str):
-            return cls(given, scope, landing)
+            return cls(given, scope, context)
         name = given["file"]
-        if landing in (None, Landing.PROSE):
-            landing = Landing.of_file(name) or landing
-        return cls(scope.files[name], replace(scope, key=f"{scope.key} ({name})"), landing)
+        if context in (None, OutputContext.PROSE):
+            context = OutputContext.of_file(name) or context
+        return cls(scope.files[name], replace(scope, key=f"{scope.key} ({name})"), context)
 
     def render(self, variables: Variables) -> str:
         text = self.substitute(variables)
@@ -73,17 +77,17 @@ class Text:
         return "".join(texts)
 
 
-def _add_encoders(tree: nodes.Template, landing: Landing | None) -> Landing:
-    """Prepare each value for its own place in the text, and return the landing of the whole."""
-    unannounced_html = landing is None and shows_markup(tree)
-    landing = Landing.HTML if unannounced_html else landing or Landing.PROSE
-    if landing not in (Landing.TEXT, Landing.URL):
-        encode_links(tree, html=landing is Landing.HTML)
+def _add_encoders(tree: nodes.Template, context: OutputContext | None) -> OutputContext:
+    """Prepare each value for its own place in the text, and return the context of the whole."""
+    unannounced_html = context is None and shows_markup(tree)
+    context = OutputContext.HTML if unannounced_html else context or OutputContext.PROSE
+    if context not in (OutputContext.TEXT, OutputContext.URL):
+        encode_links(tree, html=context is OutputContext.HTML)
     if unannounced_html:
         keep_own_markup(tree)
-    elif landing is Landing.JSON:
+    elif context is OutputContext.JSON:
         escape_in_json_strings(tree)
-    return landing
+    return context
 
 
 def _plain_pieces(tree: nodes.Template, printer: _Printer) -> list[_Piece] | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
-from fanfold_jobs.templates.values import Unfit
+from fanfold_jobs.templates.values import BadFilterInput
 
 _MAX_DATE = 100
 _NO_DATE = "is not a date such as 2026-01-31"
@@ -26,7 +26,7 @@ _GROUPED = {
 }
 
 
-class InDoubt(Unfit):
+class AmbiguousNumber(BadFilterInput):
     """It is a number, so no default may stand in for it."""
 
 
@@ -36,7 +36,7 @@ def typed_date(text: str, given: str | None) -> datetime:
         try:
             return datetime.strptime(text, given)
         except ValueError:
-            raise Unfit(f"is not a date laid out as {given}") from None
+            raise BadFilterInput(f"is not a date laid out as {given}") from None
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     if len(text) <= _MAX_DATE and (parts := _DAY_AND_TIME.fullmatch(text)):
@@ -50,7 +50,7 @@ def typed_date(text: str, given: str | None) -> datetime:
                     found.add(datetime.strptime(f"{day} {time}", f"{layout} {clock}"))
     if len(found) != 1:
         trouble = "may have the day or the month first" if found else _NO_DATE
-        raise Unfit(f"{trouble}; give its layout, as in date(given='%d/%m/%Y')")
+        raise BadFilterInput(f"{trouble}; give its layout, as in date(given='%d/%m/%Y')")
     return found.pop()
 
 
@@ -59,11 +59,11 @@ def typed_number(text: str, given: str | None) -> Decimal | None:
     text = text.strip().replace("\u2212", "-")
     found = {point: it for point in _GROUPED if (it := _with_mark(text, point)) is not None}
     if given and found and given not in found:
-        raise InDoubt(f"is not a number with the decimal mark {given!r}")
+        raise AmbiguousNumber(f"is not a number with the decimal mark {given!r}")
     if given:
         return found.get(given)
     if len(set(map(str, found.values()))) > 1:
-        raise InDoubt(
+        raise AmbiguousNumber(
             "may have a decimal mark or a thousands mark; give the filter the decimal mark,"
             " as in given='.' or given=','"
         )

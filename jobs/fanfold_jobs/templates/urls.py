@@ -9,7 +9,7 @@ from yarl import URL
 from fanfold.base.text import CONTROL
 from fanfold.connectors.http.urls import WEB, quoted
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
@@ -31,10 +31,12 @@ class UrlTemplate:
             raise scope.wrong(f"must begin with {' or '.join(f'{it}://' for it in schemes)}.")
         self._wanted = f"an address such as {schemes[-1]}://example.com/path"
         base, rest = match[0], source[match.end() :]
-        self._base = Text(base, scope, Landing.TEXT if base.startswith("{{") else Landing.URL)
+        self._base = Text(
+            base, scope, OutputContext.TEXT if base.startswith("{{") else OutputContext.URL
+        )
         if not self._base.variables <= {"params", "secret"}:
             raise scope.wrong("can take its host only from params or a secret, not from data.")
-        self._rest = Text(rest, scope, Landing.URL)
+        self._rest = Text(rest, scope, OutputContext.URL)
         self.shown = re.sub(r"//.*@", "//", base)
         """The host as the job file spells it, which is free of secrets."""
         self._constant = None

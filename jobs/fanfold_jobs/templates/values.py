@@ -16,7 +16,7 @@ class Unrenderable(Exception):
     """The data does not fit the template."""
 
 
-class Unfit(Unrenderable):
+class BadFilterInput(Unrenderable):
     """A filter's input is not what it takes. The message follows that input's label."""
 
 

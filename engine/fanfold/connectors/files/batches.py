@@ -16,9 +16,9 @@ import webencodings
 
 from fanfold.connectors.files.delimited import delimited_rows
 from fanfold.connectors.files.json_lines import json_rows
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.files.lines import lines_of
-from fanfold.connectors.files.options import TITLE_ROWS, Csv, File, Format
+from fanfold.connectors.files.options import TITLE_ROWS, Csv, FileOptions, Format
 from fanfold.connectors.rows import in_batches, pages_of
 from fanfold.connectors.transfer.options import check_age
 from fanfold.outcomes import Failed, TryAgain
@@ -47,12 +47,12 @@ def read_file(
         raise ValueError(f"{encoding!r} is not a known encoding")
     if delimiter is not None and not can_delimit(delimiter):
         raise ValueError("delimiter must be one character")
-    file = File(format=format, csv=Csv(encoding=encoding or "utf-8", delimiter=delimiter))
+    file = FileOptions(format=format, csv=Csv(encoding=encoding or "utf-8", delimiter=delimiter))
     place = Path(path)
 
     async def batches() -> AsyncGenerator[list[Row], None]:
         try:
-            async with aclosing(batches_of(place, file, Key(key, Scope("key", ())))) as read:
+            async with aclosing(batches_of(place, file, RowKey(key, Scope("key", ())))) as read:
                 async for rows in read:
                     yield rows
         except (Failed, TryAgain) as trouble:
@@ -69,7 +69,7 @@ def format_of(name: str) -> Format | None:
     return _EXTENSIONS.get(PurePosixPath(name.lower().removesuffix(".gz")).suffix)
 
 
-async def batches_of(path: Path, file: File, key: Key) -> AsyncGenerator[list[Row], None]:
+async def batches_of(path: Path, file: FileOptions, key: RowKey) -> AsyncGenerator[list[Row], None]:
     with _on_disk():
         opened = await asyncio.to_thread(_open, path)
     with opened:
@@ -81,7 +81,7 @@ async def batches_of(path: Path, file: File, key: Key) -> AsyncGenerator[list[Ro
 
 
 async def batches_in(
-    opened: io.BufferedReader, file: File, kind: Format, key: Key
+    opened: io.BufferedReader, file: FileOptions, kind: Format, key: RowKey
 ) -> AsyncGenerator[list[Row], None]:
     """Closing the file also ends a thread that a cancellation has left reading it."""
     with _on_disk():
@@ -125,7 +125,7 @@ def _while_unchanged(file: io.BufferedReader, batches: Iterator[list[Row]]) -> I
         raise
 
 
-def _rows(opened: io.BufferedReader, file: File, kind: Format, key: Key) -> Iterator[Row]:
+def _rows(opened: io.BufferedReader, file: FileOptions, kind: Format, key: RowKey) -> Iterator[Row]:
     lines, start = lines_of(opened, file.csv.encoding), []
     for line in lines:
         start.append(line)

@@ -12,7 +12,7 @@ from fanfold.outcomes import Failed
 _PADDING = " \t\n\xa0\u3000\u200b\ufeff"
 
 
-class Cells(NamedTuple):
+class CsvRow(NamedTuple):
     row: int
     cells: list[str]
     text: str
@@ -24,7 +24,7 @@ class Cells(NamedTuple):
 
 def split(
     lines: Iterable[str], delimiter: str, *, quotes: bool, first_row: int = 1
-) -> Iterator[Cells]:
+) -> Iterator[CsvRow]:
     """The rows that are not empty."""
     row, taken, size = first_row, list[str](), 0
 
@@ -53,7 +53,7 @@ def split(
                 raise Failed(f"row {row} has over {COLUMNS:,} columns")
             text = "".join(taken)
             if any(cells) and any(cells := _trimmed(cells, text if quotes else "")):
-                yield Cells(last_filled := row, cells, text)
+                yield CsvRow(last_filled := row, cells, text)
             elif row - last_filled > EMPTY_ROWS:
                 raise Failed(f"over {EMPTY_ROWS:,} empty rows follow row {last_filled}")
             row, size = row + len(taken), 0

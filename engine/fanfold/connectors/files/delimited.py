@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import repeat
 
-from fanfold.connectors.files.cells import Cells
+from fanfold.connectors.files.cells import CsvRow
 from fanfold.connectors.files.columns import plain_name
 from fanfold.connectors.files.header import Layout, table_of
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.files.notes import with_notes
 from fanfold.connectors.files.options import Csv
 from fanfold.connectors.rows import refused, row_of
@@ -17,7 +17,7 @@ from fanfold_contracts.engine.pages import Row
 _DIGIT = re.compile(r"\d")
 
 
-def delimited_rows(lines: Iterator[str], key: Key, csv: Csv, usual: str) -> Iterator[Row]:
+def delimited_rows(lines: Iterator[str], key: RowKey, csv: Csv, usual: str) -> Iterator[Row]:
     layout, rows = table_of(lines, key, csv, usual)
     rows = _without_last(csv.footer or 0, rows)
     rows = (each for each in rows if not _repeats_header(each.cells, layout.header))
@@ -32,8 +32,8 @@ def delimited_rows(lines: Iterator[str], key: Key, csv: Csv, usual: str) -> Iter
         yield row_of(record, key, each.row)
 
 
-def _without_last(count: int, rows: Iterator[Cells]) -> Iterator[Cells]:
-    held: deque[Cells] = deque()
+def _without_last(count: int, rows: Iterator[CsvRow]) -> Iterator[CsvRow]:
+    held: deque[CsvRow] = deque()
     for row in rows:
         held.append(row)
         if len(held) > count:
@@ -47,7 +47,7 @@ def _repeats_header(cells: list[str], header: list[str]) -> bool:
     )
 
 
-def _doubt(row: Cells, layout: Layout, csv: Csv) -> str | None:
+def _doubt(row: CsvRow, layout: Layout, csv: Csv) -> str | None:
     cells, wanted = row.cells, len(layout.names)
     if len(cells) not in layout.widths:
         if any(cells[wanted:]):
@@ -68,7 +68,7 @@ def _doubt(row: Cells, layout: Layout, csv: Csv) -> str | None:
     return None
 
 
-def _swallows_rows(row: Cells, delimiter: str) -> bool:
+def _swallows_rows(row: CsvRow, delimiter: str) -> bool:
     """Two stray quotes make valid CSV. Each line between them then has the shape of a row."""
     if row.text.count("\n") < 2:
         return False

@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from fanfold.connectors.files.cells import Cells, split
+from fanfold.connectors.files.cells import CsvRow, split
 from fanfold.connectors.files.columns import plain_name
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.files.options import ROW_CHARACTERS, TITLE_ROWS, Csv
 from fanfold.outcomes import Failed
 
@@ -28,22 +28,22 @@ class Layout(NamedTuple):
     header: list[str]
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     delimiter: str
-    above: list[Cells]
-    header: Cells
-    below: list[Cells]
+    above: list[CsvRow]
+    header: CsvRow
+    below: list[CsvRow]
 
 
 def table_of(
-    lines: Iterator[str], key: Key, csv: Csv, usual: str
-) -> tuple[Layout, Iterator[Cells]]:
+    lines: Iterator[str], key: RowKey, csv: Csv, usual: str
+) -> tuple[Layout, Iterator[CsvRow]]:
     """The layout, and the rows under the header. `usual` is the format's own delimiter."""
     head, delimiter = _head(lines), csv.delimiter
     if sep := _SEP_LINE.fullmatch(head[0]):
         head[0], delimiter = "\n", delimiter or sep[1]
     candidates = delimiter or usual + _DELIMITERS.replace(usual, "")
-    reading = _only_reading(head, candidates, key, csv)
+    reading = _only_candidate(head, candidates, key, csv)
     if csv.header is None:
         _check_titles(reading, key)
     start = reading.header.row
@@ -68,12 +68,12 @@ def _head(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _only_reading(head: list[str], delimiters: str, key: Key, csv: Csv) -> _Reading:
-    readings = [it for each in delimiters if (it := _reading(head, each, key, csv))]
+def _only_candidate(head: list[str], delimiters: str, key: RowKey, csv: Csv) -> _Candidate:
+    readings = [it for each in delimiters if (it := _candidate(head, each, key, csv))]
     if not readings:
         raise _no_header(head, key, csv)
     # Every delimiter fits a row of one cell.
-    wide = [it for it in readings if all(len(row.cells) > 1 for row in _telling(it))]
+    wide = [it for it in readings if all(len(row.cells) > 1 for row in _widest_rows(it))]
     if len(wide) > 1:
         raise Failed(
             f"row {wide[0].header.row or 1} can be split at {wide[0].delimiter!r} or at"
@@ -82,28 +82,28 @@ def _only_reading(head: list[str], delimiters: str, key: Key, csv: Csv) -> _Read
     return (wide or readings)[0]
 
 
-def _telling(reading: _Reading) -> list[Cells]:
+def _widest_rows(reading: _Candidate) -> list[CsvRow]:
     return [reading.header] if reading.header.row else reading.below[:1]
 
 
-def _reading(head: list[str], delimiter: str, key: Key, csv: Csv) -> _Reading | None:
-    rows: list[Cells] = []
+def _candidate(head: list[str], delimiter: str, key: RowKey, csv: Csv) -> _Candidate | None:
+    rows: list[CsvRow] = []
     start = csv.header or 1
     # A wrong delimiter upsets the quotes, and the right one's faults are met again later.
     with suppress(Failed):
         quotes = csv.quotes is not False
         rows.extend(split(head[start - 1 :], delimiter, quotes=quotes, first_row=start))
     if csv.header == 0:
-        return _Reading(delimiter, [], Cells(0, list(csv.columns or ()), ""), rows)
+        return _Candidate(delimiter, [], CsvRow(0, list(csv.columns or ()), ""), rows)
     for index, row in enumerate(rows):
         if csv.header not in (None, row.row):
             break
         if key.is_among(row.cells) or (csv.header and csv.columns):
-            return _Reading(delimiter, rows[:index], row, rows[index + 1 :])
+            return _Candidate(delimiter, rows[:index], row, rows[index + 1 :])
     return None
 
 
-def _no_header(head: list[str], key: Key, csv: Csv) -> Failed:
+def _no_header(head: list[str], key: RowKey, csv: Csv) -> Failed:
     start = csv.header or 1
     filled = [(row, line) for row, line in enumerate(head[start - 1 :], start) if line.strip()]
     row, line = filled[0] if filled else (start, "")
@@ -117,7 +117,7 @@ def _no_header(head: list[str], key: Key, csv: Csv) -> Failed:
     )
 
 
-def _check_titles(reading: _Reading, key: Key) -> None:
+def _check_titles(reading: _Candidate, key: RowKey) -> None:
     header = reading.header
     for row in reading.above:
         if len(row.cells) == len(header.cells) and row.filled > max(1, header.filled // 2):
@@ -130,7 +130,7 @@ def _check_titles(reading: _Reading, key: Key) -> None:
             raise Failed(f"the header may be row {header.row} or row {row.row}; set csv.header")
 
 
-def _layout(reading: _Reading, csv: Csv) -> Layout:
+def _layout(reading: _Candidate, csv: Csv) -> Layout:
     header = reading.header
     names = [" ".join(name.split()) for name in csv.columns or header.cells]
     if len(names) > len(header.cells) or any(header.cells[len(names) :]):

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from fanfold.base import lenient_json
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.files.options import EMPTY_ROWS
 from fanfold.connectors.rows import refused, row_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.pages import Row
 
 
-def json_rows(lines: Iterator[str], key: Key) -> Iterator[Row]:
+def json_rows(lines: Iterator[str], key: RowKey) -> Iterator[Row]:
     last_filled = 0
     for row, line in enumerate(lines, 1):
         if not (line := line.strip()):

@@ -13,7 +13,7 @@ from fanfold_jobs.templates.scope import Scope
 _FIELD = re.compile(r"""'[^']*'|`[^`]*`|"([^"]*)"|([A-Za-z_]\w*+)(?!\s*\()""")
 
 
-class Key:
+class RowKey:
     def __init__(self, source: str, scope: Scope) -> None:
         self.source = source
         self._path: JsonPath | None = None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from fanfold.connectors.files.cells import Cells
+from fanfold.connectors.files.cells import CsvRow
 from fanfold.connectors.files.options import TITLE_ROWS
 
 _TOTAL = re.compile(
@@ -19,13 +19,13 @@ _REMOVE = "remove it if it is one"
 _DOUBT = "looks like a total or a note; {}, and csv.footer = 0 takes such rows as records"
 
 
-def with_notes(rows: Iterable[Cells], columns: int) -> Iterator[tuple[Cells, str | None]]:
+def with_notes(rows: Iterable[CsvRow], columns: int) -> Iterator[tuple[CsvRow, str | None]]:
     """Each row, with the reason if it seems to be no record.
 
     A suspect row is held until the next ordinary one, which shows that it is not in the footer.
     """
-    above: list[Cells] = []
-    held: list[Cells] = []
+    above: list[CsvRow] = []
+    held: list[CsvRow] = []
     for row in rows:
         if len(held) < TITLE_ROWS and (_is_total(row, columns) or _is_phrase(row, columns)):
             held.append(row)
@@ -40,8 +40,8 @@ def with_notes(rows: Iterable[Cells], columns: int) -> Iterator[tuple[Cells, str
 
 
 def _at_the_end(
-    rows: list[Cells], above: list[Cells], columns: int
-) -> Iterator[tuple[Cells, str | None]]:
+    rows: list[CsvRow], above: list[CsvRow], columns: int
+) -> Iterator[tuple[CsvRow, str | None]]:
     """Notes are common here, so words alone are never taken for a record."""
     advice = _REMOVE
     is_record = [
@@ -56,25 +56,25 @@ def _at_the_end(
         yield row, None if is_record[index] else _DOUBT.format(advice)
 
 
-def _first(row: Cells) -> str:
+def _first(row: CsvRow) -> str:
     return next(filter(None, row.cells))
 
 
-def _is_total(row: Cells, columns: int) -> bool:
+def _is_total(row: CsvRow, columns: int) -> bool:
     if not _TOTAL.fullmatch(first := _first(row)):
         return False
     rest = row.cells[row.cells.index(first) + 1 :]
     return row.filled < columns or not any(map(_WORD.search, rest))
 
 
-def _is_phrase(row: Cells, columns: int) -> bool:
+def _is_phrase(row: CsvRow, columns: int) -> bool:
     """Whether it holds only one cell, of several words. A phone number's groups are no words."""
     if columns == 1 or row.filled > 1:
         return False
     return " " in (cell := _first(row)) and not _NUMBER.fullmatch(cell)
 
 
-def _is_like(row: Cells, records: list[Cells]) -> bool:
+def _is_like(row: CsvRow, records: list[CsvRow]) -> bool:
     """Whether its only cell has the shape that a record has in that column.
 
     Words alone may be a name or a heading, so they count only beside a record of one cell.

@@ -31,7 +31,7 @@ class Csv(Struct, frozen=True, kw_only=True):
     quotes: bool | None = None
 
 
-class File(Struct, frozen=True, kw_only=True):
+class FileOptions(Struct, frozen=True, kw_only=True):
     path: str | None = None
     """A template, relative to `folder`. Without it the file is at the source's URL."""
     folder: str = ""

@@ -7,12 +7,18 @@ from urllib.parse import urlencode
 
 from msgspec import DecodeError, json, to_builtins
 
-from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, Http, Reply, Request, described
+from fanfold.connectors.http.exchange import (
+    IDEMPOTENCY_HEADER,
+    HttpSessions,
+    Reply,
+    Request,
+    described,
+)
 from fanfold.connectors.http.fetching import whole_reply
 from fanfold.connectors.http.oauth2 import AccessToken, Grant, OAuth2
 from fanfold.connectors.http.plain_request import plain_request
 from fanfold.connectors.http.urls import WEB
-from fanfold.connectors.http.verdict import Verdict
+from fanfold.connectors.http.verdict import ReplyJudge
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.jobfile.definition import ReplyRules
@@ -30,7 +36,7 @@ class HttpClient:
         oauth2: OAuth2 | None = None,
         timeout: timedelta = timedelta(seconds=30),
     ) -> None:
-        self._http, self._headers, self._seconds = Http(), headers, timeout.total_seconds()
+        self._http, self._headers, self._seconds = HttpSessions(), headers, timeout.total_seconds()
         self._via = AccessToken(_grant(oauth2), self._http, self._seconds) if oauth2 else self._http
 
     async def __aenter__(self) -> Self:
@@ -75,7 +81,7 @@ class HttpClient:
         if idempotency_key is not None:
             request.headers[IDEMPOTENCY_HEADER] = json.encode(idempotency_key).decode()
         reply = await self._exchange(request, REPLY_BYTES, None)
-        verdict = Verdict(ReplyRules(), Scope("", ()), idempotent=idempotency_key is not None)
+        verdict = ReplyJudge(ReplyRules(), Scope("", ()), idempotent=idempotency_key is not None)
         verdict.judge(reply, request, {})
         try:
             return json.decode(reply.text)

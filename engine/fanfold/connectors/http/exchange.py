@@ -82,7 +82,7 @@ def moment_of(header: str) -> datetime | None:
         return None
 
 
-class Http:
+class HttpSessions:
     async def __aenter__(self) -> Self:
         self._proxies = Proxies()
         self._reusing = _session(

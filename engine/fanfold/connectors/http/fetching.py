@@ -6,12 +6,12 @@ from dataclasses import replace
 from yarl import URL
 
 from fanfold.connectors.http.exchange import Reply, Request, described
-from fanfold.connectors.http.throttling import try_again, turned_away
+from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.http.urls import quoted
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
 from fanfold_jobs.calls.endpoint import Endpoint
-from fanfold_jobs.calls.errors import named
+from fanfold_jobs.calls.errors import prefixed_errors
 
 _MAX_REDIRECTS = 10
 _WITHOUT_CREDENTIALS = " after a link to another scheme, host or port, which gets no credentials"
@@ -40,7 +40,7 @@ def _origin(url: URL) -> tuple[str, str, int | None]:
 
 
 async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | None = None) -> Reply:
-    with named(endpoint.key):
+    with prefixed_errors(endpoint.key):
         return await whole_reply(endpoint.exchange, request, limit, url)
 
 
@@ -52,7 +52,7 @@ async def whole_reply(
         reply = await _follow_redirects(exchange, request, limit, url or request.url)
     except OutcomeUnknown as trouble:
         raise TryAgain(str(trouble)) from None
-    if turned_away(reply) or reply.status >= 500:
+    if is_temporary_refusal(reply) or reply.status >= 500:
         kind = ServerFault if reply.status == 500 else TryAgain
         raise try_again(reply, described(reply, request), kind)
     if not reply.ok:

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from fanfold.connectors.http.exchange import Http, Reply, Request, basic_header
-from fanfold.connectors.http.throttling import try_again, turned_away
+from fanfold.connectors.http.exchange import HttpSessions, Reply, Request, basic_header
+from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
@@ -44,7 +44,7 @@ class _Issued(msgspec.Struct):
 
 
 class AccessToken:
-    def __init__(self, grant: Grant, http: Http, timeout: float) -> None:
+    def __init__(self, grant: Grant, http: HttpSessions, timeout: float) -> None:
         self._grant, self._http, self._timeout = grant, http, timeout
         self._token, self._good_until = "", 0.0
         self._asking: asyncio.Task[str] | None = None
@@ -111,7 +111,7 @@ class AccessToken:
         answer = f"no access token: {self._grant.shown} answered HTTP {reply.status}"
         if not reply.ok:
             answer += f": {redactor_of(request.secrets).excerpt(reply.text)}"
-        if turned_away(reply) or reply.status >= 500 or reply.cut:
+        if is_temporary_refusal(reply) or reply.status >= 500 or reply.cut:
             raise try_again(reply, answer)
         if not reply.ok:
             raise Unauthorized(answer)

@@ -15,7 +15,7 @@ _UNIX_SECONDS, _UNIX_MILLISECONDS = 1e9, 1e12
 _CLOCK_TOLERANCE_SECONDS = 2
 
 
-def turned_away(reply: Reply) -> bool:
+def is_temporary_refusal(reply: Reply) -> bool:
     """The server did not take the request, and may take it later."""
     return reply.status in _NO_EFFECT_STATUSES or _is_throttled(reply)
 

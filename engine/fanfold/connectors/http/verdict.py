@@ -5,11 +5,11 @@ from functools import partial
 
 from fanfold.base.text import CONTROL
 from fanfold.connectors.http.exchange import Reply, Request, described
-from fanfold.connectors.http.throttling import try_again, turned_away
+from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, Unauthorized
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
-from fanfold_jobs.calls.reply_rules import Overrides
+from fanfold_jobs.calls.reply_rules import OverrideRules
 from fanfold_jobs.jobfile.definition import ReplyRules
 from fanfold_jobs.templates.expressions import Condition, Expression
 from fanfold_jobs.templates.program import Variables
@@ -27,9 +27,9 @@ _PASSED_ON_BY_ENVOY = re.compile(
 )
 
 
-class Verdict:
+class ReplyJudge:
     def __init__(self, rules: ReplyRules, scope: Scope, *, idempotent: bool) -> None:
-        self._overrides = Overrides(rules, scope)
+        self._overrides = OverrideRules(rules, scope)
         scope = scope.knowing("reply")
         sources = {"retry_if": rules.retry_if, "skip_if": rules.skip_if, "ok_if": rules.ok_if}
         self._conditions = {
@@ -85,7 +85,7 @@ class Verdict:
         if _is_indefinite(reply):
             return OutcomeUnknown(said())
         # A job's rules know better than headers what a 403 means.
-        if turned_away(reply) and not (reply.status == 403 and holds.get("skip_if")):
+        if is_temporary_refusal(reply) and not (reply.status == 403 and holds.get("skip_if")):
             return try_again(reply, said())
         if holds.get("retry_if"):
             return try_again(reply, said(" meets retry_if"))

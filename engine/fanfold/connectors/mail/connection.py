@@ -13,8 +13,8 @@ from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException,
 from aiosmtplib.protocol import SMTPProtocol
 
 from fanfold.base import transports
-from fanfold.connectors.mail.envelope import Parcel
-from fanfold.connectors.mail.server import Server
+from fanfold.connectors.mail.envelope import Envelope
+from fanfold.connectors.mail.server import SmtpServer
 from fanfold.outcomes import Failed, OutcomeUnknown, SlowDown, TryAgain, Unauthorized
 
 _CHUNK_BYTES = 256 * 1024
@@ -28,18 +28,18 @@ Review = Callable[[SMTPResponse, Exception | None, bool], Exception | None]
 to raise in its place."""
 
 
-class Lost(TryAgain):
+class ConnectionLost(TryAgain):
     """The connection ended before the message did, so a new one might work at once."""
 
 
-class Dismissed(Lost, SlowDown):
+class ServerClosing(ConnectionLost, SlowDown):
     """The server ended it with 421: after enough messages, or because there are too many."""
 
 
-class Connection:
+class SmtpConnection:
     _protocol: SMTPProtocol
 
-    def __init__(self, server: Server, timeout: float) -> None:
+    def __init__(self, server: SmtpServer, timeout: float) -> None:
         self.server, self.timeout = server, timeout
         self.reusable = False
         self.review: Review | None = None
@@ -129,29 +129,29 @@ class Connection:
         detail = os.strerror(number).lower() if number else "the connection was refused or closed"
         return TryAgain(f"cannot connect to {host}: {detail}")
 
-    async def send(self, parcel: Parcel) -> str:
+    async def send(self, envelope: Envelope) -> str:
         """To all of its recipients or to none. Returns the id, or raises one of the outcomes."""
         self.reusable = False
         try:
             async with asyncio.timeout(self.timeout):
-                await self._announce(parcel)
-            await self._write(parcel.content)
+                await self._send_envelope(envelope)
+            await self._write(envelope.content)
         except (SMTPException, OSError) as error:
-            raise Lost(f"{self._silence(error)} before it had the message") from None
+            raise ConnectionLost(f"{self._no_reply(error)} before it had the message") from None
         try:
             async with asyncio.timeout(self.timeout):
                 reply = await self._protocol.read_response()
         except (SMTPException, OSError) as error:
-            raise OutcomeUnknown(f"{self._silence(error)} after it was sent the message") from None
-        outcome = self._last_word(reply)
+            raise OutcomeUnknown(f"{self._no_reply(error)} after it was sent the message") from None
+        outcome = self._outcome_of(reply)
         self.reusable = (
             not isinstance(outcome, OutcomeUnknown) and reply.code != SMTPStatus.domain_unavailable
         )
         if outcome := (self.review and self.review(reply, outcome, True)) or outcome:
             raise outcome
-        return self.server.queue_id(reply) or parcel.message_id
+        return self.server.queue_id(reply) or envelope.message_id
 
-    def _last_word(self, reply: SMTPResponse) -> Exception | None:
+    def _outcome_of(self, reply: SMTPResponse) -> Exception | None:
         if 200 <= reply.code < 300:
             return None
         if not 400 <= reply.code < 600:
@@ -159,12 +159,12 @@ class Connection:
         refusal = self.server.refusal(reply.code, reply.message, "the message")
         return OutcomeUnknown(str(refusal)) if _RELAY_BROKE_OFF.match(reply.message) else refusal
 
-    async def _announce(self, parcel: Parcel) -> None:
+    async def _send_envelope(self, envelope: Envelope) -> None:
         smtp = self._smtp
         if not smtp.is_connected:
             raise ConnectionResetError
-        options = [b"SIZE=%d" % len(parcel.content)] if smtp.supports_extension("size") else []
-        if parcel.needs_utf8:
+        options = [b"SIZE=%d" % len(envelope.content)] if smtp.supports_extension("size") else []
+        if envelope.needs_utf8:
             if not smtp.supports_extension("smtputf8"):
                 self.reusable = True
                 raise Failed(
@@ -172,13 +172,13 @@ class Connection:
                     " which an address needs that is not ASCII before its @"
                 )
             options += b"SMTPUTF8", b"BODY=8BITMIME"
-        reply = await smtp.execute_command(f"MAIL FROM:<{parcel.sender}>".encode(), *options)
-        self._expect(2, reply, f"the sender {parcel.sender}")
-        for recipient in parcel.recipients:
+        reply = await smtp.execute_command(f"MAIL FROM:<{envelope.sender}>".encode(), *options)
+        self._expect(2, reply, f"the sender {envelope.sender}")
+        for recipient in envelope.recipients:
             reply = await smtp.execute_command(f"RCPT TO:<{recipient}>".encode())
             if reply.code >= 400:
                 await self._reset()
-            others = ", so nobody was sent it" if len(parcel.recipients) > 1 else ""
+            others = ", so nobody was sent it" if len(envelope.recipients) > 1 else ""
             self._expect(2, reply, f"the recipient {recipient}{others}")
         self._expect(3, await smtp.execute_command(b"DATA"), "the message")
 
@@ -191,7 +191,7 @@ class Connection:
         opening = isinstance(reply, SMTPResponseException)
         refusal = self.server.refusal(reply.code, reply.message, what, of_all=opening)
         if reply.code == SMTPStatus.domain_unavailable and isinstance(refusal, TryAgain):
-            refusal = Dismissed(str(refusal))
+            refusal = ServerClosing(str(refusal))
         said = SMTPResponse(reply.code, reply.message)
         return (self.review and self.review(said, refusal, False)) or refusal
 
@@ -212,7 +212,7 @@ class Connection:
                         await asyncio.sleep(0.005)
             self._protocol.write(lines[start : start + _CHUNK_BYTES])
 
-    def _silence(self, error: Exception) -> str:
+    def _no_reply(self, error: Exception) -> str:
         if isinstance(error, TimeoutError):
             return f"{self.server.shown} was silent for {self.timeout:g}s"
         if isinstance(error, SMTPResponseException):

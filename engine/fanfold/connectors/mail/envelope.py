@@ -8,7 +8,7 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import MIB
 
 
-class Parcel:
+class Envelope:
     def __init__(
         self, message_id: str, sender: Mailbox, recipients: Sequence[Mailbox], content: bytes
     ) -> None:

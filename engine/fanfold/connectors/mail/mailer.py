@@ -10,11 +10,11 @@ from typing import Self
 
 from yarl import URL
 
-from fanfold.connectors.mail.envelope import Parcel, check_limits
+from fanfold.connectors.mail.envelope import Envelope, check_limits
 from fanfold.connectors.mail.limits import CONNECTIONS, TIMEOUT
 from fanfold.connectors.mail.mailbox import MAX_LINE, Mailbox, address_lines
-from fanfold.connectors.mail.pool import Pool
-from fanfold.connectors.mail.server import Server
+from fanfold.connectors.mail.pool import SmtpPool
+from fanfold.connectors.mail.server import SmtpServer
 from fanfold.outcomes import Failed
 
 _ADDRESS_HEADERS = ("From", "Sender", "To", "Cc", "Bcc", "Reply-To")
@@ -54,10 +54,10 @@ class Mailer:
             raise ValueError("A Mailer's password needs a user.")
         login = (user, password or "") if user else None
         try:
-            self._server = Server.at(where, login, f"{where.scheme}://{where.host}", {})
+            self._server = SmtpServer.at(where, login, f"{where.scheme}://{where.host}", {})
         except ValueError as problem:
             raise ValueError(f"A Mailer's url {problem}.") from None
-        self._pool, self._timeout = Pool(connections), timeout.total_seconds()
+        self._pool, self._timeout = SmtpPool(connections), timeout.total_seconds()
 
     async def __aenter__(self) -> Self:
         return self
@@ -71,13 +71,13 @@ class Mailer:
         Raises TryAgain, Failed, Unauthorized or OutcomeUnknown.
         """
         try:
-            parcel = _parcel_of(message)
+            envelope = _envelope_of(message)
         except (ValueError, MessageError) as problem:
             raise Failed(f"the e-mail cannot be sent: {problem}") from None
-        return await self._pool.send(self._server, parcel, self._timeout)
+        return await self._pool.send(self._server, envelope, self._timeout)
 
 
-def _parcel_of(message: EmailMessage) -> Parcel:
+def _envelope_of(message: EmailMessage) -> Envelope:
     if not isinstance(message.policy, EmailPolicy):
         raise ValueError("it must be an EmailMessage, not one of email.mime's classes")
     for part in message.walk():
@@ -100,7 +100,7 @@ def _parcel_of(message: EmailMessage) -> Parcel:
     written = address_lines(addresses).encode() + rest.as_bytes(policy=_SEVEN_BIT)
     check_limits(recipients, len(written))
     content = b"\r\n".join([*written.splitlines(), b""])
-    return Parcel(str(rest["Message-ID"]).strip(), sender, recipients, content)
+    return Envelope(str(rest["Message-ID"]).strip(), sender, recipients, content)
 
 
 def _mailboxes(message: EmailMessage, name: str) -> list[Mailbox]:

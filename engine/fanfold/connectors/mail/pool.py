@@ -3,40 +3,42 @@
 import asyncio
 from contextlib import suppress
 
-from fanfold.connectors.mail.connection import Connection, Lost, Review
-from fanfold.connectors.mail.envelope import Parcel
-from fanfold.connectors.mail.server import Server
+from fanfold.connectors.mail.connection import ConnectionLost, Review, SmtpConnection
+from fanfold.connectors.mail.envelope import Envelope
+from fanfold.connectors.mail.server import SmtpServer
 
 IDLE_SECONDS = 5.0
 
 
-class Pool:
+class SmtpPool:
     def __init__(self, size: int, *, reuse: bool = True) -> None:
         self._slots = asyncio.Semaphore(size)
-        self._idle: dict[Connection, asyncio.TimerHandle] = {}
+        self._idle: dict[SmtpConnection, asyncio.TimerHandle] = {}
         self._quitting: set[asyncio.Task[None]] = set()
         self._keeps_connections = reuse
 
     async def send(
-        self, server: Server, parcel: Parcel, timeout: float, review: Review | None = None
+        self, server: SmtpServer, envelope: Envelope, timeout: float, review: Review | None = None
     ) -> str:
         """One try. Returns the receiver's id, or raises one of the outcomes."""
         async with self._slots:
             if kept := self._take_idle():
                 if (kept.server, kept.timeout) == (server, timeout):
                     # Servers drop a connection that has been idle or has carried many messages.
-                    with suppress(Lost):
-                        return await self._send_on(kept, parcel, review)
+                    with suppress(ConnectionLost):
+                        return await self._send_on(kept, envelope, review)
                 else:
                     await kept.quit()
-            return await self._send_on(Connection(server, timeout), parcel, review)
+            return await self._send_on(SmtpConnection(server, timeout), envelope, review)
 
-    async def _send_on(self, connection: Connection, parcel: Parcel, review: Review | None) -> str:
+    async def _send_on(
+        self, connection: SmtpConnection, envelope: Envelope, review: Review | None
+    ) -> str:
         connection.review = review
         try:
             if not connection.reusable:
                 await connection.open()
-            return await connection.send(parcel)
+            return await connection.send(envelope)
         finally:
             if connection.reusable and self._keeps_connections:
                 loop = asyncio.get_running_loop()
@@ -46,7 +48,7 @@ class Pool:
             else:
                 connection.abort()
 
-    def _take_idle(self) -> Connection | None:
+    def _take_idle(self) -> SmtpConnection | None:
         """The one used last, so that those not needed run out."""
         if not self._idle:
             return None
@@ -54,11 +56,11 @@ class Pool:
         timer.cancel()
         return connection
 
-    def _retire(self, connection: Connection) -> None:
+    def _retire(self, connection: SmtpConnection) -> None:
         self._idle.pop(connection).cancel()
         self._quit(connection)
 
-    def _quit(self, connection: Connection) -> None:
+    def _quit(self, connection: SmtpConnection) -> None:
         self._quitting.add(task := asyncio.create_task(connection.quit()))
         task.add_done_callback(self._quitting.discard)
 

@@ -32,7 +32,7 @@ _QUEUE_ID = re.compile(r"(?:\bqueued as |\bid=|^Ok (?=[0-9a-f-]{30}))([\w.@+/=-]
 
 
 @dataclass(frozen=True, repr=False)
-class Server:
+class SmtpServer:
     host: str
     port: int
     tls_at_once: bool

@@ -23,7 +23,7 @@ from sqlalchemy.exc import (
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from fanfold.base import exact_json, lenient_json
-from fanfold.connectors.files.key import Key
+from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.rows import in_batches, pages_of, row_of
 from fanfold.connectors.sql import postgres
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
@@ -78,11 +78,11 @@ class Database:
         self, sql: str, parameters: Mapping[str, object] | None = None, *, key: str = "id"
     ) -> AsyncIterator[Page]:
         """For `ctx.collect`. The SQL takes `:name` parameters, and `key` names a column."""
-        keyed = self._keyed(sql, parameters, Key(key, Scope("key", ())))
+        keyed = self._keyed(sql, parameters, RowKey(key, Scope("key", ())))
         return pages_of(keyed, Expect(), "The query")
 
     async def _keyed(
-        self, sql: str, parameters: Mapping[str, object] | None, key: Key
+        self, sql: str, parameters: Mapping[str, object] | None, key: RowKey
     ) -> AsyncGenerator[list[Row], None]:
         async with aclosing(self._rows(sql, parameters, key)) as batches:
             async for items in batches:
@@ -90,7 +90,7 @@ class Database:
                     yield rows
 
     async def _rows(
-        self, sql: str, parameters: Mapping[str, object] | None, key: Key
+        self, sql: str, parameters: Mapping[str, object] | None, key: RowKey
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
         """Batches of rows as JSON data. `timeout` bounds the wait for each."""
         values = self._bound(parameters or {})
@@ -171,7 +171,7 @@ def _refused(sqlstate: str, words: str, what: str) -> Exception:
     return Failed(f"{what}: {words}")
 
 
-def _usable(names: list[str], key: Key) -> list[str]:
+def _usable(names: list[str], key: RowKey) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise Failed(f"the query has two columns named {repeated[0]}; rename one with AS")
     if not key.is_among(names):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from fanfold.connectors.http.exchange import Http, Reply, Request
+from fanfold.connectors.http.exchange import HttpSessions, Reply, Request
 from fanfold.connectors.http.plain_request import plain_request
-from fanfold.connectors.transfer.options import DEADLINE, FILE_BYTES, Requirements
+from fanfold.connectors.transfer.options import DEADLINE, FILE_BYTES, TransferOptions
 from fanfold.connectors.transfer.protocols import SCHEMES, Downloaded, transfer
 
 
@@ -29,7 +29,7 @@ async def get_file(
     `timeout` bounds each silence, and `deadline` the whole transfer.
     """
     request = plain_request(url, SCHEMES, headers, user, password)
-    terms = Requirements(
+    options = TransferOptions(
         host=str(request.url.origin()),
         timeout=timeout.total_seconds(),
         max_age=max_age,
@@ -38,11 +38,11 @@ async def get_file(
         deadline=deadline,
         max_bytes=max_bytes,
     )
-    async with Http() as http:
+    async with HttpSessions() as http:
 
         async def exchange(request: Request, limit: int, host: str | None) -> Reply:
             return await http.exchange(
-                request, host=host or terms.host, timeout=terms.timeout, limit=limit
+                request, host=host or options.host, timeout=options.timeout, limit=limit
             )
 
-        return await transfer(request, Path(target), terms, exchange)
+        return await transfer(request, Path(target), options, exchange)

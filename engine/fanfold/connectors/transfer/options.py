@@ -11,7 +11,7 @@ FILE_BYTES = 32 * 1024 * MIB
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
-class Requirements:
+class TransferOptions:
     host: str
     """What a reason calls the server."""
     timeout: float
@@ -33,11 +33,11 @@ def check_age(modified: datetime | None, max_age: timedelta | None) -> None:
     if datetime.now(UTC) - modified > max_age:
         raise Failed(
             f"the file was last changed at {modified.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC, "
-            f"longer ago than max_age ({spelled(max_age)})"
+            f"longer ago than max_age ({format_duration(max_age)})"
         )
 
 
-def spelled(duration: timedelta) -> str:
+def format_duration(duration: timedelta) -> str:
     seconds = duration.total_seconds()
     for unit, length in (("h", 3600), ("m", 60)):
         if seconds % length == 0:

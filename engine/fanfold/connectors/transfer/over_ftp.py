@@ -15,8 +15,8 @@ from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.network import connected, connecting
-from fanfold.connectors.transfer.options import Requirements
-from fanfold.connectors.transfer.partial_file import Arrival, Stat
+from fanfold.connectors.transfer.options import TransferOptions
+from fanfold.connectors.transfer.partial_file import PartialFile, Stat
 from fanfold.connectors.transfer.remote_path import RemotePath
 from fanfold.outcomes import Failed, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import KIB
@@ -36,23 +36,23 @@ class _NoDataConnection(TryAgain):
     pass
 
 
-async def receive(request: Request, arrival: Arrival, terms: Requirements) -> None:
-    session = _Session(request, terms)
+async def receive(request: Request, partial_file: PartialFile, options: TransferOptions) -> None:
+    session = _Session(request, options)
     try:
-        with connected(terms):
+        with connected(options):
             await session.connect()
             await session.log_in()
             stated = await session.stat()
-            if terms.max_age and stated.modified is None:
+            if options.max_age and stated.modified is None:
                 await session.check_readable()
-            arrival.expect(stated)
-            await session.retrieve(arrival)
-            arrival.confirm(await session.stat())
+            partial_file.expect(stated)
+            await session.retrieve(partial_file)
+            partial_file.confirm(await session.stat())
             await session.quit()
     except aioftp.StatusCodeError as refusal:
-        raise session.outcome(refusal, Failed, f"{terms.host} refused") from None
+        raise session.outcome(refusal, Failed, f"{options.host} refused") from None
     except (ValueError, IndexError):
-        raise Failed(f"the answer from {terms.host} is not valid FTP") from None
+        raise Failed(f"the answer from {options.host} is not valid FTP") from None
     finally:
         session.close()
 
@@ -66,15 +66,15 @@ def _keep_alive(control: asyncio.StreamWriter) -> None:
 
 
 class _Session:
-    def __init__(self, request: Request, terms: Requirements) -> None:
-        self._url, self._terms = request.url, terms
+    def __init__(self, request: Request, options: TransferOptions) -> None:
+        self._url, self._options = request.url, options
         self._path = RemotePath(request)
         self._name = self._path.raw.removeprefix(b"/").decode(_WIRE)
         self._login = request.login or ("anonymous", "anonymous@")
         password = request.login and request.login[1]
         self._redactor = redactor_of(request.secrets | ({"": password} if password else {}))
         self._client = aioftp.Client(
-            socket_timeout=terms.timeout, connection_timeout=terms.timeout, encoding=_WIRE
+            socket_timeout=options.timeout, connection_timeout=options.timeout, encoding=_WIRE
         )
         self._tls: ssl.SSLContext | None = None
 
@@ -88,23 +88,23 @@ class _Session:
                 client.ssl, hint = self._tls, " (for AUTH TLS, write ftps://)"
             else:
                 hint = " (for implicit TLS, write ftpis://)"
-        with connecting(self._terms, hint):
+        with connecting(self._options, hint):
             await client.connect(self._url.raw_host or "", port)
         _keep_alive(client.stream.writer)
         if self._tls and not client.ssl:
             try:
-                with connecting(self._terms):
+                with connecting(self._options):
                     await client.command("AUTH TLS", "234")
                     await self._start_tls(client.stream.writer, self._tls)
             except aioftp.StatusCodeError as refusal:
-                raise self.outcome(refusal, Failed, f"{self._terms.host} offers no TLS") from None
+                raise self.outcome(refusal, Failed, f"{self._options.host} offers no TLS") from None
 
     async def log_in(self) -> None:
         user, password = (part.encode(errors="surrogateescape") for part in self._login)
         try:
             await self._client.login(user.decode(_WIRE), password.decode(_WIRE))
         except aioftp.StatusCodeError as refusal:
-            what = f"{self._terms.host} refused the login"
+            what = f"{self._options.host} refused the login"
             raise self.outcome(refusal, Unauthorized, what) from None
         if self._tls:
             await self._client.command("PBSZ 0", "200")
@@ -126,7 +126,7 @@ class _Session:
         _, writer = await self._begin_retrieval()
         transports.abort(writer.transport)
 
-    async def retrieve(self, arrival: Arrival) -> None:
+    async def retrieve(self, partial_file: PartialFile) -> None:
         """Not aioftp's download, whose TLS handshake precedes RETR: most servers await RETR."""
         reader, writer = await self._begin_retrieval()
         try:
@@ -136,8 +136,8 @@ class _Session:
                     ssl.PROTOCOL_TLS_CLIENT, context=self._tls, session=control.session
                 )
                 await self._start_tls(writer, resuming)
-            while data := await asyncio.wait_for(reader.read(_BLOCK), self._terms.timeout):
-                await arrival.write(data)
+            while data := await asyncio.wait_for(reader.read(_BLOCK), self._options.timeout):
+                await partial_file.write(data)
             writer.close()
             await self._client.command(None, "2xx", "1xx")
         finally:
@@ -157,7 +157,7 @@ class _Session:
     ) -> Exception:
         code = refusal.received_codes[-1]
         if not code.isdigit():
-            return Failed(f"the answer from {self._terms.host} is not valid FTP")
+            return Failed(f"the answer from {self._options.host} is not valid FTP")
         words = " ".join(line.lstrip("- ") for line in refusal.info)
         said = f"FTP {code}: {self._redactor.excerpt(words.encode(_WIRE).decode(errors='replace'))}"
         if code.matches("4xx") or says_busy(words, self._name):
@@ -170,10 +170,10 @@ class _Session:
         try:
             code, lines = await self._client.command("EPSV", ("2xx", "425", "5xx"))
             if code == "425":
-                raise _NoDataConnection(f"{self._terms.host} has no data port free")
+                raise _NoDataConnection(f"{self._options.host} has no data port free")
             if code.matches("2xx"):
                 _, port = self._client.parse_epsv_response(lines[-1])
-                return await self._ask_for_file(port, min(self._terms.timeout, _EPSV_SECONDS))
+                return await self._ask_for_file(port, min(self._options.timeout, _EPSV_SECONDS))
         except _NoDataConnection as error:
             trouble = error
         except (ValueError, IndexError):
@@ -183,12 +183,12 @@ class _Session:
         except aioftp.StatusCodeError as refusal:
             raise trouble or refusal from None
         _, port = self._client.parse_pasv_response(lines[-1])
-        return await self._ask_for_file(port, self._terms.timeout)
+        return await self._ask_for_file(port, self._options.timeout)
 
     async def _ask_for_file(self, port: int, timeout: float) -> _DataConnection:
         """At the server that we are talking to, whichever address it names."""
         address = self._client.stream.writer.get_extra_info("peername")[0]
-        unreachable = f"cannot connect to the data port {port} of {self._terms.host}"
+        unreachable = f"cannot connect to the data port {port} of {self._options.host}"
         try:
             async with asyncio.timeout(timeout):
                 reader, writer = await asyncio.open_connection(address, port, limit=_BLOCK)
@@ -209,7 +209,7 @@ class _Session:
         return reader, writer
 
     async def _start_tls(self, writer: asyncio.StreamWriter, context: ssl.SSLContext) -> None:
-        async with asyncio.timeout(self._terms.timeout):
+        async with asyncio.timeout(self._options.timeout):
             await writer.start_tls(context, server_hostname=self._url.raw_host)
 
     async def _ask(self, command: str) -> str | None:

@@ -10,43 +10,45 @@ import aiohttp
 from fanfold.connectors.http.exchange import Request, moment_of
 from fanfold.connectors.http.fetching import Exchange, whole_reply
 from fanfold.connectors.transfer.network import connected, cut_off
-from fanfold.connectors.transfer.options import Requirements
-from fanfold.connectors.transfer.partial_file import Arrival, Stat
+from fanfold.connectors.transfer.options import TransferOptions
+from fanfold.connectors.transfer.partial_file import PartialFile, Stat
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB
 from fanfold_jobs.sources.api.further_pages import next_link, sign_of_more
-from fanfold_jobs.sources.api.page_fields import places_in
-from fanfold_jobs.sources.api.totals import Stated, totals_in
+from fanfold_jobs.sources.api.page_fields import sections_in
+from fanfold_jobs.sources.api.totals import StatedTotal, totals_in
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _GZIP_START = b"\x1f\x8b"
 
 
 async def receive(
-    request: Request, arrival: Arrival, terms: Requirements, exchange: Exchange
+    request: Request, partial_file: PartialFile, options: TransferOptions, exchange: Exchange
 ) -> None:
-    sink = partial(_read, arrival, terms)
-    await whole_reply(exchange, replace(request, sink=sink), terms.max_bytes)
+    sink = partial(_read, partial_file, options)
+    await whole_reply(exchange, replace(request, sink=sink), options.max_bytes)
 
 
-async def _read(arrival: Arrival, terms: Requirements, response: aiohttp.ClientResponse) -> None:
+async def _read(
+    partial_file: PartialFile, options: TransferOptions, response: aiohttp.ClientResponse
+) -> None:
     packed = _is_packed(response)
     _check_whole(response, packed)
-    rows = _check_only_page(response) if terms.whole_list else None
+    rows = _check_only_page(response) if options.whole_list else None
     modified = moment_of(response.headers.get("Last-Modified", ""))
-    arrival.expect(Stat(None if packed else response.content_length, modified))
+    partial_file.expect(Stat(None if packed else response.content_length, modified))
     chunks = response.content.iter_any()
     start, line_feeds, returns = b"", 0, 0
     try:
-        with connected(terms):
+        with connected(options):
             async for chunk in _unpacked(chunks) if packed else chunks:
-                await arrival.write(chunk)
+                await partial_file.write(chunk)
                 if rows:
                     start += chunk[: 2 - len(start)]
                     line_feeds += chunk.count(b"\n")
                     returns += chunk.count(b"\r")
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, EOFError):
-        raise cut_off(terms) from None
+        raise cut_off(options) from None
     except zlib.error:
         raise TryAgain("the reply's compression is damaged") from None
     # In every format a row takes at least a line. The lines of a .gz file can't be counted here.
@@ -54,11 +56,11 @@ async def _read(arrival: Arrival, terms: Requirements, response: aiohttp.ClientR
         raise _one_page(rows.field)
 
 
-def _check_only_page(response: aiohttp.ClientResponse) -> Stated | None:
+def _check_only_page(response: aiohttp.ClientResponse) -> StatedTotal | None:
     """Refuse a file that has further pages, and return how many rows it is said to have."""
     if next_link(response.headers):
         raise _one_page("the header Link")
-    places = places_in(response.headers, None, [])
+    places = sections_in(response.headers, None, [])
     if sign := sign_of_more(places, empty=False):
         raise _one_page(sign)
     totals = totals_in(places, 0)

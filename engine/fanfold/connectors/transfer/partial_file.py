@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from fanfold.connectors.transfer.options import Requirements, check_age
+from fanfold.connectors.transfer.options import TransferOptions, check_age
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB
 
@@ -27,11 +27,11 @@ class Stat(NamedTuple):
 UNKNOWN = Stat(None, None)
 
 
-class Arrival:
-    def __init__(self, target: Path, terms: Requirements) -> None:
+class PartialFile:
+    def __init__(self, target: Path, options: TransferOptions) -> None:
         self.size = 0
         self.stated = UNKNOWN
-        self._target, self._terms = target, terms
+        self._target, self._options = target, options
         self._temporary = target.parent / f".fanfold-{secrets.token_hex(8)}.part"
         self._unwritten = bytearray()
 
@@ -48,7 +48,7 @@ class Arrival:
     def expect(self, stated: Stat) -> None:
         """Refuse a file that is too old or too large before any of it is read."""
         self.stated = stated
-        check_age(stated.modified, self._terms.max_age)
+        check_age(stated.modified, self._options.max_age)
         self._check_size(stated.size or 0)
 
     async def write(self, data: bytes) -> None:
@@ -78,8 +78,8 @@ class Arrival:
         os.fsync(self._file.fileno())
 
     def _check_size(self, size: int) -> None:
-        if size > self._terms.max_bytes:
-            raise Failed(f"the file is larger than {self._terms.max_bytes:,} bytes")
+        if size > self._options.max_bytes:
+            raise Failed(f"the file is larger than {self._options.max_bytes:,} bytes")
 
     @contextmanager
     def _on_disk(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from fanfold.connectors.http.exchange import Request
 from fanfold.connectors.transfer.busy import says_busy
 from fanfold.connectors.transfer.host_keys import fingerprints_in
 from fanfold.connectors.transfer.network import connecting
-from fanfold.connectors.transfer.options import Requirements
+from fanfold.connectors.transfer.options import TransferOptions
 from fanfold.outcomes import Failed, Unauthorized
 
 _PORT = 22
@@ -36,22 +36,22 @@ class _Verifier(asyncssh.SSHClient):
         return key.get_fingerprint() in self._trusted
 
 
-async def log_in(request: Request, terms: Requirements) -> asyncssh.SSHClientConnection:
+async def log_in(request: Request, options: TransferOptions) -> asyncssh.SSHClientConnection:
     user, password = request.login or ("", "")
     if not user:
         raise Failed("SFTP needs a user, as in sftp://user@example.com/path")
     host, port = request.url.raw_host or "", request.url.explicit_port or _PORT
-    keys = [_private_key(terms.private_key)] if terms.private_key else None
-    if terms.host_key:
-        trusted = fingerprints_in(terms.host_key)
+    keys = [_private_key(options.private_key)] if options.private_key else None
+    if options.host_key:
+        trusted = fingerprints_in(options.host_key)
     else:
         trusted = await asyncio.to_thread(_known_fingerprints, host, port)
     verifier, algorithms = _Verifier(trusted), list(_ALGORITHMS)
     # A server has a key of each kind and shows one a connection. Any of them may be the known one.
     while algorithms:
         try:
-            with connecting(terms):
-                async with asyncio.timeout(terms.timeout):
+            with connecting(options):
+                async with asyncio.timeout(options.timeout):
                     return await asyncssh.connect(
                         host,
                         port,
@@ -71,9 +71,9 @@ async def log_in(request: Request, terms: Requirements) -> asyncssh.SSHClientCon
             # asyncssh's own wording names the user and the host, which may hold any words.
             if not refusal.reason.startswith("Permission denied for") and says_busy(refusal.reason):
                 raise
-            raise Unauthorized(f"{terms.host} refused the login") from None
+            raise Unauthorized(f"{options.host} refused the login") from None
         except ValueError as problem:
-            raise Failed(f"cannot log in to {terms.host}: {problem}") from None
+            raise Failed(f"cannot log in to {options.host}: {problem}") from None
         except asyncssh.KeyExchangeFailed:
             break
         except asyncssh.HostKeyNotVerifiable:
@@ -81,15 +81,15 @@ async def log_in(request: Request, terms: Requirements) -> asyncssh.SSHClientCon
             if not trusted or shown.isdisjoint(algorithms):
                 break
             algorithms = [name for name in algorithms if name not in shown]
-    raise _distrust(verifier.offered, terms)
+    raise _distrust(verifier.offered, options)
 
 
-def _distrust(offered: list[asyncssh.SSHKey], terms: Requirements) -> Failed:
+def _distrust(offered: list[asyncssh.SSHKey], options: TransferOptions) -> Failed:
     if not offered:
-        return Failed(f"{terms.host} offers no SSH algorithm that is still held to be safe")
-    problem = "is not the one in host_key" if terms.host_key else "is not in ~/.ssh/known_hosts"
+        return Failed(f"{options.host} offers no SSH algorithm that is still held to be safe")
+    problem = "is not the one in host_key" if options.host_key else "is not in ~/.ssh/known_hosts"
     return Failed(
-        f"the host key of {terms.host} {problem}; if the server's owner confirms it, "
+        f"the host key of {options.host} {problem}; if the server's owner confirms it, "
         f'set host_key = "{offered[0].get_fingerprint()}"'
     )
 

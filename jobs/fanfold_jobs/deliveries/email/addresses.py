@@ -11,7 +11,7 @@ from fanfold.base.text import trimmed
 from fanfold.connectors.mail.limits import RECIPIENTS
 from fanfold.connectors.mail.mailbox import Mailbox
 from fanfold.outcomes import Failed
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables, compiling
 from fanfold_jobs.templates.sandbox import SANDBOXES
 from fanfold_jobs.templates.scope import Scope
@@ -23,10 +23,12 @@ _NAMED = re.compile(rf"({_QUOTED}\s*|[^<>]*+)<([^<>]*+)>")
 _LONGEST = 200_000
 
 
-class Addressees:
+class AddressTemplate:
     def __init__(self, sources: Sequence[str], scope: Scope) -> None:
         self._key = scope.key
-        self._texts = [Text(_percent_kept(each, scope), scope, Landing.URL) for each in sources]
+        self._texts = [
+            Text(_percent_kept(each, scope), scope, OutputContext.URL) for each in sources
+        ]
         self.fixed: list[Mailbox] | None = None
         """The addresses, if they are the same for every record."""
         try:

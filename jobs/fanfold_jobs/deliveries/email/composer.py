@@ -12,9 +12,9 @@ from fanfold.connectors.mail.envelope import check_limits
 from fanfold.connectors.mail.limits import FILENAME_BYTES, HEADER_CHARACTERS, Attachment, Email
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.deliveries.email.addresses import Addressees
-from fanfold_jobs.deliveries.email.message import Enclosure, Letter
-from fanfold_jobs.templates.escaping import Landing
+from fanfold_jobs.deliveries.email.addresses import AddressTemplate
+from fanfold_jobs.deliveries.email.message import AttachedFile, ComposedEmail
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
@@ -27,38 +27,38 @@ _ATTACHABLE = re.compile(r"(?!message/|multipart/)[\w.+-]{1,127}/[\w.+-]{1,127}(
 class Composer:
     def __init__(self, email: Email, scope: Scope) -> None:
         self._key = scope.key
-        self._sender = Addressees([email.sender], scope.at("from"))
-        self._to = Addressees(email.to, scope.at("to"))
-        self._cc = Addressees(email.cc, scope.at("cc"))
-        self._bcc = Addressees(email.bcc, scope.at("bcc"))
-        self._reply_to = Addressees(email.reply_to, scope.at("reply_to"))
+        self._sender = AddressTemplate([email.sender], scope.at("from"))
+        self._to = AddressTemplate(email.to, scope.at("to"))
+        self._cc = AddressTemplate(email.cc, scope.at("cc"))
+        self._bcc = AddressTemplate(email.bcc, scope.at("bcc"))
+        self._reply_to = AddressTemplate(email.reply_to, scope.at("reply_to"))
         if self._sender.fixed is not None and len(self._sender.fixed) != 1:
             raise scope.at("from").wrong("must be one address.")
         if self._to.fixed == []:
             raise scope.at("to").wrong("must not be empty.")
-        self._subject = _Line(email.subject, scope.at("subject"))
+        self._subject = _HeaderTemplate(email.subject, scope.at("subject"))
         self._headers = {
-            name: _Line(source, scope.at(f"headers.{name}"))
+            name: _HeaderTemplate(source, scope.at(f"headers.{name}"))
             for name, source in email.headers.items()
         }
         self._text = self._html = None
         if email.text is not None:
-            self._text = Text.of(email.text, scope.at("text"), Landing.PROSE)
+            self._text = Text.of(email.text, scope.at("text"), OutputContext.PROSE)
         if email.html is not None:
-            self._html = Text.of(email.html, scope.at("html"), Landing.HTML)
+            self._html = Text.of(email.html, scope.at("html"), OutputContext.HTML)
         self._attachments = [
-            _Attaching(each, scope.at(f"attachments.{index}"))
+            _AttachmentTemplate(each, scope.at(f"attachments.{index}"))
             for index, each in enumerate(email.attachments)
         ]
 
-    def compose(self, variables: Variables, key: str) -> Letter:
+    def compose(self, variables: Variables, key: str) -> ComposedEmail:
         """Raises Failed."""
         if len(senders := self._sender.render(variables)) != 1:
             raise Failed(f"{self._key}.from: there must be one address")
         if not (to := self._to.render(variables)):
             raise Failed(f"{self._key}.to: the address is empty")
         headers = {name: line.render(variables) for name, line in self._headers.items()}
-        letter = Letter(
+        message = ComposedEmail(
             message_id=f"<{key}@{senders[0].domain}>",
             date=formatdate(usegmt=True).replace("GMT", "+0000"),
             sender=senders[0],
@@ -73,11 +73,11 @@ class Composer:
             enclosures=[each.render(variables) for each in self._attachments],
         )
         try:
-            size = sum(len(body.encode()) for body in (letter.text, letter.html) if body)
+            size = sum(len(body.encode()) for body in (message.text, message.html) if body)
         except UnicodeError:
             raise Failed(f"{self._key}: a value is not valid Unicode") from None
-        check_limits(letter.recipients, size + sum(each.size for each in letter.enclosures))
-        return letter
+        check_limits(message.recipients, size + sum(each.size for each in message.enclosures))
+        return message
 
 
 def _with_ascii_links(header: str, value: str) -> str:
@@ -87,12 +87,12 @@ def _with_ascii_links(header: str, value: str) -> str:
     return re.sub(r"<[^<>]*>", lambda link: quote(link[0], safe=string.printable), value)
 
 
-class _Line:
+class _HeaderTemplate:
     """A header's value. A line break in the job's own text is a space; one in data fails."""
 
     def __init__(self, source: str, scope: Scope) -> None:
         source = " ".join(line.strip() for line in source.splitlines())
-        self._text = Text(source, scope, Landing.HEADER)
+        self._text = Text(source, scope, OutputContext.HEADER)
         if not self._text.variables:
             try:
                 self.render({})
@@ -108,16 +108,16 @@ class _Line:
         return value
 
 
-class _Attaching:
+class _AttachmentTemplate:
     def __init__(self, attachment: Attachment, scope: Scope) -> None:
         self._key, self._attachment = scope.key, attachment
         lookups = [name for name in scope.variables if name not in _NOT_LOOKUPS]
         if (name := attachment.lookup) not in lookups:
             raise scope.wrong(f"names {name!r}, which is not a lookup{suggestion(name, lookups)}")
         filename = attachment.filename
-        self._filename = _Line(filename, scope.at("filename")) if filename else None
+        self._filename = _HeaderTemplate(filename, scope.at("filename")) if filename else None
 
-    def render(self, variables: Variables) -> Enclosure:
+    def render(self, variables: Variables) -> AttachedFile:
         lookup = self._attachment.lookup
         match variables[lookup]:
             case {"base64": str(), "size": int(size), "content_type": str(kind), "filename": name}:
@@ -132,4 +132,4 @@ class _Attaching:
         if len(name.encode()) > FILENAME_BYTES:
             raise Failed(f"{self._key}: the file's name is over {FILENAME_BYTES} bytes long")
         kind = kind if _ATTACHABLE.fullmatch(kind) else "application/octet-stream"
-        return Enclosure(lookup=lookup, filename=name, content_type=kind, size=size)
+        return AttachedFile(lookup=lookup, filename=name, content_type=kind, size=size)

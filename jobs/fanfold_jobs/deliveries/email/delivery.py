@@ -7,15 +7,15 @@ from functools import partial
 from aiosmtplib import SMTPResponse
 from yarl import URL
 
-from fanfold.connectors.mail.pool import Pool
-from fanfold.connectors.mail.server import SCHEMES, Server
+from fanfold.connectors.mail.pool import SmtpPool
+from fanfold.connectors.mail.server import SCHEMES, SmtpServer
 from fanfold.outcomes import Failed, MustPause, MustPauseInDoubt, OutcomeUnknown, Unauthorized
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.calls.reply_rules import Overrides
+from fanfold_jobs.calls.reply_rules import OverrideRules
 from fanfold_jobs.deliveries.email.composer import Composer
-from fanfold_jobs.deliveries.email.message import Letter
-from fanfold_jobs.deliveries.email.mime import parcel_of
+from fanfold_jobs.deliveries.email.message import ComposedEmail
+from fanfold_jobs.deliveries.email.mime import envelope_of
 from fanfold_jobs.jobfile.definition import Deliver
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
@@ -37,31 +37,31 @@ class MailDelivery:
         self._composer = Composer(email, scope.at("email"))
         self._pool = pools.shared(
             ("mail", job, call.concurrency, deliver.reuse),
-            lambda: Pool(call.concurrency, reuse=deliver.reuse),
-            Pool.close,
+            lambda: SmtpPool(call.concurrency, reuse=deliver.reuse),
+            SmtpPool.close,
         )
         self._ehlo = deliver.ehlo
-        self._overrides = Overrides(deliver.reply, scope.at("reply"))
+        self._overrides = OverrideRules(deliver.reply, scope.at("reply"))
         if "{" not in call.url:
             try:
-                Server.at(URL(call.url.strip()), None, endpoint.shown, {})
+                SmtpServer.at(URL(call.url.strip()), None, endpoint.shown, {})
             except ValueError as problem:
                 raise scope.at("url").wrong(f"{problem}.") from None
 
-    def compose(self, variables: Variables, key: str) -> Letter:
+    def compose(self, variables: Variables, key: str) -> ComposedEmail:
         return self._composer.compose(variables, key)
 
     def check(self, variables: Variables) -> None:
         self._server(variables)
 
-    async def send(self, document: Letter, variables: Variables) -> str | None:
-        server, parcel = self._server(variables), parcel_of(document, variables)
+    async def send(self, document: ComposedEmail, variables: Variables) -> str | None:
+        server, envelope = self._server(variables), envelope_of(document, variables)
         review = partial(self._review, server, variables) if self._overrides else None
-        return await self._pool.send(server, parcel, self._endpoint.timeout, review)
+        return await self._pool.send(server, envelope, self._endpoint.timeout, review)
 
     def _review(
         self,
-        server: Server,
+        server: SmtpServer,
         variables: Variables,
         reply: SMTPResponse,
         usual: Exception | None,
@@ -77,14 +77,16 @@ class MailDelivery:
             return outcome
         return MustPause(str(outcome)) if isinstance(outcome, MustPauseInDoubt) else None
 
-    def legible(self, document: Letter) -> tuple[str | None, str | None]:
-        return "text/plain", document.legible()
+    def readable(self, document: ComposedEmail) -> tuple[str | None, str | None]:
+        return "text/plain", document.readable()
 
-    def _server(self, variables: Variables) -> Server:
+    def _server(self, variables: Variables) -> SmtpServer:
         """A fault here is the same for every record, so it pauses the run."""
         try:
             request = self._endpoint.request(variables, None, None)
-            server = Server.at(request.url, request.login, self._endpoint.shown, request.secrets)
+            server = SmtpServer.at(
+                request.url, request.login, self._endpoint.shown, request.secrets
+            )
         except Failed as failure:
             raise Unauthorized(str(failure)) from None
         except ValueError as problem:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from fanfold.connectors.mail.mailbox import Mailbox
 
 
-class Enclosure(Struct, frozen=True, kw_only=True):
+class AttachedFile(Struct, frozen=True, kw_only=True):
     """An attachment. Its content is recorded already, as the lookup's reply."""
 
     lookup: str
@@ -14,7 +14,7 @@ class Enclosure(Struct, frozen=True, kw_only=True):
     size: int
 
 
-class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ComposedEmail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     message_id: str
     date: str
     sender: Mailbox
@@ -26,7 +26,7 @@ class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     headers: dict[str, str] = {}
     text: str | None = None
     html: str | None = None
-    enclosures: list[Enclosure] = []
+    enclosures: list[AttachedFile] = []
 
     @property
     def recipients(self) -> list[Mailbox]:
@@ -36,7 +36,7 @@ class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def address_headers(self) -> dict[str, list[Mailbox]]:
         return {"From": [self.sender], "To": self.to, "Cc": self.cc, "Reply-To": self.reply_to}
 
-    def legible(self) -> str:
+    def readable(self) -> str:
         addresses = self.address_headers | {"Bcc": self.bcc}
         lines = [f"{name}: {', '.join(map(str, it))}" for name, it in addresses.items() if it]
         lines.append(f"Subject: {self.subject}")

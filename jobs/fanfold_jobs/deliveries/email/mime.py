@@ -9,27 +9,29 @@ from collections.abc import Sequence
 from email.header import Header
 from email.utils import encode_rfc2231
 
-from fanfold.connectors.mail.envelope import Parcel
+from fanfold.connectors.mail.envelope import Envelope
 from fanfold.connectors.mail.mailbox import MAX_LINE, address_lines, is_plain
-from fanfold_jobs.deliveries.email.message import Enclosure, Letter
+from fanfold_jobs.deliveries.email.message import AttachedFile, ComposedEmail
 from fanfold_jobs.templates.program import Variables
 
 _BASE64_LINE = 76
 
 
-def parcel_of(letter: Letter, variables: Variables) -> Parcel:
-    headers = {"Subject": letter.subject, "Date": letter.date, "Message-ID": letter.message_id}
-    headers |= {**letter.headers, "MIME-Version": "1.0"}
-    bodies = {"plain": letter.text, "html": letter.html}
+def envelope_of(message: ComposedEmail, variables: Variables) -> Envelope:
+    headers = {"Subject": message.subject, "Date": message.date, "Message-ID": message.message_id}
+    headers |= {**message.headers, "MIME-Version": "1.0"}
+    bodies = {"plain": message.text, "html": message.html}
     texts = [_text(kind, body) for kind, body in bodies.items() if body is not None]
-    files = [_file(each, variables[each.lookup]["base64"]) for each in letter.enclosures]
+    files = [_file(each, variables[each.lookup]["base64"]) for each in message.enclosures]
     content = (
-        address_lines(letter.address_headers)
+        address_lines(message.address_headers)
         + "".join(_header(name, value) for name, value in headers.items())
         + _multipart("mixed", [_multipart("alternative", texts), *files])
     )
     ending = "" if content.endswith("\r\n") else "\r\n"
-    return Parcel(letter.message_id, letter.sender, letter.recipients, (content + ending).encode())
+    return Envelope(
+        message.message_id, message.sender, message.recipients, (content + ending).encode()
+    )
 
 
 def _header(name: str, value: str) -> str:
@@ -46,12 +48,12 @@ def _text(kind: str, body: str) -> str:
     ) + binascii.b2a_qp(lines.encode()).decode().replace("\n", "\r\n")
 
 
-def _file(enclosure: Enclosure, base64: str) -> str:
-    name = enclosure.filename
+def _file(attachment: AttachedFile, base64: str) -> str:
+    name = attachment.filename
     quotable = is_plain(name) and not re.search('["<]', name)
     filename = f'filename="{name}"' if quotable else f"filename*={encode_rfc2231(name, 'utf-8')}"
     return (
-        f"Content-Type: {enclosure.content_type}\r\n"
+        f"Content-Type: {attachment.content_type}\r\n"
         f"Content-Disposition: attachment;\r\n {filename}\r\n"
         "Content-Transfer-Encoding: base64\r\n\r\n"
     ) + "\r\n".join([base64[at : at + _BASE64_LINE] for at in range(0, len(base64), _BASE64_LINE)])

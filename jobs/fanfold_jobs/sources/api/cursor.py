@@ -8,7 +8,7 @@ from fanfold.connectors.redaction import Concealed, Redactor
 from fanfold_jobs.sources.api.paging import Position
 
 
-class Trail(msgspec.Struct, frozen=True, array_like=True):
+class PagingHistory(msgspec.Struct, frozen=True, array_like=True):
     """Enough of the way so far to notice a circle across retries, by Brent's method,
     and to compare the rows read with a stated total."""
 
@@ -22,9 +22,9 @@ class Trail(msgspec.Struct, frozen=True, array_like=True):
     last_by_total: str = ""
     """The digest of the previous page, if a stated total made that page the last."""
 
-    def past(self, fingerprint: str, *, kept: int, listed: int) -> "Trail":
+    def past(self, fingerprint: str, *, kept: int, listed: int) -> "PagingHistory":
         replies = self.replies + 1
-        return Trail(
+        return PagingHistory(
             replies=replies,
             landmark=fingerprint if replies.bit_count() == 1 else self.landmark,
             empty_in_a_row=0 if kept else self.empty_in_a_row + 1,
@@ -42,14 +42,14 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Rows of this reply that have been handed over."""
     digest: str = ""
     """Of their keys, to tell whether the reply still begins with the same rows."""
-    trail: Trail = Trail()
+    trail: PagingHistory = PagingHistory()
 
     @classmethod
     def at(
         cls,
         position: Position,
         redactor: Redactor,
-        trail: Trail,
+        trail: PagingHistory,
         before: int,
         taken: int = 0,
         digest: str = "",

@@ -6,7 +6,7 @@ from typing import Any
 
 from multidict import CIMultiDictProxy
 
-from fanfold_jobs.sources.api.page_fields import Field, Place
+from fanfold_jobs.sources.api.page_fields import ReplyField, ReplySection
 
 PAGE_NUMBERS = ("page", "currentpage", "pagenumber")
 PAGE_COUNTS = ("totalpages", "lastpage", "pagecount", "pages")
@@ -37,39 +37,39 @@ def next_link(headers: CIMultiDictProxy[str]) -> str | None:
     return None
 
 
-def says_no_more(places: list[Place]) -> bool:
+def says_no_more(sections: list[ReplySection]) -> bool:
     return any(
         (value is False and _MORE.fullmatch(name)) or (value is True and _LAST.fullmatch(name))
-        for place in places
-        if place.about_items
-        for name, value, *_ in place.fields.values()
+        for section in sections
+        if section.about_items
+        for name, value, *_ in section.fields.values()
     )
 
 
-def has_blank_pointer(places: list[Place]) -> bool:
+def has_blank_pointer(sections: list[ReplySection]) -> bool:
     """As in `"next": null`, where the API would have named a further page."""
     return any(
-        _is_pointer(field, place) and not _points(field.value)
-        for place in places
-        if place.about_items
-        for field in place.fields.values()
+        _is_pointer(field, section) and not _points(field.value)
+        for section in sections
+        if section.about_items
+        for field in section.fields.values()
     )
 
 
-def sign_of_more(places: list[Place], *, empty: bool) -> Field | None:
+def sign_of_more(sections: list[ReplySection], *, empty: bool) -> ReplyField | None:
     """The field which shows that a further page exists. Best is one that also leads there."""
-    if says_no_more(places):
+    if says_no_more(sections):
         return None
     signs = [
         field
-        for place in places
-        for field in place.fields.values()
-        if _shows_more(field, place, empty)
+        for section in sections
+        for field in section.fields.values()
+        if _shows_more(field, section, empty)
     ]
     return max(signs, key=lambda it: (not it.in_header, _is_address(it.value)), default=None)
 
 
-def unfollowed(sign: Field | str, advice: str) -> str:
+def unfollowed(sign: ReplyField | str, advice: str) -> str:
     """A reason, to follow the name of the job's `next`."""
     return (
         f"does not lead to the further page that {sign} announces; {advice};"
@@ -77,7 +77,7 @@ def unfollowed(sign: Field | str, advice: str) -> str:
     )
 
 
-def advice_for(sign: Field) -> str:
+def advice_for(sign: ReplyField) -> str:
     """What a job file needs in order to reach the page that the sign announces."""
     if sign.name in PAGE_COUNTS or (sign.name == "nextpage" and str(sign.value).isdecimal()):
         return BY_PAGE
@@ -102,28 +102,28 @@ def advice_for(sign: Field) -> str:
     )
 
 
-def _shows_more(field: Field, place: Place, empty: bool) -> bool:
+def _shows_more(field: ReplyField, section: ReplySection, empty: bool) -> bool:
     name, value, *_ = field
     if _MORE.fullmatch(name):
         return value in (True, "true", "True")
     if _LAST.fullmatch(name):
         return value is False
-    if _is_pointer(field, place):
+    if _is_pointer(field, section):
         # Feeds hand out a cursor with their empty last page too.
         return _points(value) and (not empty or bool(_POINTS_PAST_EMPTY_PAGES.fullmatch(name)))
-    if name in PAGE_COUNTS and isinstance(value, int) and place.about_items and not empty:
-        page = next((place.fields[it].value for it in PAGE_NUMBERS if it in place.fields), None)
+    if name in PAGE_COUNTS and isinstance(value, int) and section.about_items and not empty:
+        page = next((section.fields[it].value for it in PAGE_NUMBERS if it in section.fields), None)
         return isinstance(page, int) and value > (page or 1)
     return False
 
 
-def _is_pointer(field: Field, place: Place) -> bool:
+def _is_pointer(field: ReplyField, section: ReplySection) -> bool:
     name = field.name
     if _POINTER.fullmatch(name) or (field.in_header and _HEADER_POINTER.fullmatch(name)):
         return True
     # Airtable calls its cursor `offset`, which elsewhere is a number or a time zone's.
     is_airtable_cursor = name == "offset" and str(field.value).startswith("itr")
-    return place.about_items and (
+    return section.about_items and (
         name in ("next", "continue", "lastevaluatedkey") or is_airtable_cursor
     )
 

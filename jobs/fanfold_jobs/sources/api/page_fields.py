@@ -10,7 +10,7 @@ _ABOUT_PAGING = re.compile(
 _HEADER_PREFIX = re.compile(r"^(x-)?(wp-|ms-|pagination-|paging-)?", re.I)
 
 
-class Field(NamedTuple):
+class ReplyField(NamedTuple):
     name: str
     """Only its letters, in lower case, and without a header's prefix: `nextpage`."""
     value: Any
@@ -22,36 +22,38 @@ class Field(NamedTuple):
         return f"the header {self.path[0]}" if self.in_header else ".".join(self.path)
 
 
-class Place(NamedTuple):
-    fields: dict[str, Field]
+class ReplySection(NamedTuple):
+    fields: dict[str, ReplyField]
     about_items: bool = True
     """It surely speaks of this page's items."""
     about_paging: bool = False
     """Its name says that it is where an API would describe the page, as `meta` does."""
 
 
-def places_in(headers: Mapping[str, str], body: Any, items: list[Any]) -> list[Place]:
+def sections_in(headers: Mapping[str, str], body: Any, items: list[Any]) -> list[ReplySection]:
     fields = (
-        Field(_plain(_HEADER_PREFIX.sub("", name)), value, (name,), in_header=True)
+        ReplyField(_plain(_HEADER_PREFIX.sub("", name)), value, (name,), in_header=True)
         for name, value in headers.items()
     )
-    in_headers = Place({field.name: field for field in fields}, about_paging=True)
-    return [*_places(body, items, ()), in_headers]
+    in_headers = ReplySection({field.name: field for field in fields}, about_paging=True)
+    return [*_sections(body, items, ()), in_headers]
 
 
-def _places(holder: Any, items: list[Any], path: tuple[str, ...]) -> Iterator[Place]:
+def _sections(holder: Any, items: list[Any], path: tuple[str, ...]) -> Iterator[ReplySection]:
     if not isinstance(holder, dict):
         return
-    yield Place(_fields(holder, path), about_paging=bool(path and _ABOUT_PAGING.search(path[-1])))
+    yield ReplySection(
+        _fields(holder, path), about_paging=bool(path and _ABOUT_PAGING.search(path[-1]))
+    )
     for name, child in holder.items():
         if not isinstance(child, dict):
             continue
         has_list = any(isinstance(value, list) for value in child.values())
         if _leads_to(items, child) or (_ABOUT_PAGING.search(name) and len(path) < 4):
-            yield from _places(child, items, (*path, name))
+            yield from _sections(child, items, (*path, name))
         # An object with another list in it is that list's page.
         elif not path and not has_list:
-            yield Place(_fields(child, (name,)), about_items=False)
+            yield ReplySection(_fields(child, (name,)), about_items=False)
 
 
 def _leads_to(items: list[Any], value: Any, depth: int = 4) -> bool:
@@ -60,8 +62,8 @@ def _leads_to(items: list[Any], value: Any, depth: int = 4) -> bool:
     return any(_leads_to(items, child, depth - 1) for child in value.values())
 
 
-def _fields(holder: dict[str, Any], path: tuple[str, ...]) -> dict[str, Field]:
-    fields = (Field(_plain(name), value, (*path, name)) for name, value in holder.items())
+def _fields(holder: dict[str, Any], path: tuple[str, ...]) -> dict[str, ReplyField]:
+    fields = (ReplyField(_plain(name), value, (*path, name)) for name, value in holder.items())
     return {field.name: field for field in fields}
 
 

@@ -19,7 +19,7 @@ from fanfold_jobs.sources.api.further_pages import (
     sign_of_more,
     unfollowed,
 )
-from fanfold_jobs.sources.api.reply_page import Listing
+from fanfold_jobs.sources.api.reply_page import ReplyPage
 from fanfold_jobs.templates.scope import Scope
 
 
@@ -33,7 +33,7 @@ class Position:
     """It is page 1, and the job does not say whether there is a page 0."""
 
 
-class Progress(NamedTuple):
+class ReadSoFar(NamedTuple):
     """What the replies before this one held."""
 
     replies: int = 0
@@ -42,7 +42,7 @@ class Progress(NamedTuple):
     """Zero if it is not known."""
 
 
-class Onward(NamedTuple):
+class NextRequest(NamedTuple):
     following: Position | None = None
     total_met: bool = False
     """A stated total makes this the last page. As that may be an estimate, `following` is still
@@ -80,31 +80,31 @@ class Paging:
             f"{str(url).partition('#')[0].partition('?')[0]}?{'&'.join(pairs)}", encoded=True
         )
 
-    def after(self, here: Position, page: Listing, before: Progress) -> Onward:
+    def after(self, here: Position, page: ReplyPage, before: ReadSoFar) -> NextRequest:
         wanted = self._while.search(page.data) if self._while else None
         if wanted is False:
-            return Onward()
-        sign = sign_of_more(page.places, empty=not page.listed)
+            return NextRequest()
+        sign = sign_of_more(page.sections, empty=not page.listed)
         total_met = not (wanted or sign) and self._meets_total(here, page, before)
         if wanted or not self._while:
             # A page may hold rows of which `items` keeps none.
             unread = page.listed and (page.totals.rows or page.totals.pages) and not total_met
             more = bool(sign or unread)
             if following := self._following(here, page, insist=bool(wanted), more=more):
-                return Onward(following, total_met)
+                return NextRequest(following, total_met)
         if wanted:
             raise Failed(f"{self._key}: while holds, but the reply leads to no further page")
         if sign:
             raise Failed(f"{self._key} {unfollowed(sign, advice_for(sign))}")
         shortfall = self._shortfall(here, page, before)
-        return Onward(shortfall=shortfall and f"{self._key} {shortfall}")
+        return NextRequest(shortfall=shortfall and f"{self._key} {shortfall}")
 
-    def _rows_passed(self, here: Position, page: Listing, before: Progress) -> int:
+    def _rows_passed(self, here: Position, page: ReplyPage, before: ReadSoFar) -> int:
         """Up to this page's end. An offset may count from 1, or the job may begin further on."""
         offset = here.value if self._style == "offset" and isinstance(here.value, int) else 0
         return (offset if offset > before.rows + 1 else before.rows) + len(page.listed)
 
-    def _meets_total(self, here: Position, page: Listing, before: Progress) -> bool:
+    def _meets_total(self, here: Position, page: ReplyPage, before: ReadSoFar) -> bool:
         if not page.listed or self._style not in ("page", "offset"):
             return False
         rows, pages, _ = page.totals
@@ -114,10 +114,10 @@ class Paging:
             return True
         return rows is not None and rows.number == self._rows_passed(here, page, before)
 
-    def _shortfall(self, here: Position, page: Listing, before: Progress) -> str | None:
+    def _shortfall(self, here: Position, page: ReplyPage, before: ReadSoFar) -> str | None:
         # A job that begins at a later page has not seen the rows before it.
         begins_later = self._style == "page" and int(here.value or 0) - before.replies > 1
-        if begins_later or says_no_more(page.places):
+        if begins_later or says_no_more(page.sections):
             return None
         read = self._rows_passed(here, page, before)
         if before.replies:
@@ -125,11 +125,11 @@ class Paging:
         return page.shortfall_as_only_page(read, follows_pointer=self._path is not None)
 
     def _following(
-        self, here: Position, page: Listing, *, insist: bool, more: bool
+        self, here: Position, page: ReplyPage, *, insist: bool, more: bool
     ) -> Position | None:
         reply, data = page.reply, page.data
         link = next_link(reply.headers)
-        if not (insist or link) and says_no_more(page.places):
+        if not (insist or link) and says_no_more(page.sections):
             return None
         if isinstance(here.value, int) and self._style in ("page", "offset"):
             step = 1 if self._style == "page" else len(page.listed)

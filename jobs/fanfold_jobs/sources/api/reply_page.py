@@ -4,28 +4,28 @@ from typing import Any
 
 from fanfold.connectors.http.exchange import Reply, Request
 from fanfold_jobs.sources.api.further_pages import BY_OFFSET, BY_PAGE, has_blank_pointer, unfollowed
-from fanfold_jobs.sources.api.page_fields import places_in
+from fanfold_jobs.sources.api.page_fields import sections_in
 from fanfold_jobs.sources.api.totals import Totals, totals_in
 
 
-class Listing:
+class ReplyPage:
     def __init__(
         self, request: Request, reply: Reply, data: Any, items: list[Any], listed: list[Any] | None
     ) -> None:
         """`listed` is the reply's own list, before any filter in `items`, if that is known."""
         self.reply, self.data, self.items = reply, data, items
         self.listed = items if listed is None else listed
-        self.places = places_in(reply.headers, data, self.listed)
+        self.sections = sections_in(reply.headers, data, self.listed)
         # On request, PostgREST guesses the total: always for `planned`, and for `estimated` if
         # there is more than a page.
         self._prefer = next((v for n, v in request.headers.items() if n.lower() == "prefer"), "")
         self._countable = listed is not None and "count=planned" not in self._prefer
-        self.totals = totals_in(self.places, len(self.listed)) if self._countable else Totals()
+        self.totals = totals_in(self.sections, len(self.listed)) if self._countable else Totals()
 
     def shortfall_as_only_page(self, read: int, *, follows_pointer: bool) -> str | None:
         """`follows_pointer` says that the job names a cursor or link, which this reply lacks."""
         rows, pages, number = self.totals
-        if has_blank_pointer(self.places):
+        if has_blank_pointer(self.sections):
             return None
         if pages:
             is_last = pages.number <= max(number.number if number else 1, 1)
@@ -56,7 +56,9 @@ class Listing:
     def _list_lengths(self) -> set[int]:
         """A total may count another list than `items` does, or several lists side by side."""
         found = {len(self.data)} if isinstance(self.data, list) else set()
-        for place in self.places:
-            lengths = [len(it.value) for it in place.fields.values() if isinstance(it.value, list)]
+        for section in self.sections:
+            lengths = [
+                len(it.value) for it in section.fields.values() if isinstance(it.value, list)
+            ]
             found.update(lengths, [sum(lengths)])
         return found

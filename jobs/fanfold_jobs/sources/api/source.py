@@ -18,11 +18,11 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KIB, PAGE_BYTES
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.calls.endpoint import Endpoint
-from fanfold_jobs.calls.errors import named
+from fanfold_jobs.calls.errors import prefixed_errors
 from fanfold_jobs.jobfile import definition
-from fanfold_jobs.sources.api.cursor import Cursor, Trail
-from fanfold_jobs.sources.api.paging import Onward, Paging, Position, Progress
-from fanfold_jobs.sources.api.reply_page import Listing
+from fanfold_jobs.sources.api.cursor import Cursor, PagingHistory
+from fanfold_jobs.sources.api.paging import NextRequest, Paging, Position, ReadSoFar
+from fanfold_jobs.sources.api.reply_page import ReplyPage
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -31,11 +31,11 @@ _PARSED_ON_THE_LOOP = 256 * KIB
 _PAST_THE_END = (400, 404, 416, 422)
 
 
-class _Read(NamedTuple):
+class _ParsedPage(NamedTuple):
     items: list[Any]
     listed: int
     """How many rows the reply held, before any filter in `items`."""
-    onward: Onward
+    onward: NextRequest
 
 
 class ApiSource:
@@ -75,8 +75,8 @@ class ApiSource:
                 raise Failed(redactor.redact(shortfall)[:ERROR_CHARACTERS])
             if following and _fingerprint(following) in visited:
                 raise Failed(f"{self._name}.next repeats, leading back to a page already read")
-            onward_trail = trail.past(_fingerprint(here), kept=len(items), listed=listed)
-            if onward_trail.empty_in_a_row > MAX_EMPTY_PAGES:
+            next_trail = trail.past(_fingerprint(here), kept=len(items), listed=listed)
+            if next_trail.empty_in_a_row > MAX_EMPTY_PAGES:
                 raise Failed(f"{self._name}.next leads on after {MAX_EMPTY_PAGES:,} empty pages")
             check_count(before + len(items), self._expect, self._name, complete=following is None)
 
@@ -93,16 +93,16 @@ class ApiSource:
                 contents.add(digest)
                 before += taken
                 if total_met:
-                    onward_trail = replace(onward_trail, last_by_total=digest)
-                onward = Cursor.at(following, redactor, onward_trail, before) if following else None
+                    next_trail = replace(next_trail, last_by_total=digest)
+                onward = Cursor.at(following, redactor, next_trail, before) if following else None
                 yield Page(rows, onward.encode() if onward else None)
-            here, start, trail = following, Cursor(), onward_trail
+            here, start, trail = following, Cursor(), next_trail
 
     async def _has_page_zero(self, variables: Variables, page_one: list[Any]) -> bool:
         """An API that counts from 1 answers page 0 with an error, with nothing, or with page 1."""
         zero = Position(value=0)
         try:
-            items, *_ = await self._read(await self._request(variables, zero), zero, Progress())
+            items, *_ = await self._read(await self._request(variables, zero), zero, ReadSoFar())
         except (Failed, ServerFault):
             return False
         keys = {row_of(item, self._key).key for item in page_one}
@@ -116,7 +116,7 @@ class ApiSource:
         else:
             request = self._endpoint.request(variables, None, None)
         # Now, so that a token which comes back in a link stays out of the stored cursor.
-        with named(self._name):
+        with prefixed_errors(self._name):
             await self._endpoint.authorize(request)
         return request
 
@@ -126,17 +126,17 @@ class ApiSource:
         return request.url.query.get(self._paging.param)
 
     async def _read_unless_past_end(
-        self, request: Request, here: Position, before: int, trail: Trail
-    ) -> _Read:
+        self, request: Request, here: Position, before: int, trail: PagingHistory
+    ) -> _ParsedPage:
         """Asked for a page past its stated total, an API may refuse, or repeat the last page."""
-        progress = Progress(trail.replies, before + trail.left_out, trail.page_size)
+        progress = ReadSoFar(trail.replies, before + trail.left_out, trail.page_size)
         read = await self._read(request, here, progress, total_met=bool(trail.last_by_total))
         is_repeat = trail.last_by_total and await self._digest(read.items) == trail.last_by_total
-        return _Read([], 0, Onward()) if is_repeat else read
+        return _ParsedPage([], 0, NextRequest()) if is_repeat else read
 
     async def _read(
-        self, request: Request, here: Position, progress: Progress, *, total_met: bool = False
-    ) -> _Read:
+        self, request: Request, here: Position, progress: ReadSoFar, *, total_met: bool = False
+    ) -> _ParsedPage:
         url = self._paging.url_of(here, request.url)
         status = None
 
@@ -148,11 +148,11 @@ class ApiSource:
 
         try:
             async with self._endpoint.slot:
-                with named(self._endpoint.key):
+                with prefixed_errors(self._endpoint.key):
                     reply = await whole_reply(exchange, request, PAGE_BYTES, url)
         except Failed:
             if total_met and status in _PAST_THE_END:
-                return _Read([], 0, Onward())
+                return _ParsedPage([], 0, NextRequest())
             raise
         try:
             if len(reply.body) <= _PARSED_ON_THE_LOOP:
@@ -162,7 +162,9 @@ class ApiSource:
             reason = redactor_of(request.secrets).redact(str(failure))
             raise Failed(reason[:ERROR_CHARACTERS]) from None
 
-    def _parse(self, reply: Reply, request: Request, here: Position, progress: Progress) -> _Read:
+    def _parse(
+        self, reply: Reply, request: Request, here: Position, progress: ReadSoFar
+    ) -> _ParsedPage:
         try:
             data = lenient_json.loads(reply.body)
         except ValueError:
@@ -175,8 +177,8 @@ class ApiSource:
             hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
             raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
         listed = self._items.unfiltered(data, items) if self._items else items
-        page = Listing(request, reply, data, items, listed)
-        return _Read(items, len(page.listed), self._paging.after(here, page, progress))
+        page = ReplyPage(request, reply, data, items, listed)
+        return _ParsedPage(items, len(page.listed), self._paging.after(here, page, progress))
 
     async def _resume(self, items: list[Any], start: Cursor) -> tuple[int, str]:
         """Skip the rows already handed over, unless they have moved: that would lose others."""

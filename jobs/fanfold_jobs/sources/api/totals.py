@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from fanfold_jobs.sources.api.further_pages import PAGE_COUNTS, PAGE_NUMBERS
-from fanfold_jobs.sources.api.page_fields import Field, Place
+from fanfold_jobs.sources.api.page_fields import ReplyField, ReplySection
 
 _ROW_COUNT = re.compile(
     r"total(item|record|result)?count|total(results|items|records|entries|elements|hits)"
@@ -23,9 +23,9 @@ _ESTIMATE = re.compile(r"estimat|approx")
 _RANGE = re.compile(r"(?!bytes)(?:\w+[ =])?(?:\d+-\d+|\*)/(\d+)", re.I)
 
 
-class Stated(NamedTuple):
+class StatedTotal(NamedTuple):
     number: int
-    field: Field
+    field: ReplyField
 
     @property
     def is_lower_bound(self) -> bool:
@@ -34,70 +34,70 @@ class Stated(NamedTuple):
 
 
 class Totals(NamedTuple):
-    rows: Stated | None = None
-    pages: Stated | None = None
-    page: Stated | None = None
+    rows: StatedTotal | None = None
+    pages: StatedTotal | None = None
+    page: StatedTotal | None = None
     """Which of the pages this one is."""
 
 
-def totals_in(places: list[Place], page_rows: int) -> Totals:
+def totals_in(sections: list[ReplySection], page_rows: int) -> Totals:
     rows = pages = page = None
-    for place in places:
-        fields = place.fields.values()
+    for section in sections:
+        fields = section.fields.values()
         if any(field.value is True and _ESTIMATE.search(field.name) for field in fields):
             return Totals()
-        for field in fields if place.about_items else ():
-            rows = rows or _stated(_row_count(field, place, page_rows), field)
-            if _counts_pages(field, place):
+        for field in fields if section.about_items else ():
+            rows = rows or _stated(_row_count(field, section, page_rows), field)
+            if _counts_pages(field, section):
                 pages = pages or _stated(field.value, field)
             elif field.name in PAGE_NUMBERS:
                 page = page or _stated(field.value, field)
     return Totals(rows, pages, page)
 
 
-def _counts_pages(field: Field, place: Place) -> bool:
+def _counts_pages(field: ReplyField, section: ReplySection) -> bool:
     """Among other data, a number of pages may be the length of a document."""
     if field.name == "totalpages":
-        return not _describes_record(field, place)
-    return field.name in PAGE_COUNTS and _describes_page(field, place)
+        return not _describes_record(field, section)
+    return field.name in PAGE_COUNTS and _describes_page(field, section)
 
 
-def _describes_page(field: Field, place: Place) -> bool:
+def _describes_page(field: ReplyField, section: ReplySection) -> bool:
     """Whether an object such as `meta` is about paging, since it may hold anything else too."""
-    if field.in_header or not place.about_paging:
+    if field.in_header or not section.about_paging:
         return field.in_header
-    if _PAGING_OBJECT.match(field.path[-2]) or _has_paging_field(place):
+    if _PAGING_OBJECT.match(field.path[-2]) or _has_paging_field(section):
         return True
-    only_counts = all(name in _COUNTS or _ROW_COUNT.fullmatch(name) for name in place.fields)
-    has_both_totals = "total" in place.fields and any(it in place.fields for it in PAGE_COUNTS)
+    only_counts = all(name in _COUNTS or _ROW_COUNT.fullmatch(name) for name in section.fields)
+    has_both_totals = "total" in section.fields and any(it in section.fields for it in PAGE_COUNTS)
     return bool(_REPLY_METADATA.fullmatch(field.path[-2])) and (only_counts or has_both_totals)
 
 
-def _describes_record(field: Field, place: Place) -> bool:
+def _describes_record(field: ReplyField, section: ReplySection) -> bool:
     """Whether the list is part of something like an order, whose `total_items` is a quantity."""
-    if place.about_paging or _has_paging_field(place):
+    if section.about_paging or _has_paging_field(section):
         return False
     has_other_data = any(
         not (isinstance(value, list) or name in _COUNTS or _ROW_COUNT.fullmatch(name))
-        for name, value, *_ in place.fields.values()
+        for name, value, *_ in section.fields.values()
     )
-    return "id" in place.fields or (len(field.path) > 1 and has_other_data)
+    return "id" in section.fields or (len(field.path) > 1 and has_other_data)
 
 
-def _has_paging_field(place: Place) -> bool:
-    return any(_PAGING_FIELD.fullmatch(name) for name in place.fields)
+def _has_paging_field(section: ReplySection) -> bool:
+    return any(_PAGING_FIELD.fullmatch(name) for name in section.fields)
 
 
-def _row_count(field: Field, place: Place, page_rows: int) -> Any:
+def _row_count(field: ReplyField, section: ReplySection, page_rows: int) -> Any:
     name, value, path, in_header = field
     if in_header and name == "contentrange":
         return (found := _RANGE.fullmatch(value)) and found[1]
-    if name in ("totalitems", "totalitemcount") and _describes_record(field, place):
+    if name in ("totalitems", "totalitemcount") and _describes_record(field, section):
         return None
     if _ROW_COUNT.fullmatch(name) or (in_header and name == "itemcount") or path[-1] == "__count":
         return value
     # Elsewhere than beside Salesforce's `done`, this may be a number of bytes.
-    if name == "totalsize" and "done" in place.fields:
+    if name == "totalsize" and "done" in section.fields:
         return value
     if name != "total":
         return None
@@ -105,14 +105,14 @@ def _row_count(field: Field, place: Place, page_rows: int) -> Any:
         return value.get("value") if isinstance(value, dict) else value
     # A bare `total` may be a sum of money. It counts rows only among other fields about paging,
     # and not if they show that this page had room for more.
-    sizes = [_stated(place.fields[it].value, field) for it in _PAGE_SIZES if it in place.fields]
+    sizes = [_stated(section.fields[it].value, field) for it in _PAGE_SIZES if it in section.fields]
     if not in_header and any(size and size.number > page_rows for size in sizes):
         return None
-    among_paging = sizes or any(it in place.fields for it in _POSITIONS)
-    return value if among_paging or _describes_page(field, place) else None
+    among_paging = sizes or any(it in section.fields for it in _POSITIONS)
+    return value if among_paging or _describes_page(field, section) else None
 
 
-def _stated(value: Any, field: Field) -> Stated | None:
+def _stated(value: Any, field: ReplyField) -> StatedTotal | None:
     if isinstance(value, int | str) and re.fullmatch(r"[0-9]{1,15}", str(value)):
-        return Stated(int(value), field)
+        return StatedTotal(int(value), field)
     return None

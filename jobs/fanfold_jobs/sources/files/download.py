@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
-from fanfold.connectors.transfer.options import Requirements
+from fanfold.connectors.transfer.options import TransferOptions
 from fanfold.connectors.transfer.protocols import SCHEMES, transfer
 from fanfold_jobs.calls.endpoint import Endpoint
-from fanfold_jobs.calls.errors import named
+from fanfold_jobs.calls.errors import prefixed_errors
 from fanfold_jobs.templates.program import Variables
 
 __all__ = ["SCHEMES", "Download"]
@@ -32,7 +32,7 @@ class Download:
             request = endpoint.request(variables, body.render(variables), body.content_type)
         else:
             request = endpoint.request(variables, None, None)
-        terms = Requirements(
+        options = TransferOptions(
             host=endpoint.shown,
             timeout=endpoint.timeout,
             max_age=self._max_age,
@@ -41,5 +41,5 @@ class Download:
             whole_list=True,
         )
         async with endpoint.slot:
-            with named(endpoint.key):
-                await transfer(request, target, terms, endpoint.exchange)
+            with prefixed_errors(endpoint.key):
+                await transfer(request, target, options, endpoint.exchange)

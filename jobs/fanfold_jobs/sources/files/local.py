@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from fanfold.connectors.files.batches import batches_of
-from fanfold.connectors.files.key import Key
-from fanfold.connectors.files.options import File
+from fanfold.connectors.files.key import RowKey
+from fanfold.connectors.files.options import FileOptions
 from fanfold.connectors.rows import pages_of
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.pages import Page, Row
@@ -17,13 +17,13 @@ from fanfold_jobs.templates.scope import Scope
 
 
 class LocalSource:
-    def __init__(self, source: definition.Source, file: File, scope: Scope) -> None:
+    def __init__(self, source: definition.Source, file: FileOptions, scope: Scope) -> None:
         self.retry = source.call.retry
         self.rate: Rate | None = None
         self.secrets: list[str] = []
         self._file, self._expect, self._name = file, source.expect, scope.key
         self._path = LocalPath(file.path or "", file.folder, scope.at("file"))
-        self._key = Key(source.key, scope.at("key"))
+        self._key = RowKey(source.key, scope.at("key"))
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self._name)

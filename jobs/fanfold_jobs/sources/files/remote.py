@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fanfold.connectors.files.batches import batches_in, format_of
-from fanfold.connectors.files.key import Key
-from fanfold.connectors.files.options import File
+from fanfold.connectors.files.key import RowKey
+from fanfold.connectors.files.options import FileOptions
 from fanfold.connectors.redaction import redactor_of
 from fanfold.connectors.rows import pages_of
 from fanfold.outcomes import Failed, TryAgain
@@ -27,7 +27,12 @@ from fanfold_jobs.templates.text import Text
 
 class RemoteSource:
     def __init__(
-        self, job_name: str, source: definition.Source, file: File, scope: Scope, pools: Pools
+        self,
+        job_name: str,
+        source: definition.Source,
+        file: FileOptions,
+        scope: Scope,
+        pools: Pools,
     ) -> None:
         endpoint = Endpoint(job_name, source.call, scope, pools, SCHEMES)
         self.retry, self.rate = source.call.retry, endpoint.rate
@@ -41,7 +46,7 @@ class RemoteSource:
             endpoint, host_key=file.host_key, private_key=private_key, max_age=file.max_age
         )
         self._file, self._expect, self._name = file, source.expect, scope.key
-        self._endpoint, self._key = endpoint, Key(source.key, scope.at("key"))
+        self._endpoint, self._key = endpoint, RowKey(source.key, scope.at("key"))
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self._name)
