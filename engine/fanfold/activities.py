@@ -1,4 +1,4 @@
-"""A job's connectors, for the steps of one's own workflows. Only the names listed are public."""
+"""Connectors for the steps of one's own workflows. Only the names listed are public."""
 
 from fanfold.connectors.files.batches import read_file
 from fanfold.connectors.http.client import HttpClient

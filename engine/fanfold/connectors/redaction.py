@@ -22,6 +22,8 @@ Concealed = list[str | tuple[str]]
 
 
 class Redactor:
+    """Finds a set of secrets in text, in every encoding in which a server may echo them."""
+
     def __init__(self, secrets: tuple[tuple[str, str], ...]) -> None:
         self._spellings: dict[str, str] = {}
         patterns: list[tuple[str, str, str]] = []
@@ -47,7 +49,7 @@ class Redactor:
         return CONTROL.sub(" ", self._pattern.sub(HIDDEN, text))
 
     def excerpt(self, text: str) -> str:
-        """The start of it on one line. Secrets are found first, or the cut could halve one."""
+        """The start of the text on one line. Secrets are found first, lest the cut halve one."""
         text, end = text[:_SEARCHED_CHARACTERS].strip(), EXCERPT_CHARACTERS
         for start in range(min(end, len(text)) if self._fallbacks else 0):
             if match := self._pattern.match(text, start):

@@ -9,7 +9,6 @@ from fanfold.base.text import kind_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KEY_CHARACTERS, MIB, RECORD_BYTES
 from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row
-from fanfold_jobs.jobfile.definition import Expect
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 4 * MIB
@@ -22,7 +21,7 @@ class KeyPath(Protocol):
 
 
 def row_of(item: Any, key_path: KeyPath, number: int | None = None) -> Row:
-    """`number` is its row in a file."""
+    """`number` is the item's row in a file."""
     key, data, problem = None, b"null", None
     try:
         data = _encoded(item)
@@ -53,25 +52,12 @@ def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     yield batch
 
 
-async def pages_of(
-    batches: AsyncGenerator[list[Row], None], expect: Expect, name: str
-) -> AsyncGenerator[Page, None]:
+async def as_pages(batches: AsyncGenerator[list[Row], None]) -> AsyncGenerator[Page, None]:
     """The pages of a source that can only be read from its top."""
-    count = 0
     async with aclosing(batches):
         async for rows in batches:
-            count += len(rows)
-            check_count(count, expect, name, complete=False)
             yield Page(rows, FROM_THE_TOP)
-    check_count(count, expect, name, complete=True)
     yield Page([])
-
-
-def check_count(count: int, expect: Expect, name: str, *, complete: bool) -> None:
-    if expect.max is not None and count > expect.max:
-        raise Failed(f"{name}.expect allows at most {expect.max:,} rows, and there are more")
-    if complete and count < expect.min:
-        raise Failed(f"{name}.expect wants at least {expect.min:,} rows, not {count:,}")
 
 
 def _encoded(item: Any) -> bytes:

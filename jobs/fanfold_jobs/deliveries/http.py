@@ -1,10 +1,10 @@
 """A delivery that is an HTTP request."""
 
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, Disconnected, Request
-from fanfold.connectors.http.verdict import ReplyJudge
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.document import Document
 from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_jobs.deliveries.reply_judge import ReplyJudge
 from fanfold_jobs.jobfile.definition import Deliver
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope

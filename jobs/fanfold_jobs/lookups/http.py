@@ -9,10 +9,11 @@ import webencodings
 
 from fanfold.base import exact_json
 from fanfold.connectors.http.exchange import Reply, Request, described
-from fanfold.connectors.http.fetching import fetch
+from fanfold.connectors.http.fetching import whole_reply
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.endpoint import Endpoint, OAuth2Request
+from fanfold_jobs.calls.errors import prefixed_errors
 from fanfold_jobs.calls.rate_limits import RateLimiters
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.lookups.lookup import Load, Lookup, as_file
@@ -34,7 +35,8 @@ class HttpLookup(Lookup):
         return _identity(request) if self._cache else b"", partial(self._load, request)
 
     async def _load(self, request: Request) -> bytes:
-        reply = await fetch(self._endpoint, request, REPLY_BYTES)
+        with prefixed_errors(self._endpoint.key):
+            reply = await whole_reply(self._endpoint.exchange, request, REPLY_BYTES)
         if self._format == "bytes":
             headers = _headers_of(reply)
             file = as_file(reply.body, headers.get_content_type(), headers.get_filename())

@@ -9,12 +9,13 @@ from typing import Any
 
 from fanfold.base.threads import OneThread
 from fanfold.connectors.files.key import RowKey
-from fanfold.connectors.rows import BATCH_ROWS, in_batches, pages_of, row_of
+from fanfold.connectors.rows import BATCH_ROWS, in_batches, row_of
 from fanfold.outcomes import Failed, Skipped, TryAgain
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.calls.function import Function, as_json
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile import definition
+from fanfold_jobs.sources.source import pages_of
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -29,7 +30,7 @@ class PythonSource:
         self.function = Function(job_name, source.call, scope, pools, may_yield=True)
         self.retry, self.rate = source.call.retry, self.function.rate
         self.secrets: list[str] = []
-        self._expect, self._key = source.expect, RowKey(source.key, scope.at("key"))
+        self._expect, self._key = source.expect, RowKey(source.key, scope.at("key").key)
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self.function.key)

@@ -1,15 +1,13 @@
 """Reaching into data and printing it. A `label` is the expression as its author wrote it."""
 
-import math
-from datetime import date, time
+from datetime import date
 from typing import Any
 
 from jinja2 import StrictUndefined, Undefined
 from jinja2.runtime import LoopContext
 from jinja2.utils import Namespace
 
-from fanfold.base.exact_json import Written
-from fanfold.base.text import kind_of
+from fanfold.base.text import Unprintable, scalar_text
 
 
 class Unrenderable(Exception):
@@ -55,10 +53,8 @@ def present(value: Any, label: str) -> Any:
 def as_text(value: Any, label: str) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | Written) or (isinstance(value, float) and math.isfinite(value)):
-        return repr(value)
-    if isinstance(value, date | time):
-        return value.isoformat()
-    raise Unrenderable(f"{label} is {kind_of(present(value, label))}, which cannot be printed")
+    try:
+        return scalar_text(value, label)
+    except Unprintable as problem:
+        defined(value)
+        raise Unrenderable(str(problem)) from None

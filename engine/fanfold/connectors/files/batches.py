@@ -19,12 +19,10 @@ from fanfold.connectors.files.json_lines import json_rows
 from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.files.lines import lines_of
 from fanfold.connectors.files.options import TITLE_ROWS, Csv, FileOptions, Format
-from fanfold.connectors.rows import in_batches, pages_of
+from fanfold.connectors.rows import as_pages, in_batches
 from fanfold.connectors.transfer.options import check_age
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.pages import Page, Row
-from fanfold_jobs.jobfile.definition import Expect
-from fanfold_jobs.templates.scope import Scope
 
 FORMATS: tuple[Format, ...] = get_args(Format)
 
@@ -36,7 +34,7 @@ def read_file(
     path: str | os.PathLike[str],
     *,
     key: str = "id",
-    format: Format | None = None,  # noqa: A002 - the job file's name for it
+    format: Format | None = None,  # noqa: A002 - a public name
     encoding: str | None = None,
     delimiter: str | None = None,
 ) -> AsyncIterator[Page]:
@@ -52,13 +50,13 @@ def read_file(
 
     async def batches() -> AsyncGenerator[list[Row], None]:
         try:
-            async with aclosing(batches_of(place, file, RowKey(key, Scope("key", ())))) as read:
+            async with aclosing(batches_of(place, file, RowKey(key))) as read:
                 async for rows in read:
                     yield rows
         except (Failed, TryAgain) as trouble:
             raise type(trouble)(f"{place}: {trouble}") from None
 
-    return pages_of(batches(), Expect(), place.name)
+    return as_pages(batches())
 
 
 def can_delimit(delimiter: str) -> bool:

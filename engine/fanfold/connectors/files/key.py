@@ -7,19 +7,20 @@ from typing import Any
 from fanfold.connectors.files.columns import Columns, plain_name, spelling
 from fanfold.connectors.json_path import JsonPath
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.templates.scope import Scope
 
 # A name in JMESPath that is neither in a literal nor a function's.
 _FIELD = re.compile(r"""'[^']*'|`[^`]*`|"([^"]*)"|([A-Za-z_]\w*+)(?!\s*\()""")
 
 
 class RowKey:
-    def __init__(self, source: str, scope: Scope) -> None:
+    """Finds the key in a row. `setting` is what errors call the place where `source` was set."""
+
+    def __init__(self, source: str, setting: str = "key") -> None:
         self.source = source
         self._path: JsonPath | None = None
         # What is not JMESPath, such as `Customer No.`, can only be a name.
         with suppress(UsageError):
-            self._path = JsonPath(source, scope)
+            self._path = JsonPath(source, setting)
         fields = [quoted or bare for quoted, bare in _FIELD.findall(source)] if self._path else []
         self._names = {plain_name(name) for name in (source, *fields) if name}
 

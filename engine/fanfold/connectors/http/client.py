@@ -1,4 +1,4 @@
-"""HTTP calls for the steps of one's own workflow, with the outcomes that a job's calls have."""
+"""HTTP calls for the steps of one's own workflow, which raise the engine's outcomes."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from msgspec import DecodeError, json, to_builtins
 
+from fanfold.base.text import scalar_text
 from fanfold.connectors.http.exchange import (
     IDEMPOTENCY_HEADER,
     HttpSessions,
@@ -17,13 +18,10 @@ from fanfold.connectors.http.exchange import (
 from fanfold.connectors.http.fetching import whole_reply
 from fanfold.connectors.http.oauth2 import AccessToken, Grant, OAuth2
 from fanfold.connectors.http.plain_request import plain_request
+from fanfold.connectors.http.sending import error_of_send
 from fanfold.connectors.http.urls import WEB
-from fanfold.connectors.http.verdict import ReplyJudge
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
-from fanfold_jobs.jobfile.definition import ReplyRules
-from fanfold_jobs.templates.scope import Scope
-from fanfold_jobs.templates.values import Unrenderable, as_text
 
 
 class HttpClient:
@@ -71,7 +69,7 @@ class HttpClient:
         request = plain_request(url, WEB, self._headers)
         try:
             request.method, request.body = method, _form(body) if form else json.encode(body)
-        except (TypeError, ValueError, RecursionError, Unrenderable) as problem:
+        except (TypeError, ValueError, RecursionError) as problem:
             # Any other error would leave a step that runs once in doubt.
             kind = "a form" if form else "JSON"
             raise Failed(f"the body cannot be sent as {kind}: {problem}") from None
@@ -81,8 +79,8 @@ class HttpClient:
         if idempotency_key is not None:
             request.headers[IDEMPOTENCY_HEADER] = json.encode(idempotency_key).decode()
         reply = await self._exchange(request, REPLY_BYTES, None)
-        verdict = ReplyJudge(ReplyRules(), Scope("", ()), idempotent=idempotency_key is not None)
-        verdict.judge(reply, request, {})
+        if error := error_of_send(reply, request, idempotent=idempotency_key is not None):
+            raise error
         try:
             return json.decode(reply.text)
         except (DecodeError, RecursionError):
@@ -105,7 +103,7 @@ def _form(body: object) -> bytes:
     if not isinstance(body, Mapping):
         raise TypeError("it is no mapping")
     fields = [
-        (name, as_text(each, name))
+        (name, scalar_text(each, name))
         for name, value in to_builtins(body).items()
         for each in (value if isinstance(value, list | tuple) else [value])
     ]

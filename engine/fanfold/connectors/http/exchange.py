@@ -83,6 +83,8 @@ def moment_of(header: str) -> datetime | None:
 
 
 class HttpSessions:
+    """The connections of a process: one pool that keeps them alive, and one that does not."""
+
     async def __aenter__(self) -> Self:
         self._proxies = Proxies()
         self._reusing = _session(

@@ -10,8 +10,6 @@ from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.http.urls import quoted
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 from fanfold_contracts.engine.limits import MIB
-from fanfold_jobs.calls.endpoint import Endpoint
-from fanfold_jobs.calls.errors import prefixed_errors
 
 _MAX_REDIRECTS = 10
 _WITHOUT_CREDENTIALS = " after a link to another scheme, host or port, which gets no credentials"
@@ -39,15 +37,10 @@ def _origin(url: URL) -> tuple[str, str, int | None]:
     return url.scheme, (url.raw_host or "").lower(), url.port
 
 
-async def fetch(endpoint: Endpoint, request: Request, limit: int, url: URL | None = None) -> Reply:
-    with prefixed_errors(endpoint.key):
-        return await whole_reply(endpoint.exchange, request, limit, url)
-
-
 async def whole_reply(
     exchange: Exchange, request: Request, limit: int, url: URL | None = None
 ) -> Reply:
-    """A whole 2xx reply, from `url` if one is given. The job's headers stay on its own origin."""
+    """A whole 2xx reply, from `url` if one is given. The request's headers stay on its origin."""
     try:
         reply = await _follow_redirects(exchange, request, limit, url or request.url)
     except OutcomeUnknown as trouble:

@@ -21,8 +21,19 @@ from fanfold_contracts.engine.limits import MIB
 EARLY_SECONDS = 60
 # Enough for a token that another call replaces while this one is on its way.
 _TOKENS_PER_CALL = 3
-# No secret of a job can have this name.
+# The token's name among a request's secrets. No other name there holds a space.
 _TOKEN = "access token"
+
+
+class OAuth2(Struct, frozen=True, kw_only=True):
+    """Settings for the client credentials grant. `in_body` sends the id and secret as fields."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    params: dict[str, str] = {}
+    in_body: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +55,8 @@ class _Issued(msgspec.Struct):
 
 
 class AccessToken:
+    """The current token of one grant. Concurrent calls share one request for a new token."""
+
     def __init__(self, grant: Grant, http: HttpSessions, timeout: float) -> None:
         self._grant, self._http, self._timeout = grant, http, timeout
         self._token, self._good_until = "", 0.0
@@ -60,7 +73,7 @@ class AccessToken:
         return await asyncio.shield(self._asking)
 
     async def authorize(self, request: Request) -> None:
-        """The token is one of its secrets from then on."""
+        """Add the token to the request's headers, and to the secrets that reasons leave out."""
         token = request.secrets[_TOKEN] = await self.get()
         request.headers["Authorization"] = f"Bearer {token}"
 
@@ -124,14 +137,3 @@ class AccessToken:
             # Without the body, which may hold a token under another name.
             raise Unauthorized(f"{answer}, but with no usable access_token")
         return issued
-
-
-class OAuth2(Struct, frozen=True, kw_only=True):
-    """The client credentials grant."""
-
-    token_url: str
-    client_id: str
-    client_secret: str
-    scope: str | None = None
-    params: dict[str, str] = {}
-    in_body: bool = False

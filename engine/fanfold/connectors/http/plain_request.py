@@ -1,4 +1,4 @@
-"""A request from a workflow's own arguments, rather than from a job's templates."""
+"""A request from a URL and headers as a workflow's step gives them."""
 
 from collections.abc import Mapping, Sequence
 

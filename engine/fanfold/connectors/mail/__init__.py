@@ -1,1 +1,1 @@
-"""E-mail: composing a message from a record, and handing it to a mail server."""
+"""E-mail: handing a message to a mail server."""

@@ -33,17 +33,19 @@ class ConnectionLost(TryAgain):
 
 
 class ServerClosing(ConnectionLost, SlowDown):
-    """The server ended it with 421: after enough messages, or because there are too many."""
+    """The server closed the connection with 421: it has had enough messages or connections."""
 
 
 class SmtpConnection:
+    """Opens, secures and logs in to one connection, and sends messages over it in turn."""
+
     _protocol: SMTPProtocol
 
     def __init__(self, server: SmtpServer, timeout: float) -> None:
         self.server, self.timeout = server, timeout
         self.reusable = False
         self.review: Review | None = None
-        """For the message that it carries just now."""
+        """Applies to the message that is being sent."""
         self._transport: asyncio.WriteTransport | None = None
         self._smtp = SMTP(
             hostname=server.host,
@@ -71,7 +73,7 @@ class SmtpConnection:
             raise self._unreachable(error) from None
 
     def _hold_transport(self) -> None:
-        """aiosmtplib lets go of both when it closes, with what is unsent still to be flushed."""
+        """Keep the transport, which aiosmtplib drops on closing though bytes may be unsent."""
         self._protocol = cast(SMTPProtocol, self._smtp.protocol)
         self._transport = cast(asyncio.WriteTransport, self._smtp.transport)
 

@@ -25,7 +25,7 @@ _UTF8 = Charset("utf-8")
 class Mailbox(Struct, frozen=True):
     name: str
     address: str
-    """Its domain is in ASCII."""
+    """With the domain in ASCII."""
 
     @classmethod
     def of(cls, name: str, address: str) -> Self:
@@ -52,7 +52,7 @@ class Mailbox(Struct, frozen=True):
         return f"{name} <{self.address}>"
 
     def encoded(self) -> str:
-        """As it stands in a header."""
+        """The mailbox as a header spells it."""
         if is_plain(self.name):
             return str(self)
         # In one word, however long, since some readers put a space between two.

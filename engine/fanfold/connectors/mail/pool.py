@@ -11,6 +11,8 @@ IDLE_SECONDS = 5.0
 
 
 class SmtpPool:
+    """Sends each message on an idle connection to its server, or on a new one."""
+
     def __init__(self, size: int, *, reuse: bool = True) -> None:
         self._slots = asyncio.Semaphore(size)
         self._idle: dict[SmtpConnection, asyncio.TimerHandle] = {}
@@ -49,7 +51,7 @@ class SmtpPool:
                 connection.abort()
 
     def _take_idle(self) -> SmtpConnection | None:
-        """The one used last, so that those not needed run out."""
+        """The connection used last, so that surplus ones stay idle and are closed."""
         if not self._idle:
             return None
         connection, timer = self._idle.popitem()

@@ -33,6 +33,8 @@ _QUEUE_ID = re.compile(r"(?:\bqueued as |\bid=|^Ok (?=[0-9a-f-]{30}))([\w.@+/=-]
 
 @dataclass(frozen=True, repr=False)
 class SmtpServer:
+    """The address and login of a mail server. Equal ones can share a connection."""
+
     host: str
     port: int
     tls_at_once: bool

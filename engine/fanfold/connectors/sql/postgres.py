@@ -1,7 +1,7 @@
 """A PostgreSQL connection that takes every parameter as text.
 
-asyncpg wants each parameter in its column's Python type. A job's values are JSON, or text from a
-file or a command line, so the server is left to read them, as it would a quoted literal.
+asyncpg wants each parameter in its column's Python type. Values often come from JSON, a file or a
+command line, so the server is left to read them, as it would a quoted literal.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from sqlalchemy import event
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from fanfold_jobs.templates.values import as_text
+from fanfold.base.text import scalar_text
 from fanfold_store.db.connecting import Connection, ServerAddress, engine_for
 from fanfold_store.db.failures import FAILURES
 
@@ -81,4 +81,4 @@ def as_parameter(value: Any) -> object:
         return [as_parameter(each) for each in value]
     if value is None or isinstance(value, bytes):
         return value
-    return as_text(value, "a parameter") if isinstance(value, bool | dict) else str(value)
+    return scalar_text(value, "a parameter") if isinstance(value, bool | dict) else str(value)

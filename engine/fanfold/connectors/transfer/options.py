@@ -1,7 +1,10 @@
 """What a transfer must meet, whatever its protocol."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+
+from multidict import CIMultiDictProxy
 
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import MIB
@@ -21,8 +24,8 @@ class TransferOptions:
     private_key: str | None
     deadline: timedelta = DEADLINE
     max_bytes: int = FILE_BYTES
-    whole_list: bool = False
-    """The file is a source's list of rows, so one page of several will not do."""
+    check_headers: Callable[[CIMultiDictProxy[str]], None] | None = None
+    """Over HTTP, may refuse the file by its reply's headers before any of it is read."""
 
 
 def check_age(modified: datetime | None, max_age: timedelta | None) -> None:

@@ -1,4 +1,4 @@
-"""A file on its way in. It has a temporary name until it is known to be whole."""
+"""A file that is being downloaded. It has a temporary name until it is known to be whole."""
 
 import asyncio
 import errno
@@ -28,6 +28,8 @@ UNKNOWN = Stat(None, None)
 
 
 class PartialFile:
+    """Takes the bytes of a download, and becomes the target once they are all there."""
+
     def __init__(self, target: Path, options: TransferOptions) -> None:
         self.size = 0
         self.stated = UNKNOWN

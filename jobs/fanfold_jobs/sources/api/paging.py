@@ -55,8 +55,10 @@ class Paging:
     def __init__(self, paging: Next, scope: Scope) -> None:
         self._style, self._key = paging.style, scope.key
         self.param, self.in_body = paging.param or "", paging.in_body
-        self._path = JsonPath(paging.path, scope.at(paging.style)) if paging.path else None
-        self._while = JsonPath(paging.only_while, scope.at("while")) if paging.only_while else None
+        self._path = JsonPath(paging.path, scope.at(paging.style).key) if paging.path else None
+        self._while = (
+            JsonPath(paging.only_while, scope.at("while").key) if paging.only_while else None
+        )
 
     def first(self, stated: object) -> Position:
         """`stated` is the param's value in the job's own request, if it has one."""

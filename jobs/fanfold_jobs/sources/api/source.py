@@ -13,7 +13,7 @@ from fanfold.connectors.http.exchange import Reply, Request, described
 from fanfold.connectors.http.fetching import ServerFault, whole_reply
 from fanfold.connectors.json_path import JsonPath
 from fanfold.connectors.redaction import redactor_of
-from fanfold.connectors.rows import check_count, in_batches, row_of
+from fanfold.connectors.rows import in_batches, row_of
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KIB, PAGE_BYTES
 from fanfold_contracts.engine.pages import Page, Row
@@ -21,8 +21,10 @@ from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.errors import prefixed_errors
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.sources.api.cursor import Cursor, PagingHistory
+from fanfold_jobs.sources.api.items import unfiltered
 from fanfold_jobs.sources.api.paging import NextRequest, Paging, Position, ReadSoFar
 from fanfold_jobs.sources.api.reply_page import ReplyPage
+from fanfold_jobs.sources.source import check_count
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -44,8 +46,8 @@ class ApiSource:
         self.rate = endpoint.rate
         self.secrets = endpoint.secrets
         self._name, self._endpoint, self._expect = scope.key, endpoint, source.expect
-        self._items = JsonPath(source.items, scope.at("items")) if source.items else None
-        self._key = JsonPath(source.key, scope.at("key"))
+        self._items = JsonPath(source.items, scope.at("items").key) if source.items else None
+        self._key = JsonPath(source.key, scope.at("key").key)
         self._paging = Paging(source.next, scope.at("next"))
 
     async def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
@@ -176,7 +178,7 @@ class ApiSource:
             path = self._items.source if self._items else "the whole reply, as it is not set"
             hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
             raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
-        listed = self._items.unfiltered(data, items) if self._items else items
+        listed = unfiltered(self._items, data, items) if self._items else items
         page = ReplyPage(request, reply, data, items, listed)
         return _ParsedPage(items, len(page.listed), self._paging.after(here, page, progress))
 

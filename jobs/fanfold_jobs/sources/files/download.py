@@ -1,5 +1,6 @@
 """Getting the file that a job names."""
 
+import asyncio
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -8,6 +9,7 @@ from fanfold.connectors.transfer.options import TransferOptions
 from fanfold.connectors.transfer.protocols import SCHEMES, transfer
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.errors import prefixed_errors
+from fanfold_jobs.sources.files.whole_list import WholeListCheck
 from fanfold_jobs.templates.program import Variables
 
 __all__ = ["SCHEMES", "Download"]
@@ -32,14 +34,16 @@ class Download:
             request = endpoint.request(variables, body.render(variables), body.content_type)
         else:
             request = endpoint.request(variables, None, None)
+        whole_list = WholeListCheck()
         options = TransferOptions(
             host=endpoint.shown,
             timeout=endpoint.timeout,
             max_age=self._max_age,
             host_key=self._host_key,
             private_key=self._private_key() if self._private_key else None,
-            whole_list=True,
+            check_headers=whole_list.check_headers,
         )
         async with endpoint.slot:
             with prefixed_errors(endpoint.key):
                 await transfer(request, target, options, endpoint.exchange)
+                await asyncio.to_thread(whole_list.check_length, target)

@@ -12,7 +12,6 @@ from fanfold.connectors.files.batches import batches_in, format_of
 from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.files.options import FileOptions
 from fanfold.connectors.redaction import redactor_of
-from fanfold.connectors.rows import pages_of
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.calls.endpoint import Endpoint
@@ -20,6 +19,7 @@ from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile import definition
 from fanfold_jobs.sources.files.download import SCHEMES, Download
+from fanfold_jobs.sources.source import pages_of
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
@@ -46,7 +46,7 @@ class RemoteSource:
             endpoint, host_key=file.host_key, private_key=private_key, max_age=file.max_age
         )
         self._file, self._expect, self._name = file, source.expect, scope.key
-        self._endpoint, self._key = endpoint, RowKey(source.key, scope.at("key"))
+        self._endpoint, self._key = endpoint, RowKey(source.key, scope.at("key").key)
 
     def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         return pages_of(self._batches(variables), self._expect, self._name)

@@ -5,26 +5,16 @@ from functools import partial
 
 from fanfold.base.text import CONTROL
 from fanfold.connectors.http.exchange import Reply, Request, described
+from fanfold.connectors.http.sending import MOVED, error_of_send, is_indefinite
 from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.redaction import redactor_of
-from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, Unauthorized
+from fanfold.outcomes import Failed, OutcomeUnknown, Skipped
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_jobs.calls.reply_rules import OverrideRules
 from fanfold_jobs.jobfile.definition import ReplyRules
 from fanfold_jobs.templates.expressions import Condition, Expression
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
-
-# These ask for the same request at another address, so this address did not act on it.
-_MOVED = (301, 307, 308)
-_SEE_OTHER = 303
-_CLOSED_MIDWAY = 499
-# Envoy answers 503 or 408 also when it lost the receiver after passing the request on. Only these
-# reasons show that it had no connection, and only if it made no earlier try of its own.
-_PASSED_ON_BY_ENVOY = re.compile(
-    r"^stream timeout|upstream connect error or disconnect/reset before headers(?!\. reset reason: "
-    r"((local |remote )?(connection failure|refused stream reset)|connection timeout|overflow))"
-)
 
 
 class ReplyJudge:
@@ -74,36 +64,31 @@ class ReplyJudge:
 
     def _ok_if_judges(self, redirect: int) -> bool:
         """A test for "no error" is met by any redirect, also one to HTTPS or to a login page."""
-        words = str(redirect) if redirect in _MOVED else r"reply\W+status|\blocation\b"
+        words = str(redirect) if redirect in MOVED else r"reply\W+status|\blocation\b"
         return bool(re.search(words, self._conditions["ok_if"].source, re.I))
 
     def _usual_outcome(
         self, reply: Reply, request: Request, holds: dict[str, bool], doubt: str | None
     ) -> Exception | None:
         """What the reply means without `unknown_if` and `pause_if`. None is sent."""
-        said = partial(described, reply, request)
-        if _is_indefinite(reply):
-            return OutcomeUnknown(said())
+        by_status = error_of_send(reply, request, idempotent=self._idempotent)
+        if not self._conditions or is_indefinite(reply):
+            return by_status
         # A job's rules know better than headers what a 403 means.
         if is_temporary_refusal(reply) and not (reply.status == 403 and holds.get("skip_if")):
-            return try_again(reply, said())
+            return by_status
+        said = partial(described, reply, request)
         if holds.get("retry_if"):
             return try_again(reply, said(" meets retry_if"))
         if holds.get("skip_if"):
             return Skipped(said(" meets skip_if"))
-        if reply.status == 409 and self._idempotent:
-            return OutcomeUnknown(said())
         if reply.status >= 400:
-            return (Unauthorized if reply.status in (401, 407) else Failed)(said())
+            return by_status
         if "ok_if" in holds:
             return None if holds["ok_if"] else Failed(said(" fails ok_if"))
-        if reply.status in _MOVED:
-            return Failed(said(", a redirect, which a delivery never follows"))
-        if doubt:
+        if doubt and reply.status not in MOVED:
             return OutcomeUnknown(said(f" cannot be judged ({doubt})"))
-        if reply.ok or reply.status == _SEE_OTHER:
-            return None
-        return OutcomeUnknown(said(", which only a reply.ok_if on the status can judge"))
+        return by_status
 
     def _receiver_id(self, request: Request, variables: Variables) -> str | None:
         try:
@@ -116,9 +101,3 @@ class ReplyJudge:
         if len(text) > KEY_CHARACTERS or CONTROL.search(text):
             return None
         return redactor_of(request.secrets).redact(text) if request.secrets else text
-
-
-def _is_indefinite(reply: Reply) -> bool:
-    if reply.status in (408, 503):
-        return bool(_PASSED_ON_BY_ENVOY.search(reply.text))
-    return not 200 <= reply.status < _CLOSED_MIDWAY
