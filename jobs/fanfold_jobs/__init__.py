@@ -4,7 +4,6 @@ from fanfold_jobs.approvals.asker import Asker
 from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_jobs.catalog import Catalog, Variables
 from fanfold_jobs.jobfile.params import resolve_params
-from fanfold_jobs.jobfile.reading import read_job
 from fanfold_jobs.preview.dry_run import preview
 from fanfold_jobs.runs.overview import Overview
 from fanfold_jobs.runs.records import Records
@@ -12,7 +11,7 @@ from fanfold_jobs.runs.runs import Runs
 from fanfold_jobs.schedules.jobs import Jobs
 from fanfold_jobs.service import job_service
 from fanfold_jobs.tokens import Tokens
-from fanfold_jobs.validation import check_functions, check_secrets
+from fanfold_jobs.validation import check_functions, check_secrets, read_job
 
 __all__ = [
     "Approvals",

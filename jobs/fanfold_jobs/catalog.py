@@ -24,7 +24,7 @@ LARGE_BYTES = 4096
 
 
 class Catalog:
-    """The versions of jobs that a process has met, each compiled once."""
+    """Gives the `Plan` of a stored job. Each version is compiled once in a process."""
 
     def __init__(self, client: Client, pools: Pools) -> None:
         self._run = transaction_runner(client)

@@ -1,27 +1,56 @@
 """The `[notify]` call. Telling someone twice beats not telling them, so a doubt is TryAgain."""
 
-from typing import Any
+from dataclasses import replace
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self, get_args
 
 from fanfold.base import exact_json
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, described
 from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain
 from fanfold_contracts.engine.limits import REPLY_BYTES
+from fanfold_contracts.engine.retry import Retry
 from fanfold_contracts.jobs.notices import Notice
+from fanfold_jobs.calls.connector import Connector, ConnectorTable, Retries, retry_reader
 from fanfold_jobs.calls.document import Document
 from fanfold_jobs.calls.endpoint import Endpoint
-from fanfold_jobs.jobfile.definition import Notify
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.request_keys import RequestKeys
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.table import Must, Placement, doc
+from fanfold_jobs.templates.scope import Scope
 
-NOTICE_FIELDS = (*Notice.__struct_fields__, "text", "summary")
+NoticeEvent = Literal["approval_wanted", "paused", "tick_missed", "order_ended", "run_ended"]
+
+_NOTICE_FIELDS = (*Notice.__struct_fields__, "text", "summary")
+# About two days, so that a hook which is down over a weekend still hears of everything.
+_TWO_DAYS = Retry(attempts=300, first=timedelta(seconds=1), max=timedelta(minutes=10))
 
 
-class NotifyHook:
-    def __init__(self, notify: Notify, endpoint: Endpoint) -> None:
-        self.events = notify.events
-        self.retry = notify.call.retry
-        self.slot = endpoint.slot
-        self.rate = endpoint.rate
-        self._endpoint = endpoint
+class NotifyTable(ConnectorTable, frozen=True, kw_only=True):
+    request: Annotated[RequestKeys, Placement.INLINE]
+    retry: Annotated[Retries, retry_reader(_TWO_DAYS)] = _TWO_DAYS
+    events: Annotated[
+        tuple[NoticeEvent, ...],
+        Must(bool, "must name an event, or be left out to get them all."),
+        doc("What to tell of."),
+    ] = get_args(NoticeEvent)
+
+    def completed(self, given: Given) -> Self:
+        for name in self.request.headers:
+            if name.lower() == IDEMPOTENCY_HEADER.lower():
+                raise given["headers"][name].wrong("is set by Fanfold, to each notice's key.")
+        return self
+
+
+class NotifyHook(Connector):
+    """Posts a job's notices. Its templates see the notice, and nothing else of the run."""
+
+    def __init__(self, table: NotifyTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        scope = replace(scope, variables=("notice",), fixed_fields={"notice": _NOTICE_FIELDS})
+        self._endpoint = Endpoint(table.request, self.timeout, scope, pools)
+        self.events, self.secrets = table.events, self._endpoint.secrets
 
     def compose(self, notice: dict[str, Any], key: str) -> Document:
         """Raises Failed."""

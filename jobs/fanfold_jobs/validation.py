@@ -1,11 +1,25 @@
 """Checking a job before it is stored or run: its templates, its secrets and its functions."""
 
+from pathlib import Path
+
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.jobfile.reading import parse_job
 from fanfold_jobs.plan import Plan
+
+
+def read_job(path: Path) -> Job:
+    """Raises `UsageError`, with one sentence that says what is wrong with the file."""
+    job = parse_job(path)
+    try:
+        # Compiling checks every template and path, and opens no connection.
+        Plan(job, Pools())
+    except UsageError as problem:
+        raise UsageError(f"{path}: {problem}") from None
+    return job
 
 
 def check_secrets(job: Job) -> None:

@@ -10,9 +10,9 @@ from multidict import CIMultiDictProxy
 from yarl import URL
 
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile.definition import Job
-from fanfold_jobs.jobfile.reading import read_job
+from fanfold_jobs.jobfile.stored import stored_job
 from fanfold_jobs.plan import Plan
+from fanfold_jobs.validation import read_job
 
 
 @dataclass
@@ -88,7 +88,7 @@ async def plan_of(job_file):
 
         def compile_stored(**parts):
             stored = msgspec.json.encode(read_job(job_file(**parts)))
-            return Plan(msgspec.json.decode(stored, type=Job), pools)
+            return Plan(stored_job(stored), pools)
 
         yield compile_stored
 

@@ -8,8 +8,11 @@ from fanfold.base import exact_json
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile.definition import Call, Deliver, Job, Source
+from fanfold_jobs.calls.request_keys import ReadRequestKeys, RequestKeys
+from fanfold_jobs.deliveries.http import HttpDeliveryTable
+from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.plan import Plan
+from fanfold_jobs.sources.api.source import ApiSourceTable
 
 LOS_ANGELES = 'timezone = "America/Los_Angeles"'
 
@@ -165,8 +168,12 @@ def test_every_true_argument_is_taken(render, expression, expected):
 
 
 def test_a_wrong_argument_in_a_stored_job_fails_only_the_records_that_reach_it(variables):
-    call = Call(url="http://127.0.0.1/", body="{{ 1 | money(decimal=0) if customer.id == 8 }}Hi")
-    job = Job(name="a", customers=Source(call=Call(url=call.url)), deliver=Deliver(call=call))
+    url, body = "http://127.0.0.1/", "{{ 1 | money(decimal=0) if customer.id == 8 }}Hi"
+    job = Job(
+        name="a",
+        customers=ApiSourceTable(request=ReadRequestKeys(url=url)),
+        deliver=HttpDeliveryTable(request=RequestKeys(url=url, body=body)),
+    )
     delivery = Plan(job, Pools(), stored=True).delivery
     assert delivery.compose(variables, "key").body == "Hi"
     with pytest.raises(Failed, match="decimal"):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.deliveries.email.message import ComposedEmail
-from fanfold_jobs.jobfile.reading import read_job
+from fanfold_jobs.validation import read_job
 from tests.harness.mail_server import MailServer
 
 PDF = '[lookups.pdf]\nurl = "http://127.0.0.1/pdf"\nformat = "bytes"'

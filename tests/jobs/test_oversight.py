@@ -9,8 +9,9 @@ from aiohttp import web
 from fanfold.outcomes import Failed, SlowDown, TryAgain, Unauthorized
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.policies import PROFILES, Event, PauseOn
-from fanfold_jobs.jobfile.definition import Retention, Schedule
-from fanfold_jobs.jobfile.reading import read_job
+from fanfold_jobs.jobfile.policies import Retention
+from fanfold_jobs.jobfile.schedule import Schedule
+from fanfold_jobs.validation import read_job
 
 FULL = """
     [orders]

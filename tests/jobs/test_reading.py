@@ -7,8 +7,7 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.retry import Retry
 from fanfold_jobs.jobfile.definition import Job
-from fanfold_jobs.jobfile.reading import read_job
-from fanfold_jobs.validation import check_secrets
+from fanfold_jobs.validation import check_secrets, read_job
 
 FULL = """\
 name = "statements"
@@ -52,8 +51,8 @@ def test_a_full_job_is_read_and_survives_storage(tmp_path, encoding, newline):
     (tmp_path / "letter.html").write_text("Grüße {{ art.name }}\n", encoding, newline=newline)
     job = read_job(tmp_path / "job.toml")
     assert (job.name, job.in_flight, job.deadline) == ("statements", 50, timedelta(hours=2))
-    assert [lookup.name for lookup in job.lookups] == ["cms", "art"]
-    assert job.deliver.call.retry == Retry(attempts=3, first=timedelta(milliseconds=250))
+    assert list(job.lookups) == ["cms", "art"]
+    assert job.deliver.retry == Retry(attempts=3, first=timedelta(milliseconds=250))
     assert job.files == {"letter.html": "Grüße {{ art.name }}\n"}
     assert msgspec.json.decode(msgspec.json.encode(job), type=Job) == job
 

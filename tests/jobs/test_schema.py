@@ -7,7 +7,7 @@ import pytest
 
 from fanfold_jobs import read_job
 from fanfold_jobs.jobfile.schema import job_schema
-from fanfold_jobs.jobfile.table import Table
+from fanfold_jobs.keys import reader
 from tests.harness.replicas import ROOT
 
 JOBS = [*ROOT.glob("examples/*/job.toml"), ROOT / "cli/fanfold_cli/starter/job.toml"]
@@ -55,14 +55,15 @@ def keys_at(schema, path):
 def test_the_schema_has_exactly_the_keys_that_are_read(tmp_path, monkeypatch):
     allowed = {}
 
-    def note(table, known):
-        path = [part for part in table.name.split(".") if part and not part.isdigit()]
+    def note(given, known):
+        path = [part for part in given.path.split(".") if part and not part.isdigit()]
         # Customers take all that orders do.
         path = ["customers", *path[1:]] if path[:1] == ["orders"] else path
         path = ["lookups", "any", *path[2:]] if path[:1] == ["lookups"] else path
+        path = ["approvals"] if path[:1] == ["approvals"] else path
         allowed.setdefault(tuple(path), set()).update(known)
 
-    monkeypatch.setattr(Table, "allow", note)
+    monkeypatch.setattr(reader, "check_keys", note)
     (tmp_path / "job.toml").write_text(THE_OTHER_TABLES)
     (tmp_path / "functions.toml").write_text(FUNCTIONS)
     for path in *JOBS, *tmp_path.glob("*.toml"):

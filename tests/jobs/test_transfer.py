@@ -20,10 +20,9 @@ from pyftpdlib.handlers import DTPHandler, TLS_DTPHandler
 from fanfold import Failed, TryAgain, Unauthorized
 from fanfold.base.values import result_decoder
 from fanfold.connectors.transfer.get_file import get_file
-from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile.definition import Call
-from fanfold_jobs.sources.files.download import SCHEMES, Download
+from fanfold_jobs.calls.request_keys import ReadRequestKeys
+from fanfold_jobs.sources.files.remote import RemoteFileTable
 from fanfold_jobs.templates.scope import Scope
 from tests.harness.file_servers import PASSWORD, USER, FileServer, ftp_server, sftp_server
 
@@ -260,13 +259,12 @@ async def test_a_job_renders_its_url_and_keeps_its_secrets(partner, monkeypatch)
     monkeypatch.setenv("FANFOLD_SECRET_WORD", PASSWORD)
     url = partner.server.url.replace("//", f"//{USER}:{{{{ secret.word }}}}@")
     async with Pools() as pools:
-        call, scope = Call(url=url + "/{{ params.name }}.csv"), Scope("customers", ("params",))
-        endpoint = Endpoint("letters", call, scope, pools, SCHEMES)
-        key = partner.server.host_key
-        download = Download(endpoint, host_key=key, private_key=None, max_age=None)
-        await download.to({"params": {"name": "list"}}, partner.target)
+        request = ReadRequestKeys(url=url + "/{{ params.name }}.csv")
+        table = RemoteFileTable(request=request, host_key=partner.server.host_key)
+        source = table.compile(Scope("customers", ("params",)), pools)
+        await source.download({"params": {"name": "list"}}, partner.target)
         with pytest.raises(Failed, match=r"^customers: (?!customers)") as failure:
-            await download.to({"params": {"name": PASSWORD}}, partner.target)
+            await source.download({"params": {"name": PASSWORD}}, partner.target)
     assert PASSWORD not in str(failure.value)
     assert partner.target.read_bytes() == CONTENT
 
@@ -276,7 +274,7 @@ async def test_a_service_s_loop_gets_a_file_and_loads_only_the_library_it_needs(
     program = """
 import sys, uvloop
 from fanfold.connectors.transfer.get_file import get_file
-from fanfold_jobs.sources.files import download
+from fanfold_jobs.sources.files import remote
 assert not {"aioftp", "asyncssh"} & set(sys.modules)
 uvloop.run(get_file(*sys.argv[1:]))
 assert "asyncssh" not in sys.modules

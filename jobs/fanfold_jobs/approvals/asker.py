@@ -23,6 +23,8 @@ SAMPLE_CHARACTERS = 100_000
 
 
 class Asker:
+    """Asks a job's approvals from within a run's or an order's workflow, with sample documents."""
+
     def __init__(self, client: Client) -> None:
         self._run = transaction_runner(client)
 

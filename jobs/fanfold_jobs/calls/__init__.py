@@ -1,1 +1,1 @@
-"""What sources, lookups and deliveries share: HTTP endpoints, functions, secrets, pools."""
+"""What sources, lookups and deliveries share: requests, functions, limits, secrets and pools."""

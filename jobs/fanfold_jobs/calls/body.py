@@ -1,7 +1,8 @@
 """A request's body: `json`, `form`, or `body` with its `content_type`."""
 
+import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any, Self
 from urllib.parse import urlencode
 
 import msgspec
@@ -9,8 +10,11 @@ import msgspec
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import TEMPLATE_OUTPUT_CHARACTERS
-from fanfold_jobs.jobfile.definition import Call
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Reader, Table, doc
 from fanfold_jobs.keys.template_files import is_file
+from fanfold_jobs.keys.values import TemplateTree, TextOrFile
 from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.expressions import Content, sole_expression
 from fanfold_jobs.templates.program import Variables
@@ -19,35 +23,66 @@ from fanfold_jobs.templates.text import Text
 from fanfold_jobs.templates.values import as_text
 
 _Render = Callable[[Variables], Any]
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+ *(;[ -z]*)?", re.ASCII)
+_OTHER_CHARSET = re.compile(r'charset *= *(?!"?utf-?8)', re.I)
+
+
+def _json_tree(given: Given) -> Any:
+    if is_file(given.value):
+        raise given.wrong("cannot be a file, but body with a content_type can.")
+    return read(TemplateTree, given)
+
+
+class BodyKeys(Table, frozen=True, kw_only=True):
+    json: Annotated[Any, Reader(_json_tree), doc("A JSON body: a tree of templates.")] = None
+    form: Annotated[dict[str, TemplateTree], doc("A form: a table of templates.")] | None = None
+    body: Annotated[TextOrFile, doc("A body of any content_type.")] | None = None
+    content_type: Annotated[str, doc("The body's media type.")] | None = None
+
+    @property
+    def has_body(self) -> bool:
+        return not (self.json is None and self.form is None and self.body is None)
+
+    def completed(self, given: Given) -> Self:
+        if len(bodies := [key for key in ("json", "form", "body") if key in given]) > 1:
+            problem = f"cannot stand beside {bodies[0]}, as a request has one body."
+            raise given[bodies[1]].wrong(problem)
+        if self.content_type and not _MEDIA_TYPE.fullmatch(self.content_type):
+            raise given["content_type"].wrong('must be a fixed media type, such as "text/html".')
+        if self.content_type and _OTHER_CHARSET.search(self.content_type):
+            problem = "can name no charset but utf-8, in which bodies are sent."
+            raise given["content_type"].wrong(problem)
+        return self
 
 
 class Body:
-    def __init__(self, call: Call, scope: Scope, json_key: str = "json") -> None:
+    """A compiled body, which renders to bytes."""
+
+    def __init__(self, keys: BodyKeys, scope: Scope, json_key: str = "json") -> None:
         self._render: _Render
         self._encode: Callable[[Any], bytes]
-        if call.json is not None:
+        if keys.json is not None:
             scope = scope.at(json_key)
-            self.content_type = call.content_type or "application/json"
-            self._render, self._encode = _json(call.json, scope), exact_json.dumps
-        elif call.form is not None:
+            self.content_type = keys.content_type or "application/json"
+            self._render, self._encode = _json(keys.json, scope), exact_json.dumps
+        elif keys.form is not None:
             scope = scope.at("form")
-            self.content_type = call.content_type or "application/x-www-form-urlencoded"
-            self._render, self._encode = _form(call.form, scope), _encode_form
+            self.content_type = keys.content_type or "application/x-www-form-urlencoded"
+            self._render, self._encode = _form(keys.form, scope), _encode_form
         else:
             scope = scope.at("body")
-            self.content_type = call.content_type or "text/plain"
+            self.content_type = keys.content_type or "text/plain"
             context = (
-                OutputContext.of_content_type(call.content_type) if call.content_type else None
+                OutputContext.of_content_type(keys.content_type) if keys.content_type else None
             )
-            self._render = Text.of(call.body or "", scope, context).render
+            self._render = Text.of(keys.body or "", scope, context).render
             is_json = context is OutputContext.JSON and "ndjson" not in self.content_type
             self._encode = _encode_json_text if is_json else str.encode
         self._key = scope.key
 
     @classmethod
-    def of(cls, call: Call, scope: Scope) -> "Body | None":
-        absent = call.json is None and call.form is None and call.body is None
-        return None if absent else cls(call, scope)
+    def of(cls, keys: BodyKeys, scope: Scope) -> "Body | None":
+        return cls(keys, scope) if keys.has_body else None
 
     def render(self, variables: Variables, added: Mapping[str, Any] | None = None) -> bytes:
         """UTF-8, with the `added` fields set at the top of a `json` or `form` table."""

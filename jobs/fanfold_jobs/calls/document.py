@@ -9,6 +9,8 @@ from fanfold_jobs.templates.program import Variables
 
 
 class Document(Struct, frozen=True):
+    """A record's rendered body and its idempotency key, which every attempt sends unchanged."""
+
     key: str
     content_type: str | None = None
     body: str | None = None

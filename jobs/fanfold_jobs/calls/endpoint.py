@@ -1,7 +1,8 @@
-"""One of a job's calls, compiled: it turns a record's variables into a request."""
+"""Making the HTTP requests of a job."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from fanfold.base.text import CONTROL
 from fanfold.connectors.http.exchange import HttpSessions, Reply, Request, basic_header, described
@@ -10,13 +11,12 @@ from fanfold.connectors.http.throttling import try_again
 from fanfold.connectors.http.urls import WEB
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed
-from fanfold_jobs.calls.auth import GrantTemplate, LoginTemplate
+from fanfold_jobs.calls.auth import AuthTable, GrantTemplate, LoginTemplate
 from fanfold_jobs.calls.body import Body
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.calls.rate_limits import rate_of
 from fanfold_jobs.calls.reply_rules import is_met, reply_condition
+from fanfold_jobs.calls.request_keys import RequestKeys
 from fanfold_jobs.calls.secrets import read_secrets
-from fanfold_jobs.jobfile.definition import Call
 from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
@@ -34,31 +34,35 @@ class OAuth2Request(Request):
 
 
 class Endpoint:
+    """A compiled HTTP request: it renders a record's variables to a request, and sends that."""
+
     def __init__(
-        self, job: str, call: Call, scope: Scope, pools: Pools, schemes: Sequence[str] = WEB
+        self,
+        keys: RequestKeys,
+        timeout: float,
+        scope: Scope,
+        pools: Pools,
+        schemes: Sequence[str] = WEB,
     ) -> None:
-        self.key = scope.key
-        self.slot = pools.slot(job, scope.key, call.concurrency)
-        self.rate = rate_of(job, scope.key, call)
-        self.body = Body.of(call, scope)
-        self.timeout = call.timeout.total_seconds()
-        self._pools, self._method = pools, call.method
+        self.body = Body.of(keys, scope)
+        self._timeout, self._pools, self._method = timeout, pools, keys.method
         # Records share a cached reply, so the rule sees nothing of any one of them.
         of_reply = replace(scope, variables=()).at("reply.retry_if")
-        self._retry_if = reply_condition(call.retry_if, of_reply)
+        self._retry_if = reply_condition(keys.retry_if, of_reply)
         scope = scope.knowing("secret")
-        self._address = UrlTemplate(call.url, scope.at("url"), schemes)
+        self._address = UrlTemplate(keys.url, scope.at("url"), schemes)
         self.shown = self._address.shown
         """The host as the job file spells it, which is free of secrets."""
         self._headers = {
             name: Text(source, scope.at(f"headers.{name}"), OutputContext.HEADER)
-            for name, source in call.headers.items()
+            for name, source in keys.headers.items()
         }
-        self._login = call.basic and LoginTemplate(call.basic, scope.at("auth.basic"))
-        self._grant = call.oauth2 and GrantTemplate(call.oauth2, scope.at("auth.oauth2"))
+        auth = keys.auth or AuthTable()
+        self._login = auth.basic and LoginTemplate(auth.basic, scope.at("auth.basic"))
+        self._grant = auth.oauth2 and GrantTemplate(auth.oauth2, scope.at("auth.oauth2"))
         parts: list[UrlTemplate | Text] = [self._address, *self._headers.values()]
-        if auth := self._login or self._grant:
-            parts += auth.parts
+        if credentials := self._login or self._grant:
+            parts += credentials.parts
         self.secrets = sorted({name for part in parts for name in part.secrets})
         self._varies = any(part.variables - {"secret"} for part in parts)
 
@@ -84,6 +88,14 @@ class Endpoint:
         if grant:
             return OAuth2Request(self._method, url, headers, body, secrets, grant=grant)
         return Request(self._method, url, headers, body, secrets, login)
+
+    def request_with_body(
+        self, variables: Variables, added: Mapping[str, Any] | None = None
+    ) -> Request:
+        """For a read, whose body is not recorded. `added` is as for `Body.render`."""
+        if self.body is None:
+            return self.request(variables, None, None)
+        return self.request(variables, self.body.render(variables, added), self.body.content_type)
 
     def check(self, variables: Variables) -> None:
         """Fail if the URL or a header cannot render for a reason other than an unset secret."""
@@ -114,7 +126,7 @@ class Endpoint:
         via: HttpSessions | AccessToken = self._pools.http
         if not host and isinstance(request, OAuth2Request):
             via = self._token(request.grant)
-        reply = via.exchange(request, host=host or self.shown, timeout=self.timeout, limit=limit)
+        reply = via.exchange(request, host=host or self.shown, timeout=self._timeout, limit=limit)
         return self._unless_retried(reply, request) if self._retry_if else reply
 
     async def _unless_retried(self, exchange: Awaitable[Reply], request: Request) -> Reply:
@@ -124,9 +136,11 @@ class Endpoint:
         return reply
 
     async def authorize(self, request: Request) -> None:
-        """Give it the access token that it needs, which is one of its secrets from then on."""
+        """Give the request its access token, which is one of its secrets from then on."""
         if isinstance(request, OAuth2Request):
             await self._token(request.grant).authorize(request)
 
     def _token(self, grant: Grant) -> AccessToken:
-        return self._pools.shared(grant, lambda: AccessToken(grant, self._pools.http, self.timeout))
+        return self._pools.shared(
+            grant, lambda: AccessToken(grant, self._pools.http, self._timeout)
+        )

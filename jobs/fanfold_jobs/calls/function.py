@@ -9,21 +9,23 @@ from contextlib import asynccontextmanager
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
 import msgspec
+from msgspec import structs
 
 from fanfold.base import exact_json
 from fanfold.base.threads import awaitable
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, MissingCode, Skipped, SlowDown, TryAgain, Unauthorized
-from fanfold_jobs.calls.body import Body
+from fanfold_jobs.calls.body import Body, BodyKeys
 from fanfold_jobs.calls.importing import import_function
 from fanfold_jobs.calls.parameters import wanted_by
-from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.calls.rate_limits import rate_of
 from fanfold_jobs.calls.secrets import every_secret, read_secret
-from fanfold_jobs.jobfile.definition import Call
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Must, Placement, Reader, Table, doc
+from fanfold_jobs.keys.values import TemplateTree
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -32,27 +34,44 @@ IMPORT_SECONDS = 60
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
+def _is_reference(text: str) -> bool:
+    module, _, name = text.partition(":")
+    return not module.endswith(".py") and all(map(str.isidentifier, (*module.split("."), name)))
+
+
+class FunctionKeys(Table, frozen=True, kw_only=True):
+    """Reading these keys imports nothing, so a job can be applied where its code is not."""
+
+    python: Annotated[
+        str,
+        Reader(lambda given: read(str, given).strip()),
+        Must(_is_reference, 'must be "module:function", as in "shop:send" for shop.py.'),
+        doc("A function to call in the url's place.", examples=["shop:send"]),
+    ]
+    args: Annotated[dict[str, TemplateTree], doc("Further arguments: a tree of templates.")] = {}
+    folder: Annotated[str, Placement.DERIVED] = ""
+    """The job file's folder, which a replica may not have."""
+
+    def completed(self, given: Given) -> Self:
+        for name in self.args:
+            if not name.isidentifier():
+                raise given["args"][name].wrong("cannot name a function's parameter.")
+        return structs.replace(self, folder=str(given.files.folder.resolve()))
+
+
 class Function:
-    """`more` names the arguments that its caller adds to the variables in `scope`."""
+    """Calls a user's function with the arguments that it asks for, and makes outcomes of errors.
+
+    `more` names the arguments that the caller adds to the variables in `scope`.
+    """
 
     def __init__(
-        self,
-        job: str,
-        call: Call,
-        scope: Scope,
-        pools: Pools,
-        *more: str,
-        may_yield: bool = False,
+        self, keys: FunctionKeys, timeout: float, scope: Scope, *more: str, may_yield: bool = False
     ) -> None:
-        assert call.python
-        self.key, self.name = scope.key, call.python.function
-        self.slot = pools.slot(job, scope.key, call.concurrency)
-        self.rate = rate_of(job, scope.key, call)
-        self.timeout = call.timeout.total_seconds()
-        self._python, self._may_yield = call.python, may_yield
-        args = call.python.args
-        self._args = Body(Call(json=args), scope, "args") if args else None
-        self._offered = [*scope.variables, *more, "secret", *args]
+        self.key, self.name, self._timeout = scope.key, keys.python, timeout
+        self._keys, self._may_yield = keys, may_yield
+        self._args = Body(BodyKeys(json=keys.args), scope, "args") if keys.args else None
+        self._offered = [*scope.variables, *more, "secret", *keys.args]
         if twice := [name for name in self._offered if self._offered.count(name) > 1]:
             raise scope.at("python").wrong(f"would have two arguments named {twice[0]}.")
         self._wanted: list[str] = []
@@ -62,19 +81,24 @@ class Function:
     def load(self) -> None:
         """Raises `MissingCode`."""
         try:
-            function = import_function(self._python)
-            self._wanted = wanted_by(function, self._offered, self._python.args, self._may_yield)
+            function = import_function(self.name, self._keys.folder)
+            self._wanted = wanted_by(function, self._offered, self._keys.args, self._may_yield)
         except (Exception, SystemExit) as error:
             reason = str(error) if isinstance(error, MissingCode) else _described(error)
             raise self._missing(reason) from None
         self._function = function
+
+    def takes(self, argument: str) -> bool:
+        """Raises `MissingCode`."""
+        self.load()
+        return argument in self._wanted
 
     def args(self, variables: Variables) -> dict[str, Any]:
         """Raises `Failed`."""
         return dict(exact_json.loads(self._args.render(variables))) if self._args else {}
 
     async def arguments(self, variables: Variables, **more: object) -> bytes:
-        """Those that it asks for, as JSON. Raises `Failed`, or `MissingCode`."""
+        """The arguments that the function asks for, as JSON. Raises `Failed`, or `MissingCode`."""
         if self._function is None:
             await self._load_in_a_thread()
         given = {**variables, **more, **self.args(variables)}
@@ -91,7 +115,7 @@ class Function:
         return partial(self._function, **given)
 
     async def call(self, arguments: bytes, otherwise: type[Exception]) -> Any:
-        async with self.as_outcomes(otherwise, self.timeout):
+        async with self.as_outcomes(otherwise, self._timeout):
             return await awaitable(self.bound(arguments), ())()
 
     @asynccontextmanager
@@ -108,7 +132,7 @@ class Function:
             kind = next(it for it in (Unauthorized, Failed, Skipped) if isinstance(outcome, it))
             raise kind(self._reason(str(outcome))) from None
         except (Exception, SystemExit) as error:
-            late = f"no answer within {self.timeout:g} s"
+            late = f"no answer within {self._timeout:g} s"
             raise otherwise(self._reason(late if limit.expired() else _described(error))) from None
 
     async def _load_in_a_thread(self) -> None:
@@ -137,10 +161,10 @@ def as_json(value: object) -> Any:
 
 
 def _described(error: BaseException) -> str:
-    """With its place in the user's code, since no traceback is logged for a record."""
+    """The error with its place in the user's code, since no traceback is logged for a record."""
     words = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package != "fanfold" and package not in sys.stdlib_module_names:
+        if package not in ("fanfold", "fanfold_jobs") and package not in sys.stdlib_module_names:
             return f"{words} ({Path(frame.f_code.co_filename).name}, line {line})"
     return words

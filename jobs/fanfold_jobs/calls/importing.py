@@ -10,17 +10,16 @@ from os.path import realpath
 from typing import Any
 
 from fanfold.outcomes import MissingCode
-from fanfold_jobs.jobfile.definition import Python
 
 # The modules of each job's folder that is on `sys.path`, which the whole process shares.
 _offered: dict[str, set[str]] = {}
 
 
-def import_function(python: Python) -> Callable[..., Any]:
-    """Raises `MissingCode`, or whatever the module does."""
-    module, _, name = python.function.partition(":")
+def import_function(reference: str, folder: str) -> Callable[..., Any]:
+    """`reference` is `module:name`. Raises `MissingCode`, or whatever the module does."""
+    module, _, name = reference.partition(":")
     importlib.invalidate_caches()
-    _offer(python.folder, module.partition(".")[0])
+    _offer(folder, module.partition(".")[0])
     function: Callable[..., Any] | None = getattr(importlib.import_module(module), name, None)
     if not callable(function):
         raise MissingCode(f"the module {module} has no function {name}")

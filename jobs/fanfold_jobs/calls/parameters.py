@@ -12,7 +12,7 @@ from fanfold.outcomes import MissingCode
 def wanted_by(
     function: Callable[..., Any], offered: list[str], args: Collection[str], may_yield: bool
 ) -> list[str]:
-    """Raises `MissingCode` if it could not be called. It must take each of `args`."""
+    """Raises `MissingCode` if the function could not be called. It must take each of `args`."""
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
     if yields and not may_yield:
         raise MissingCode("only a source may be a generator")
@@ -23,8 +23,8 @@ def wanted_by(
     try:
         signature.bind(**dict.fromkeys(wanted))
     except TypeError as problem:
-        strangers = (name for name in parameters if name not in offered)
-        advice = suggestion(next(strangers, ""), offered).rstrip(".")
+        unknown = (name for name in parameters if name not in offered)
+        advice = suggestion(next(unknown, ""), offered).rstrip(".")
         raise MissingCode(
             f"{problem}; the arguments here are {', '.join(offered)}{advice}"
         ) from None

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Pools:
-    """Until it is entered, a job can be compiled against it, but not run."""
+    """What outlives one version of a job. A job can be compiled before this is entered."""
 
     def __init__(self, limiters: RateLimiters | None = None) -> None:
         self.http = HttpSessions()
@@ -33,7 +33,7 @@ class Pools:
         make: Callable[[], T],
         close: Callable[[T], Awaitable[object]] | None = None,
     ) -> T:
-        """The process's one thing under this key."""
+        """The process's one object under this key, which is made at first use."""
         if key not in self._shared:
             made = self._shared[key] = make()
             if close:

@@ -1,21 +1,16 @@
-"""The rate of each of a job's calls, and keeping to it where no step does."""
+"""Keeping to a rate where no step does: in a lookup's cache, and in a preview."""
 
 import asyncio
-import math
 from datetime import timedelta
 from time import monotonic
 from typing import Protocol
 
 from fanfold_contracts.engine.policies import Rate
-from fanfold_jobs.jobfile.definition import Call
-
-
-def rate_of(job: str, key: str, call: Call) -> Rate:
-    """A call with no limit has a rate too, under which replicas share what throttling they meet."""
-    return Rate(f"{job}\n{key}", call.rate or math.inf)
 
 
 class RateLimiter(Protocol):
+    """Hands out the permits of one rate, and slows down when the other side refuses a call."""
+
     async def wait(self, patience: float | None = None) -> int: ...
 
     def taken(self) -> None: ...
@@ -42,7 +37,7 @@ class _LocalRateLimiter:
         self._interval, self._next_call = interval, 0.0
 
     async def wait(self, patience: float | None = None) -> int:
-        """There is no step to go back to, so it waits however long it takes."""
+        """There is no step to go back to, so the wait ignores `patience`."""
         at = max(self._next_call, monotonic())
         self._next_call = at + self._interval
         await asyncio.sleep(at - monotonic())

@@ -12,7 +12,7 @@ _PREFIX = "FANFOLD_SECRET_"
 def read_secret(name: str) -> str:
     """Read afresh each time, so that a rotated file takes effect at the next call.
 
-    Without it every other record would fail too, so that counts as a refused login.
+    A missing secret would fail every other record too, so it counts as a refused login.
     """
     variable = _PREFIX + name.upper()
     if value := os.environ.get(variable, "").strip():
@@ -41,7 +41,7 @@ def read_secrets(names: Iterable[str], *, stand_in: str | None = None) -> dict[s
 
 
 def every_secret() -> dict[str, str]:
-    """All that the process has, for redacting what code of the user's says."""
+    """All of the process's secrets, for redacting the errors of a user's function."""
     names = [name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)]
     found = read_secrets(sorted({name.removesuffix("_FILE") for name in names}), stand_in="")
     return {name: value for name, value in found.items() if value}

@@ -1,32 +1,89 @@
-"""Delivery: a document is composed once, and every attempt sends those bytes."""
+"""What every kind of delivery has. A document is composed once, and every attempt sends it."""
 
-import asyncio
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import Annotated, Any
+from urllib.parse import unquote
 
-from fanfold_contracts.engine.policies import Rate
-from fanfold_contracts.engine.retry import Retry
+from fanfold_jobs.calls.connector import Connector, ConnectorTable
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Reader, Table, doc, keys_of
+from fanfold_jobs.keys.values import Duration
+from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.text import Text
+
+Reuse = Annotated[bool, doc("False opens a new connection for each call.")]
+Remembered = Annotated[Duration, doc("How long the receiver knows a key.")]
+REMEMBERED = timedelta(hours=24)
 
 
-class Delivery(Protocol):
-    """Each kind has its own type of document."""
+def idempotent_reader(table: type[Table]) -> Reader:
+    """For `idempotent`, where true means the table with its defaults."""
 
-    retry: Retry
-    slot: asyncio.Semaphore
-    rate: Rate
-    secrets: list[str]
-    concurrency: int
-    remembered: timedelta | None
+    def parse(given: Given) -> Any:
+        if isinstance(given.value, bool):
+            return table() if given.value else None
+        return read(table, given)
 
+    wanted = f"true, false, or a table with {' and '.join(keys_of(table))}"
+    return Reader(parse, bool | table, wanted)
+
+
+class DeliveryTable(ConnectorTable, frozen=True, kw_only=True, tag_field="kind"):
+    """The base of each kind's `[deliver]` table."""
+
+    def identity(self) -> object:
+        """Equal in two versions of a job if the receiver would know a key from the other one.
+
+        Its `repr` shows the templates that choose the receiver, and so the parameters they use.
+        """
+        raise NotImplementedError
+
+    def check_lookups(self, formats: Mapping[str, str]) -> None:
+        """Raise `UsageError` unless the job's lookups, by name and format, are those it needs."""
+
+
+class Delivery(Connector, ABC):
+    """Composes a record's document, whose type is the kind's own, and hands it to the receiver."""
+
+    remembered: timedelta | None = None
+    """How long the receiver drops repeats of a key. None if it does not."""
+
+    @abstractmethod
     def compose(self, variables: Variables, key: str) -> Any:
         """Raises Failed."""
 
+    @abstractmethod
     def check(self, variables: Variables) -> None:
-        """Raise what `send` would before it connects. It needs the true secrets."""
+        """Raise what `send` would before it connects. This needs the true secrets."""
 
+    @abstractmethod
     async def send(self, document: Any, variables: Variables) -> str | None:
         """One try. Returns the receiver's id, or raises one of the four outcomes."""
 
+    @abstractmethod
+    def destination(self, variables: Variables) -> str:
+        """Where the record goes, for a person to read, so with no secret."""
+
     def readable(self, document: Any) -> tuple[str | None, str | None]:
         """The content type and the text that a person is shown in the document's place."""
+        return document.content_type, document.body
+
+
+class ShownUrl:
+    """A receiver's URL with each secret's name in its place, and no login."""
+
+    def __init__(self, source: str, scope: Scope) -> None:
+        self._url = Text(source, scope.knowing("secret").at("url"), OutputContext.URL)
+
+    def render(self, variables: Variables) -> str:
+        names = {name: f"secret.{name}" for name in self._url.secrets}
+        url = self._url.render({**variables, "secret": names})
+        # A value at the very start is a base address, which is not escaped.
+        url = re.sub(r"^[^/?#]*", lambda base: unquote(base[0]), url)
+        return re.sub(r"//[^/]*@", "//", url, count=1)

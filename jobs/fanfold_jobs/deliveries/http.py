@@ -1,36 +1,86 @@
 """A delivery that is an HTTP request."""
 
+from typing import Annotated, Self
+
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, Disconnected, Request
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.document import Document
 from fanfold_jobs.calls.endpoint import Endpoint
-from fanfold_jobs.deliveries.reply_judge import ReplyJudge
-from fanfold_jobs.jobfile.definition import Deliver
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.request_keys import HEADER_NAME, OWN_HEADERS, RequestKeys
+from fanfold_jobs.deliveries.delivery import (
+    REMEMBERED,
+    Delivery,
+    DeliveryTable,
+    Remembered,
+    Reuse,
+    ShownUrl,
+    idempotent_reader,
+)
+from fanfold_jobs.deliveries.reply_judge import ReplyJudge, ReplyTable
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.table import Must, Placement, Table, doc
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
 
-class HttpDelivery:
-    def __init__(self, deliver: Deliver, endpoint: Endpoint, scope: Scope) -> None:
-        idempotent = deliver.idempotent
-        self.retry = deliver.call.retry
-        self.slot = endpoint.slot
-        self.rate = endpoint.rate
-        self.secrets = endpoint.secrets
-        self.concurrency = deliver.call.concurrency
+class IdempotencyHeader(Table, frozen=True, kw_only=True):
+    header: Annotated[
+        str,
+        Must(
+            lambda name: HEADER_NAME.fullmatch(name) and name.lower() not in OWN_HEADERS,
+            "is not a usable name for a header.",
+        ),
+        doc("The header that carries a record's key."),
+    ] = IDEMPOTENCY_HEADER
+    remembered: Remembered = REMEMBERED
+    quoted: Annotated[bool, doc("Whether the key stands in double quotes.")] | None = None
+
+
+class HttpDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="http"):
+    request: Annotated[RequestKeys, Placement.INLINE]
+    idempotent: Annotated[
+        IdempotencyHeader | None,
+        idempotent_reader(IdempotencyHeader),
+        doc("Whether the receiver drops repeats."),
+    ] = None
+    reply: Annotated[ReplyTable, doc("What a reply means: templates over reply.")] = ReplyTable()
+    reuse: Reuse = True
+
+    def completed(self, given: Given) -> Self:
+        key_header = (self.idempotent or IdempotencyHeader()).header.lower()
+        for name, value in self.request.headers.items():
+            if name.lower() == key_header and value.strip() and "{" not in value:
+                problem = "is the same for every record, so the receiver would drop all but one."
+                raise given["headers"][name].wrong(problem)
+        return self
+
+    def identity(self) -> object:
+        return self.request.url, self.idempotent
+
+    def compile(self, scope: Scope, pools: Pools) -> Delivery:
+        return HttpDelivery(self, scope, pools)
+
+
+class HttpDelivery(Delivery):
+    def __init__(self, table: HttpDeliveryTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        self._endpoint = Endpoint(table.request, self.timeout, scope, pools)
+        self._shown_url = ShownUrl(table.request.url, scope)
+        self.secrets = self._endpoint.secrets
+        idempotent = table.idempotent
         self.remembered = idempotent.remembered if idempotent else None
-        self._endpoint = endpoint
         self._header = idempotent.header if idempotent else IDEMPOTENCY_HEADER
         # The standard header is a structured field; vendors' own take the bare key.
         quoted = self._header.lower() == IDEMPOTENCY_HEADER.lower()
         if idempotent and idempotent.quoted is not None:
             quoted = idempotent.quoted
         self._quote = '"' if quoted else ""
-        own = (name for name in deliver.call.headers if name.lower() == self._header.lower())
+        own = (name for name in table.request.headers if name.lower() == self._header.lower())
         self._own_header = next(own, None)
-        self._reuse = deliver.reuse
+        self._reuse = table.reuse
         self._runs_without_reuse: set[str] = set()
-        self._verdict = ReplyJudge(deliver.reply, scope.at("reply"), idempotent=bool(idempotent))
+        self._judge = ReplyJudge(table.reply, scope.at("reply"), idempotent=bool(idempotent))
 
     def compose(self, variables: Variables, key: str) -> Document:
         self._endpoint.check(variables)
@@ -55,7 +105,7 @@ class HttpDelivery:
             raise Disconnected(
                 f"{doubt}; if it closes idle connections, set deliver.reuse = false"
             ) from None
-        return self._verdict.judge(reply, request, variables)
+        return self._judge.judge(reply, request, variables)
 
     def _add_key(self, request: Request, key: str) -> None:
         if self._own_header is None:
@@ -63,5 +113,5 @@ class HttpDelivery:
         elif not request.headers[self._own_header]:
             del request.headers[self._own_header]
 
-    def readable(self, document: Document) -> tuple[str | None, str | None]:
-        return document.content_type, document.body
+    def destination(self, variables: Variables) -> str:
+        return self._shown_url.render(variables)

@@ -1,38 +1,66 @@
 """A delivery that is a function."""
 
+from typing import Annotated
 from uuid import UUID
 
 from msgspec import Raw
 
 from fanfold.outcomes import OutcomeUnknown
 from fanfold_contracts.engine.reasons import storable
-from fanfold_jobs.calls.body import Body
+from fanfold_jobs.calls.body import Body, BodyKeys
 from fanfold_jobs.calls.document import Document
-from fanfold_jobs.calls.function import Function
+from fanfold_jobs.calls.function import Function, FunctionKeys
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile.definition import Deliver
+from fanfold_jobs.deliveries.delivery import (
+    REMEMBERED,
+    Delivery,
+    DeliveryTable,
+    Remembered,
+    idempotent_reader,
+)
+from fanfold_jobs.keys.table import Placement, Reader, Table, doc
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
 
-class PythonDelivery:
-    def __init__(self, job_name: str, deliver: Deliver, scope: Scope, pools: Pools) -> None:
-        call = deliver.call
-        self.function = Function(job_name, call, scope, pools, "document", "key")
-        self.retry, self.concurrency = call.retry, call.concurrency
-        self.slot, self.rate = self.function.slot, self.function.rate
-        self.secrets: list[str] = []
-        self.remembered = deliver.idempotent.remembered if deliver.idempotent else None
-        self._body = Body.of(call, scope)
+class IdempotencyKey(Table, frozen=True, kw_only=True):
+    remembered: Remembered = REMEMBERED
+
+
+class PythonDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="python"):
+    chosen_by = ("python",)
+
+    function: Annotated[FunctionKeys, Placement.INLINE]
+    document: Annotated[BodyKeys, Placement.INLINE, Reader(without=("form",))] = BodyKeys()
+    idempotent: Annotated[
+        IdempotencyKey | None,
+        idempotent_reader(IdempotencyKey),
+        doc("Whether the function drops repeats."),
+    ] = None
+
+    def identity(self) -> object:
+        return self.function.python, self.function.args, self.idempotent
+
+    def compile(self, scope: Scope, pools: Pools) -> Delivery:
+        return PythonDelivery(self, scope, pools)
+
+
+class PythonDelivery(Delivery):
+    def __init__(self, table: PythonDeliveryTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        self._function = Function(table.function, self.timeout, scope, "document", "key")
+        self.functions = [self._function]
+        self.remembered = table.idempotent.remembered if table.idempotent else None
+        self._body = Body.of(table.document, scope)
 
     def compose(self, variables: Variables, key: str) -> Document:
         return Document.of(self._body, variables, key)
 
     def check(self, variables: Variables) -> None:
-        self.function.args(variables)
+        self._function.args(variables)
 
     async def send(self, document: Document, variables: Variables) -> str | None:
-        function, body = self.function, document.body
+        function, body = self._function, document.body
         is_json = body is not None and document.content_type == "application/json"
         given = Raw(body or "") if is_json else body
         arguments = await function.arguments(variables, document=given, key=document.key)
@@ -44,5 +72,5 @@ class PythonDelivery:
         is_an_id = isinstance(answer, str | int | UUID) and answer is not True
         return storable(str(answer)) if is_an_id else None
 
-    def readable(self, document: Document) -> tuple[str | None, str | None]:
-        return document.content_type, document.body
+    def destination(self, variables: Variables) -> str:
+        return self._function.name

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from typing import Annotated
 
 from fanfold.base.text import CONTROL
 from fanfold.connectors.http.exchange import Reply, Request, described
@@ -10,15 +11,24 @@ from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, Skipped
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
-from fanfold_jobs.calls.reply_rules import OverrideRules
-from fanfold_jobs.jobfile.definition import ReplyRules
+from fanfold_jobs.deliveries.override_rules import OverrideRules, OverrideTable
+from fanfold_jobs.keys.table import doc
 from fanfold_jobs.templates.expressions import Condition, Expression
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
 
+class ReplyTable(OverrideTable, frozen=True, kw_only=True):
+    ok_if: Annotated[str, doc("A condition: sent if true, failed if false.")] | None = None
+    skip_if: Annotated[str, doc("A condition: skipped if true.")] | None = None
+    retry_if: Annotated[str, doc("A condition: the attempt had no effect.")] | None = None
+    id: Annotated[str, doc("An expression for the receiver's id.")] | None = None
+
+
 class ReplyJudge:
-    def __init__(self, rules: ReplyRules, scope: Scope, *, idempotent: bool) -> None:
+    """Decides a record's outcome from an HTTP reply, by its status and the job's `reply` rules."""
+
+    def __init__(self, rules: ReplyTable, scope: Scope, *, idempotent: bool) -> None:
         self._overrides = OverrideRules(rules, scope)
         scope = scope.knowing("reply")
         sources = {"retry_if": rules.retry_if, "skip_if": rules.skip_if, "ok_if": rules.ok_if}
@@ -27,7 +37,7 @@ class ReplyJudge:
         }
         self._id = Expression(rules.id, scope.at("id")) if rules.id else None
         self._idempotent = idempotent
-        self._reads_reply = rules != ReplyRules()
+        self._reads_reply = rules != ReplyTable()
 
     def judge(self, reply: Reply, request: Request, variables: Variables) -> str | None:
         """The receiver's id if the record is sent. Any other outcome is raised."""

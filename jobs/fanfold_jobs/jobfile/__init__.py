@@ -1,1 +1,1 @@
-"""The job file: its definition, reading it, and saying what is wrong with it."""
+"""The whole job file: its top-level tables, reading it, and its stored form."""

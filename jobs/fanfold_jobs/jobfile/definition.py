@@ -1,184 +1,119 @@
-"""A job file once it has been read. Runs keep it as JSON, so a new field needs a default.
+"""The job file's top level. `keys/table.py` says how a key is declared."""
 
-Defaults are left out of that JSON, so that an older replica refuses only the jobs that use a key
-which it lacks. A default can therefore never change.
+import re
+from typing import Annotated, Any, Self
 
-A template is its source text, or `{"file": name}` for the text under that name in `Job.files`.
-"""
+from msgspec import structs
 
-from datetime import timedelta
-from typing import Any, Literal
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.engine.policies import Event, PauseOn
+from fanfold_jobs.deliveries.kinds import DeliveryKind
+from fanfold_jobs.jobfile.params_table import Param, read_params
+from fanfold_jobs.jobfile.policies import (
+    ApprovalRule,
+    PauseOnTable,
+    Retention,
+    TrackingTable,
+    read_approvals,
+    read_pause_on,
+)
+from fanfold_jobs.jobfile.schedule import Schedule, Zone
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Must, Placement, Reader, Table, doc
+from fanfold_jobs.keys.values import Duration, Name
+from fanfold_jobs.lookups.kinds import LookupKind
+from fanfold_jobs.notify_hook import NotifyTable
+from fanfold_jobs.sources.kinds import SourceKind
+from fanfold_jobs.templates.scope import JINJA_NAMES
 
-from msgspec import UNSET, Struct
-
-from fanfold.connectors.files.options import FileOptions
-from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER
-from fanfold.connectors.http.oauth2 import OAuth2
-from fanfold.connectors.mail.limits import Email
-from fanfold_contracts.engine.policies import PROFILES, Event, PauseOn
-from fanfold_contracts.engine.retry import Retry
-
-NOTICES = ("approval_wanted", "paused", "tick_missed", "order_ended", "run_ended")
-
-
-class Basic(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    user: str
-    password: str
-
-
-class Python(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    function: str
-    """As `module:name`."""
-    folder: str
-    """The job file's, which a replica may not have."""
-    args: dict[str, Any] = {}
-
-
-class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A request to an outside system. It has at most one of `json`, `form` and `body`."""
-
-    url: str = ""
-    """Empty for a path, a query or a function."""
-    python: Python | None = None
-    basic: Basic | None = None
-    oauth2: OAuth2 | None = None
-    method: str = "GET"
-    headers: dict[str, str] = {}
-    json: Any = None
-    form: dict[str, Any] | None = None
-    body: str | dict[str, str] | None = None
-    content_type: str | None = None
-    timeout: timedelta = timedelta(seconds=30)
-    retry: Retry = Retry()
-    concurrency: int = 100
-    rate: float | None = None
-    """Calls a second, over all replicas."""
-    retry_if: str | None = None
-    """For a source or a lookup: a condition over the reply. A delivery has `ReplyRules`."""
+_TAKEN_NAMES = {
+    *("run", "params", "order", "customer", "secret", "reply", "self", *JINJA_NAMES),
+    *("true", "false", "none", "True", "False", "None", "and", "or", "not", "in", "is", "if"),
+}
 
 
-class Next(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How a source gets from one page to the following one."""
-
-    style: Literal["link", "url", "cursor", "page", "offset"] = "link"
-    path: str | None = None
-    """JMESPath of the cursor or the URL in a reply."""
-    param: str | None = None
-    in_body: bool = False
-    only_while: str | None = None
-
-
-class Expect(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    min: int = 0
-    max: int | None = None
+def _lookups(given: Given) -> Any:
+    for name in given.value:
+        if name in _TAKEN_NAMES:
+            raise given[name].wrong("needs another name, as templates already use this one.")
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+            raise given[name].wrong(
+                "becomes a variable, so its name takes letters, digits and '_'."
+            )
+    return read(dict[str, LookupKind], given)
 
 
-class Query(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    database: str
-    sql: str | dict[str, str]
+class Job(Table, frozen=True, kw_only=True):
+    """A job file once it has been read, with its template files. Each version is stored as JSON."""
 
+    name: Annotated[Name, doc("The job's name.")]
+    timezone: Annotated[Zone, doc("For run.date and times.")] | None = None
+    params: Annotated[
+        dict[str, Param] | None,
+        Reader(read_params),
+        doc("The parameters that a run takes. Without this table, it takes any."),
+    ] = None
+    once_per: Annotated[
+        str,
+        Must(
+            re.compile(r"\A(ever|run)\Z|\{[{%]").search,
+            'must be "ever", "run" or a template like "{{ run.date }}".',
+        ),
+        doc("How often each is taken.", examples=["ever", "run", "{{ run.date }}"]),
+    ] = "ever"
+    in_flight: Annotated[int, doc("The most records out at once.", ge=1, le=1_000_000)] = 2000
+    deadline: Annotated[Duration, doc("How long a record may take.")] | None = None
+    orders: Annotated[
+        SourceKind | None,
+        Reader(without=("skip_if",)),
+        doc("Where the orders come from. Without it, a run is one."),
+    ] = None
+    customers: Annotated[SourceKind, doc("Where the customers come from.")]
+    lookups: Annotated[
+        dict[str, LookupKind], Reader(_lookups), doc("Each becomes a template variable.")
+    ] = {}
+    deliver: Annotated[DeliveryKind, doc("Where each document goes.")]
+    schedule: Annotated[Schedule, doc("When runs start by themselves.")] | None = None
+    approvals: Annotated[
+        tuple[ApprovalRule, ...],
+        Reader(read_approvals, wanted="a list of tables, each headed [[approvals]]"),
+        doc("Asked in order."),
+    ] = ()
+    pause_on: Annotated[
+        PauseOn,
+        Reader(read_pause_on, PauseOnTable),
+        doc("When a run pauses itself. Each rule may be false."),
+    ] = PauseOn()
+    notify: Annotated[NotifyTable, doc("A hook that is told of events.")] | None = None
+    tracking: Annotated[TrackingTable, doc("What is recorded about instances.")] = TrackingTable()
+    retention: Annotated[Retention, doc("How long things are kept after a run.")] = Retention()
+    files: Annotated[dict[str, str], Placement.DERIVED] = {}
+    """The text of each `{ file = name }`, by that name."""
 
-class Source(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """JSON over HTTP, unless it has a `file` or a `query`, or its call is a function's."""
-
-    call: Call
-    file: FileOptions | None = None
-    query: Query | None = None
-    items: str | None = None
-    key: str = "id"
-    next: Next = Next()
-    expect: Expect = Expect()
-    skip_if: str | None = None
-
-
-class Lookup(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str
-    call: Call
-    cache: timedelta | None = None
-    format: Literal["json", "text", "bytes"] = "json"
-
-
-class Idempotent(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    header: str = IDEMPOTENCY_HEADER
-    remembered: timedelta = timedelta(hours=24)
-    quoted: bool | None = None
-    """None quotes the key only in the standard header."""
-
-
-class ReplyRules(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    ok_if: str | None = None
-    skip_if: str | None = None
-    retry_if: str | None = None
-    id: str | None = None
-    unknown_if: str | None = None
-    pause_if: str | None = None
-
-
-class Deliver(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    call: Call
-    idempotent: Idempotent | None = None
-    reply: ReplyRules = ReplyRules()
-    email: Email | None = None
-    reuse: bool = True
-    ehlo: str | None = None
-
-
-class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    cron: str
-    timezone: str = "UTC"
-    catch_up: timedelta = timedelta(hours=1)
-    overlap: Literal["allow", "skip"] = "allow"
-    params: dict[str, Any] = {}
-
-
-class ApprovalRule(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str
-    per: Literal["order", "run"] = "order"
-    when: str | None = None
-    approvers: tuple[str, ...] = ()
-    """Token names. Empty means any approver."""
-    timeout: timedelta | None = None
-    on_timeout: Literal["approve", "reject"] = "reject"
-
-
-class Notify(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    call: Call
-    events: tuple[str, ...] = NOTICES
-
-
-class Retention(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Both count from the end of a run."""
-
-    tracking: timedelta = timedelta(days=30)
-    ledger: timedelta = timedelta(days=400)
-
-
-class Param(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    default: Any = UNSET
-    """Unset for a parameter that each start must give."""
-    description: str | None = None
-
-
-class Job(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    name: str
-    timezone: str | None = None
-    params: dict[str, Param] | None = None
-    """None takes any parameters."""
-    once_per: str = "ever"
-    in_flight: int = 2000
-    deadline: timedelta | None = None
-    orders: Source | None = None
-    customers: Source
-    lookups: tuple[Lookup, ...] = ()
-    deliver: Deliver
-    schedule: Schedule | None = None
-    approvals: tuple[ApprovalRule, ...] = ()
-    pause_on: PauseOn = PauseOn()
-    notify: Notify | None = None
-    tracked: tuple[Event, ...] = PROFILES["errors"]
-    retention: Retention = Retention()
-    files: dict[str, str] = {}
+    @property
+    def tracked(self) -> tuple[Event, ...]:
+        return self.tracking.profile
 
     @property
     def run_date_zone(self) -> str:
         return self.timezone or (self.schedule.timezone if self.schedule else "UTC")
+
+    def completed(self, given: Given) -> Self:
+        self.deliver.check_lookups({name: it.format for name, it in self.lookups.items()})
+        schedule = self.schedule and self._completed_schedule(self.schedule, given)
+        return structs.replace(self, schedule=schedule, files=given.files.contents)
+
+    def _completed_schedule(self, schedule: Schedule, given: Given) -> Schedule:
+        if "once_per" not in given:
+            raise UsageError(
+                'once_per is missing, and a scheduled job must state it: "ever" sends to each only'
+                ' once, "run" at every tick, and a template like "{{ run.date }}" once for each'
+                " value."
+            )
+        if self.timezone and "timezone" not in given["schedule"]:
+            schedule = structs.replace(schedule, timezone=self.timezone)
+        # With once_per = "run", two runs at once would both send to everyone.
+        if self.once_per == "run" and "overlap" not in given["schedule"]:
+            schedule = structs.replace(schedule, overlap="skip")
+        return schedule

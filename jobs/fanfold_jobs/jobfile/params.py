@@ -9,7 +9,8 @@ from msgspec import UNSET, DecodeError
 from fanfold.base import exact_json
 from fanfold.base.suggestions import nearest
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs.jobfile.definition import Job, Param
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.jobfile.params_table import Param
 
 _KINDS = {
     bool: "true or false",

@@ -1,45 +1,47 @@
 """The `[params]` table, and parameters' values as a job file gives them."""
 
 import json
+from dataclasses import replace
 from datetime import date, time
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from fanfold.base import exact_json
-from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.limits import PARAMS_BYTES
-from fanfold_jobs.jobfile.definition import Param
-from fanfold_jobs.jobfile.table import Table
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Reader, Table, doc
 
 
-def read_params(table: Table) -> dict[str, Param]:
-    declared = {}
-    for name in table.values:
-        table.typed(name, dict, 'a table, such as { default = "north" }, or {} to require a value')
-        declared[name] = table.table(name)
-        declared[name].allow(Param.__struct_fields__)
-    given = {name: it.values["default"] for name, it in declared.items() if "default" in it}
-    defaults = as_params(Table(table.name, given))
+class Param(Table, frozen=True, kw_only=True):
+    default: Annotated[Any, doc("Without one, each start must give a value.")] = UNSET
+    description: Annotated[str, doc("What it means.")] | None = None
+
+
+def read_params(given: Given) -> dict[str, Param]:
+    wanted = 'a table, such as { default = "north" }, or {} to require a value'
+    params = read(dict[str, Annotated[Param, Reader(wanted=wanted)]], given)
+    defaults = {name: it.default for name, it in params.items() if it.default is not UNSET}
+    defaults = read_values(replace(given, value=defaults))
     return {
-        name: Param(default=defaults.get(name, UNSET), description=it.text("description"))
-        for name, it in declared.items()
+        name: structs.replace(it, default=defaults.get(name, UNSET)) for name, it in params.items()
     }
 
 
-def as_params(table: Table) -> dict[str, Any]:
+def read_values(given: Given) -> dict[str, Any]:
     """The table's values as JSON data, within the limits of a run's parameters."""
     try:
-        text = json.dumps(dict(sorted(table.values.items())), allow_nan=False, default=_as_text)
+        text = json.dumps(dict(sorted(given.value.items())), allow_nan=False, default=_as_text)
     except ValueError:
-        raise UsageError(f"{table.name} must hold only finite numbers.") from None
+        raise given.wrong("must hold only finite numbers.") from None
     params: dict[str, Any] = json.loads(text)
     try:
         encoded = exact_json.shallow_dumps(params)
     except exact_json.TooDeep as depth:
-        raise UsageError(f"{table.name} is {depth}.") from None
+        raise given.wrong(f"is {depth}.") from None
     if len(encoded) > PARAMS_BYTES:
-        raise UsageError(f"{table.name} is larger than {PARAMS_BYTES:,} bytes.")
+        raise given.wrong(f"is larger than {PARAMS_BYTES:,} bytes.")
     return params
 
 

@@ -37,12 +37,14 @@ def read_text(path: Path) -> str:
 
 
 class TemplateFiles:
+    """The files that a job names, which are read as its keys are, and stored with it."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.contents: dict[str, str] = {}
 
     def take(self, value: Any, key: str, depth: int = 0) -> Any:
-        """A body's TOML as JSON data. Every `{ file = … }` in it is read on the way."""
+        """TOML as JSON data. Every `{ file = … }` in it is read on the way."""
         if depth > NESTING:
             raise UsageError(f"{key} is nested more than {NESTING} deep.")
         if is_file(value):

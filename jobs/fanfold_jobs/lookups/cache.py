@@ -13,6 +13,8 @@ MAX_BYTES = 32 * MIB
 
 
 class Cache:
+    """Keeps values for a lifetime, within a number and a size, dropping the least recently used."""
+
     def __init__(self, lifetime: timedelta) -> None:
         self._lifetime = lifetime.total_seconds()
         self._kept: OrderedDict[bytes, tuple[float, bytes]] = OrderedDict()

@@ -3,6 +3,7 @@
 import codecs
 from email.message import Message
 from functools import partial
+from typing import Annotated
 
 import msgspec
 import webencodings
@@ -14,28 +15,33 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.endpoint import Endpoint, OAuth2Request
 from fanfold_jobs.calls.errors import prefixed_errors
-from fanfold_jobs.calls.rate_limits import RateLimiters
-from fanfold_jobs.jobfile import definition
-from fanfold_jobs.lookups.lookup import Load, Lookup, as_file
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.request_keys import ReadRequestKeys
+from fanfold_jobs.keys.table import Placement
+from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable, as_file
 from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
+
+
+class HttpLookupTable(LookupTable, frozen=True, kw_only=True, tag="http"):
+    request: Annotated[ReadRequestKeys, Placement.INLINE]
+
+    def compile(self, name: str, scope: Scope, pools: Pools) -> Lookup:
+        return HttpLookup(name, self, scope, pools)
 
 
 class HttpLookup(Lookup):
-    def __init__(
-        self, lookup: definition.Lookup, endpoint: Endpoint, limiters: RateLimiters
-    ) -> None:
-        super().__init__(lookup, endpoint.slot, endpoint.rate, limiters)
-        self._endpoint = endpoint
+    def __init__(self, name: str, table: HttpLookupTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(name, table, scope, pools)
+        self._endpoint = Endpoint(table.request, self.timeout, scope, pools)
+        self.secrets = self._endpoint.secrets
 
     async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
-        if body := self._endpoint.body:
-            request = self._endpoint.request(variables, body.render(variables), body.content_type)
-        else:
-            request = self._endpoint.request(variables, None, None)
+        request = self._endpoint.request_with_body(variables)
         return _identity(request) if self._cache else b"", partial(self._load, request)
 
     async def _load(self, request: Request) -> bytes:
-        with prefixed_errors(self._endpoint.key):
+        with prefixed_errors(self.key):
             reply = await whole_reply(self._endpoint.exchange, request, REPLY_BYTES)
         if self._format == "bytes":
             headers = _headers_of(reply)
@@ -47,10 +53,10 @@ class HttpLookup(Lookup):
         try:
             exact_json.shallow_loads(body)
         except exact_json.TooDeep as depth:
-            raise Failed(f"{self._endpoint.key}: the reply is {depth}") from None
+            raise Failed(f"{self.key}: the reply is {depth}") from None
         except ValueError:
             reason = described(reply, request, " is not valid JSON")
-            raise Failed(f"{self._endpoint.key}: {reason}") from None
+            raise Failed(f"{self.key}: {reason}") from None
         return body
 
     def _as_text(self, reply: Reply) -> str:
@@ -58,7 +64,7 @@ class HttpLookup(Lookup):
         try:
             return webencodings.decode(reply.body, charset, "strict")[0]
         except (LookupError, UnicodeError):
-            raise Failed(f"{self._endpoint.key}: the reply is not text in its charset") from None
+            raise Failed(f"{self.key}: the reply is not text in its charset") from None
 
 
 def _identity(request: Request) -> bytes:

@@ -1,20 +1,22 @@
-"""A lookup: a read whose reply becomes a template variable."""
+"""What every kind of lookup has."""
 
-import asyncio
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Annotated, Literal
 
 import msgspec
 
 from fanfold.outcomes import SlowDown
-from fanfold_contracts.engine.policies import Rate
 from fanfold_contracts.engine.reasons import storable
-from fanfold_jobs.calls.rate_limits import RateLimiters
-from fanfold_jobs.jobfile import definition
+from fanfold_jobs.calls.connector import Connector, ConnectorTable
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.keys.table import doc
+from fanfold_jobs.keys.values import Duration
 from fanfold_jobs.lookups.cache import Cache
 from fanfold_jobs.templates.program import Variables
+from fanfold_jobs.templates.scope import Scope
 
 Load = Callable[[], Awaitable[bytes]]
 
@@ -22,17 +24,24 @@ Load = Callable[[], Awaitable[bytes]]
 PERMIT_WAIT_SECONDS = 1
 
 
-class Lookup(ABC):
-    def __init__(
-        self, lookup: definition.Lookup, slot: asyncio.Semaphore, rate: Rate, limiters: RateLimiters
-    ) -> None:
-        self.name = lookup.name
-        self.retry = lookup.call.retry
-        self.slot = slot
-        self.rate = None if lookup.cache else rate
-        """For the caller to keep to. A cache keeps to it itself, since a hit is no call."""
-        self._rate, self._format, self._limiters = rate, lookup.format, limiters
-        self._cache = Cache(lookup.cache) if lookup.cache else None
+class LookupTable(ConnectorTable, frozen=True, kw_only=True, tag_field="kind"):
+    """The keys that every kind of `[lookups.NAME]` table has."""
+
+    cache: Annotated[Duration, doc("How long a replica keeps a reply.")] | None = None
+    format: Annotated[Literal["json", "text", "bytes"], doc("How the reply is read.")] = "json"
+
+
+class Lookup(Connector, ABC):
+    """Fetches the value of the template variable `name` for a record, through a cache if any."""
+
+    def __init__(self, name: str, table: LookupTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        self.name, self._format, self._limiters = name, table.format, pools.limiters
+        self._cache = Cache(table.cache) if table.cache else None
+        self._rate_of_misses = self.rate
+        if self._cache:
+            # A hit is no call, so the cache keeps to the rate in the caller's place.
+            self.rate = None
 
     async def fetch(self, variables: Variables) -> msgspec.Raw:
         """One try. Raises TryAgain or Failed."""
@@ -47,14 +56,15 @@ class Lookup(ABC):
         """What tells this call from others in a cache, and the call."""
 
     async def _load_at_rate(self, load: Load) -> bytes:
-        line = self._limiters.line(self._rate)
-        revision = await line.wait(PERMIT_WAIT_SECONDS)
+        assert self._rate_of_misses
+        limiter = self._limiters.line(self._rate_of_misses)
+        revision = await limiter.wait(PERMIT_WAIT_SECONDS)
         try:
             loaded = await load()
         except SlowDown as throttle:
-            line.refused(revision, throttle.after)
+            limiter.refused(revision, throttle.after)
             raise
-        line.taken()
+        limiter.taken()
         return loaded
 
 

@@ -1,33 +1,42 @@
 """A lookup that is a function."""
 
 from functools import partial
+from typing import Annotated
 
 from fanfold.base import exact_json
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB, REPLY_BYTES
 from fanfold_jobs.calls.errors import prefixed_errors
-from fanfold_jobs.calls.function import Function, as_json
+from fanfold_jobs.calls.function import Function, FunctionKeys, as_json
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile import definition
-from fanfold_jobs.lookups.lookup import Load, Lookup, as_file
+from fanfold_jobs.keys.table import Placement
+from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable, as_file
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
 
+class PythonLookupTable(LookupTable, frozen=True, kw_only=True, tag="python"):
+    chosen_by = ("python",)
+
+    function: Annotated[FunctionKeys, Placement.INLINE]
+
+    def compile(self, name: str, scope: Scope, pools: Pools) -> Lookup:
+        return PythonLookup(name, self, scope, pools)
+
+
 class PythonLookup(Lookup):
-    def __init__(
-        self, job_name: str, lookup: definition.Lookup, scope: Scope, pools: Pools
-    ) -> None:
-        self.function = Function(job_name, lookup.call, scope, pools)
-        super().__init__(lookup, self.function.slot, self.function.rate, pools.limiters)
+    def __init__(self, name: str, table: PythonLookupTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(name, table, scope, pools)
+        self._function = Function(table.function, self.timeout, scope)
+        self.functions = [self._function]
 
     async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:
-        arguments = await self.function.arguments(variables)
+        arguments = await self._function.arguments(variables)
         return arguments, partial(self._load, arguments)
 
     async def _load(self, arguments: bytes) -> bytes:
-        found = await self.function.call(arguments, TryAgain)
-        with prefixed_errors(self.function.key):
+        found = await self._function.call(arguments, TryAgain)
+        with prefixed_errors(self.key):
             if isinstance(found, bytes) != (self._format == "bytes"):
                 raise Failed('a function returns bytes if, and only if, format = "bytes"')
             data = as_file(found) if isinstance(found, bytes) else as_json(found)

@@ -46,6 +46,8 @@ async def preview(
 
 
 class _DryRun:
+    """Reads the sources and renders records until it has seen enough, counting what it finds."""
+
     def __init__(
         self, plan: Plan, reader: LocalReader, run: Run, show: int, everyone: bool
     ) -> None:
@@ -135,7 +137,7 @@ class _DryRun:
             content_type, body = await self._plan.render_sample(variables, self._reader.look_up)
             if self._has_delivery_secrets:
                 self._plan.delivery.check(variables)
-            to = self._plan.destination(variables)
+            to = self._plan.delivery.destination(variables)
         except (Failed, Skipped) as outcome:
             return outcome
         return Rendered(order.key, customer.key, to, content_type, body)

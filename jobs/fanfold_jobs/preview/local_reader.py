@@ -15,7 +15,7 @@ from fanfold_contracts.engine.retry import Retry, wait_after
 from fanfold_jobs.calls.rate_limits import RateLimiters
 from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
-from fanfold_jobs.sources.kinds import Source
+from fanfold_jobs.sources.source import Source
 
 T = TypeVar("T")
 
@@ -29,6 +29,8 @@ class RetriesExhausted(Failed):
 
 
 class LocalReader:
+    """Does for a preview what the engine's steps do in a run: retries, rates and repeats."""
+
     def __init__(self, limiters: RateLimiters) -> None:
         self.duplicates = 0
         self._limiters = limiters

@@ -5,11 +5,11 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from fanfold import Client
 from fanfold.extension import TransactionRunner, transaction_runner
-from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.jobfile.stored import stored_outline
 from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retention, versions
@@ -45,7 +45,7 @@ async def tidy(client: Client) -> None:
 async def _take(tx: Transaction) -> _DueRun | None:
     if (run := await retention.take_due(tx)) is None:
         return None
-    kept = json.decode(await versions.definition(tx, run.job, run.version), type=Job).retention
+    kept = stored_outline(await versions.definition(tx, run.job, run.version)).retention
     if not run.trimmed:
         expiry = run.ended_at + kept.tracking
         # Orders may still be at work under a management instance that has failed.
@@ -59,6 +59,8 @@ async def _take(tx: Transaction) -> _DueRun | None:
 
 
 class _Sweep:
+    """Deletes what one run has outlived, in small commits that each renew the run's lease."""
+
     def __init__(self, run: TransactionRunner, taken: _DueRun) -> None:
         self._run, self._id, self._until = run, taken.run_id, taken.ledger_until
 

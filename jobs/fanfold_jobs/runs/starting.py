@@ -14,7 +14,7 @@ from fanfold_contracts.engine.errors import NotFound, UsageError
 from fanfold_contracts.engine.ids import derive_id
 from fanfold_contracts.engine.limits import PARAMS_BYTES
 from fanfold_contracts.jobs.signatures import MANAGE_RUN, Run
-from fanfold_jobs.jobfile.definition import Deliver, Job
+from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.jobfile.stored import stored_job
 from fanfold_store.control import audit, controls
@@ -38,7 +38,7 @@ async def start_run(
     A `UsageError` is raised before anything is written.
     """
     run_id = derive_id("run", name, key)
-    # Looked for first, since the job may have changed so that it would refuse the same start.
+    # Look for the run first, since the job may have changed so that it would refuse this start.
     if existing := await _existing(tx, name, run_id, given):
         return existing
     version, job = await _latest(tx, name)
@@ -76,8 +76,8 @@ async def keeps_its_receiver(
     tx: Transaction, row: runs.RunRow, changes: Mapping[str, object]
 ) -> bool:
     """Whether the latest version delivers to the same place, with the same deduplication."""
-    old = _receiver((await _version(tx, row.job, row.version)).deliver)
-    new = _receiver((await _latest(tx, row.job))[1].deliver)
+    old = (await _version(tx, row.job, row.version)).deliver.identity()
+    new = (await _latest(tx, row.job))[1].deliver.identity()
     return old == new and not any(_mentions(repr(new), name) for name in changes)
 
 
@@ -116,11 +116,6 @@ async def _existing(tx: Transaction, name: str, run_id: str, given: bytes) -> St
 
 async def _version(tx: Transaction, name: str, version: int) -> Job:
     return stored_job(await versions.definition(tx, name, version))
-
-
-def _receiver(deliver: Deliver) -> object:
-    python = deliver.call.python
-    return deliver.call.url, python and (python.function, python.args), deliver.idempotent
 
 
 async def _latest(tx: Transaction, name: str) -> tuple[int, Job]:

@@ -10,8 +10,7 @@ from fanfold.extension import transaction_runner
 from fanfold_contracts.engine.errors import NotFound, Unavailable
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.schedules import JobInfo
-from fanfold_jobs.jobfile.cron import tick_after
-from fanfold_jobs.jobfile.definition import Schedule
+from fanfold_jobs.jobfile.schedule import Schedule, tick_after
 from fanfold_jobs.jobfile.stored import NewerJob
 from fanfold_jobs.runs import retention
 from fanfold_jobs.schedules import ticks
@@ -24,6 +23,8 @@ TICKS_LISTED = 10
 
 
 class Jobs:
+    """Lists the applied jobs, switches their schedules, and does their periodic work."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._run = transaction_runner(client)
@@ -49,7 +50,7 @@ class Jobs:
             except NewerJob as problem:
                 log.warning("The tick is left to another replica. %s", problem)
             except Exception:
-                # It stays the longest overdue, and must not keep the others from their turn.
+                # This job stays the longest overdue, so it must not keep the others from ticking.
                 log.exception("The schedule of %s cannot tick.", job)
 
     async def tidy(self) -> None:

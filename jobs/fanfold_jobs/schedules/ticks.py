@@ -10,8 +10,8 @@ from fanfold.base import exact_json
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.jobs.notices import Notice
 from fanfold_contracts.jobs.schedules import Tick, TickOutcome
-from fanfold_jobs.jobfile.cron import tick_after, ticks_between
-from fanfold_jobs.jobfile.definition import Job, Schedule
+from fanfold_jobs.jobfile.schedule import Schedule, tick_after, ticks_between
+from fanfold_jobs.jobfile.stored import stored_outline
 from fanfold_jobs.runs.starting import start_run
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import notices, schedules, versions
@@ -77,7 +77,7 @@ async def _notify_missed(
 ) -> None:
     """One notice for a whole outage."""
     latest = await versions.latest(tx, job)
-    if not (latest and json.decode(latest[1], type=Job).notify):
+    if not (latest and stored_outline(latest[1]).notify):
         return
     zone = ZoneInfo(schedule.timezone)
     since, until = (f"{each.astimezone(zone):%Y-%m-%d %H:%M %Z}" for each in (first, missed[-1]))

@@ -5,17 +5,16 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterab
 from contextlib import aclosing, closing
 from itertools import count
 from time import monotonic
-from typing import Any
+from typing import Annotated, Any
 
 from fanfold.base.threads import OneThread
-from fanfold.connectors.files.key import RowKey
 from fanfold.connectors.rows import BATCH_ROWS, in_batches, row_of
 from fanfold.outcomes import Failed, Skipped, TryAgain
-from fanfold_contracts.engine.pages import Page, Row
-from fanfold_jobs.calls.function import Function, as_json
+from fanfold_contracts.engine.pages import Row
+from fanfold_jobs.calls.function import Function, FunctionKeys, as_json
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.jobfile import definition
-from fanfold_jobs.sources.source import pages_of
+from fanfold_jobs.keys.table import Placement
+from fanfold_jobs.sources.source import SlowSourceTable, Source, StreamedSource
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -23,25 +22,28 @@ from fanfold_jobs.templates.scope import Scope
 BATCH_SECONDS = 0.25
 
 
-class PythonSource:
-    def __init__(
-        self, job_name: str, source: definition.Source, scope: Scope, pools: Pools
-    ) -> None:
-        self.function = Function(job_name, source.call, scope, pools, may_yield=True)
-        self.retry, self.rate = source.call.retry, self.function.rate
-        self.secrets: list[str] = []
-        self._expect, self._key = source.expect, RowKey(source.key, scope.at("key").key)
+class PythonSourceTable(SlowSourceTable, frozen=True, kw_only=True, tag="python"):
+    chosen_by = ("python",)
 
-    def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
-        return pages_of(self._batches(variables), self._expect, self.function.key)
+    function: Annotated[FunctionKeys, Placement.INLINE]
+
+    def compile(self, scope: Scope, pools: Pools) -> Source:
+        return PythonSource(self, scope, pools)
+
+
+class PythonSource(StreamedSource):
+    def __init__(self, table: PythonSourceTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        self._function = Function(table.function, self.timeout, scope, may_yield=True)
+        self.functions = [self._function]
 
     async def _batches(self, variables: Variables) -> AsyncGenerator[list[Row], None]:
-        function = self.function
+        function = self._function
         arguments = await function.arguments(variables)
-        async with function.slot, aclosing(self._read(arguments)) as read:
+        async with self.slot, aclosing(self._read(arguments)) as read:
             while True:
                 try:
-                    async with function.as_outcomes(TryAgain, function.timeout + BATCH_SECONDS):
+                    async with function.as_outcomes(TryAgain, self.timeout + BATCH_SECONDS):
                         rows = await anext(read, None)
                 except Skipped as skipped:
                     raise Failed(f"{skipped} (to skip, a source gives no rows)") from None
@@ -53,7 +55,7 @@ class PythonSource:
     async def _read(self, arguments: bytes) -> AsyncGenerator[list[Row], None]:
         # A driver such as sqlite3 refuses to be used from a second thread.
         with closing(OneThread()) as thread:
-            found = await thread.call(self.function.bound(arguments))
+            found = await thread.call(self._function.bound(arguments))
             found = await found if inspect.isawaitable(found) else found
             numbers = count(1)
             if isinstance(found, AsyncIterable):
@@ -65,7 +67,7 @@ class PythonSource:
                     if inspect.isasyncgen(later):
                         await later.aclose()
             if isinstance(found, str | bytes | Mapping) or not isinstance(found, Iterable):
-                name, kind = self.function.name, type(found).__name__
+                name, kind = self._function.name, type(found).__name__
                 raise Failed(f"{name} must return a list of rows or yield them, not return {kind}")
             items = await thread.call(lambda: iter(found))
             try:
@@ -99,4 +101,4 @@ class PythonSource:
             data = as_json(dict(item) if hasattr(item, "keys") else item)
         except Failed as problem:
             return Row(None, b"null", f"row {number}: {problem}")
-        return row_of(data, self._key, number)
+        return row_of(data, self._row_key, number)

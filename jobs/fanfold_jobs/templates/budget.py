@@ -14,6 +14,8 @@ BUILT_CHARACTERS = 8 * TEMPLATE_OUTPUT_CHARACTERS
 
 
 class Budget:
+    """The steps, characters and processor time that one rendering has left."""
+
     def __init__(self) -> None:
         self._steps = STEPS
         self._characters = BUILT_CHARACTERS

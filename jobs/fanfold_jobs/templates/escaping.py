@@ -1,4 +1,4 @@
-"""Where a printed value lands, and how it is made harmless there."""
+"""The contexts in which a value is printed, and how it is escaped in each."""
 
 import re
 from collections.abc import Callable
@@ -18,6 +18,8 @@ _PERCENT_ENCODED = re.compile(r"[\w.~+-]*+(?:%[0-9A-Fa-f]{2}[\w.~+-]*+)+", re.A)
 
 
 class OutputContext(StrEnum):
+    """What kind of text a template gives, which decides how its values are escaped."""
+
     TEXT = "text"
     """Printed as it is, as in a password or a file's name."""
     PROSE = "prose"

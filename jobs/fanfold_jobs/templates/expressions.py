@@ -24,7 +24,7 @@ def sole_expression(source: str, scope: Scope) -> nodes.Expr | None:
 
 
 class Expression:
-    """Gives JSON data. Its source may stand with or without the braces."""
+    """A compiled template that gives JSON data. Its source may leave out the braces."""
 
     _is_html = False
 
@@ -73,6 +73,8 @@ class Content(Expression):
 
 
 class Condition(Expression):
+    """An expression that must give true or false."""
+
     def _rewritten(self, node: nodes.Expr) -> nodes.Expr:
         if isinstance(node, nodes.Not):
             node.node = self._operand(node.node)

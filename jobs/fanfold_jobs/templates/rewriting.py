@@ -5,7 +5,8 @@ from jinja2.visitor import NodeTransformer
 
 from fanfold_jobs.templates.escaping import ENCODERS, ESCAPING_FILTERS, OutputContext
 
-# These hold no cells. An empty parameter or reply field was meant to be empty, not left out.
+# `default` takes a blank cell for a missing one. These variables hold no cells, so a blank
+# parameter or reply field was meant to be blank.
 _NOT_ROWS = ("params", "reply")
 
 

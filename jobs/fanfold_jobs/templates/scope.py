@@ -32,11 +32,13 @@ class Usage:
     all_params: bool = False
     """A template takes `params` as a whole."""
     shown_in_utc: set[str] = field(default_factory=set)
-    """The keys of those that have shown a moment in UTC, as the job has no zone."""
+    """The keys of the templates that have shown a moment in UTC, as the job has no zone."""
 
 
 @dataclass(frozen=True)
 class Scope:
+    """A place in a job: its dotted key, and the variables that a template there may name."""
+
     key: str
     variables: tuple[str, ...]
     files: Mapping[str, str] = field(default_factory=dict)
@@ -44,12 +46,16 @@ class Scope:
     timezone: str | None = None
     checks_calls: bool = True
     usage: Usage = field(default_factory=Usage)
+    job: str = ""
 
     def at(self, key: str) -> Self:
         return replace(self, key=f"{self.key}.{key}" if self.key else key)
 
     def knowing(self, *variables: str) -> Self:
         return replace(self, variables=(*self.variables, *variables))
+
+    def only(self, *variables: str) -> Self:
+        return replace(self, variables=tuple(it for it in self.variables if it in variables))
 
     def wrong(self, problem: str) -> UsageError:
         return UsageError(f"{self.key} {problem}")
@@ -62,7 +68,7 @@ class Scope:
         return UTC
 
     def check(self, tree: nodes.Template) -> tuple[frozenset[str], frozenset[str]]:
-        """Return the variables and the secrets that it uses."""
+        """Return the variables and the secrets that the template uses."""
         self._check_vocabulary(tree)
         names = list(tree.find_all(nodes.Name))
         own = {name.name for name in names if name.ctx != "load"}

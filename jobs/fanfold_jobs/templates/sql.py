@@ -22,6 +22,8 @@ _TOKEN = re.compile(
 
 
 class BoundQuery:
+    """The SQL with `:name` in the place of each value, and the expressions for those names."""
+
     def __init__(self, source: str, scope: Scope) -> None:
         self._values: dict[str, Expression] = {}
         self._scope = scope

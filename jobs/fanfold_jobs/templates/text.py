@@ -21,7 +21,10 @@ _Piece = str | tuple[tuple[str, ...], _Printer]
 
 
 class Text:
-    """With None for `context`, it is HTML if its own text shows markup, and otherwise prose."""
+    """A compiled template that gives text, with each value escaped for its `context`.
+
+    With no `context`, the template is HTML if its own text shows markup, and otherwise prose.
+    """
 
     def __init__(
         self, source: str, scope: Scope, context: OutputContext | None = OutputContext.TEXT
@@ -59,7 +62,7 @@ class Text:
         return run_within_budget(self.key, self._template.render, variables)
 
     def substitute(self, variables: Variables) -> str | None:
-        """The short cut for literal text and `{{ a.b }}`. It leaves every failure to Jinja."""
+        """The fast path, for literal text and `{{ a.b }}`. None leaves any failure to Jinja."""
         if self._pieces is None:
             return None
         texts, size = [], 0

@@ -27,7 +27,7 @@ _GROUPED = {
 
 
 class AmbiguousNumber(BadFilterInput):
-    """It is a number, so no default may stand in for it."""
+    """The text is some number, so a filter's default must not stand in for it."""
 
 
 def typed_date(text: str, given: str | None) -> datetime:

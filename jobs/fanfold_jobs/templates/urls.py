@@ -22,6 +22,8 @@ _CLIMB = re.compile(r"/(?:\.|%2e){1,2}(?:/|$)", re.I)
 
 
 class UrlTemplate:
+    """A compiled URL, whose host is rendered apart from the rest so that data cannot change it."""
+
     def __init__(self, source: str, scope: Scope, schemes: Sequence[str] = WEB) -> None:
         self._key, self._schemes = scope.key, tuple(schemes)
         source = source.strip()

@@ -1,9 +1,9 @@
-"""A source that is a file."""
+"""How a file of rows is laid out, and the limits on reading one."""
 
 from datetime import timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from fanfold_contracts.engine.limits import MIB, RECORD_BYTES
 
@@ -18,26 +18,28 @@ TEXT_BYTES = 16 * 1024 * MIB
 GZIP_RATIO = 500
 
 
-class Csv(Struct, frozen=True, kw_only=True):
-    """What a job says of its file's layout. What is None is taken from the file."""
+class Csv(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a user says of a table's layout. Whatever is None is guessed from the file."""
 
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    header: int | None = None
-    """The header's row, or 0 if there is none."""
-    columns: tuple[str, ...] | None = None
-    footer: int | None = None
-    ragged: bool = False
-    quotes: bool | None = None
+    encoding: Annotated[str, Meta(description="Of a file with no BOM.")] = "utf-8"
+    delimiter: Annotated[str, Meta(description="What separates cells.")] | None = None
+    header: Annotated[
+        Annotated[int, Meta(ge=0, le=TITLE_ROWS)] | None,
+        Meta(description="The header's row, or 0 if there is none."),
+    ] = None
+    columns: Annotated[
+        tuple[str, ...] | None, Meta(description="The columns' names, in the header's place.")
+    ] = None
+    footer: Annotated[
+        Annotated[int, Meta(ge=0, le=FOOTER_ROWS)] | None,
+        Meta(description="Rows at the end that are no records."),
+    ] = None
+    ragged: Annotated[bool, Meta(description="Whether a row may leave out its last cells.")] = False
+    quotes: Annotated[bool | None, Meta(description="False if a quote is ordinary text.")] = None
 
 
 class FileOptions(Struct, frozen=True, kw_only=True):
-    path: str | None = None
-    """A template, relative to `folder`. Without it the file is at the source's URL."""
-    folder: str = ""
     format: Format | None = None
     csv: Csv = Csv()
     may_be_empty: bool = False
     max_age: timedelta | None = None
-    host_key: str | None = None
-    private_key: str | None = None

@@ -1,8 +1,6 @@
-"""A delivery that is an e-mail."""
+"""The limits of an e-mail, and of the connections that carry it."""
 
 from datetime import timedelta
-
-from msgspec import Struct
 
 from fanfold_contracts.engine.limits import MIB
 
@@ -17,22 +15,3 @@ MAIL_BYTES = 32 * MIB
 NAME_CHARACTERS = 150
 HEADER_CHARACTERS = 2000
 FILENAME_BYTES = 255
-
-
-class Attachment(Struct, frozen=True, kw_only=True):
-    lookup: str
-    filename: str | None = None
-    content_type: str | None = None
-
-
-class Email(Struct, frozen=True, kw_only=True):
-    sender: str
-    to: tuple[str, ...]
-    cc: tuple[str, ...] = ()
-    bcc: tuple[str, ...] = ()
-    reply_to: tuple[str, ...] = ()
-    subject: str
-    text: str | dict[str, str] | None = None
-    html: str | dict[str, str] | None = None
-    headers: dict[str, str] = {}
-    attachments: tuple[Attachment, ...] = ()

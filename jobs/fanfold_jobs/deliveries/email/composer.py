@@ -1,4 +1,4 @@
-"""The `[deliver.email]` table, compiled: it turns a record's variables into a letter."""
+"""Composing a record's e-mail from the templates in `[deliver.email]`."""
 
 import mimetypes
 import re
@@ -9,11 +9,12 @@ from urllib.parse import quote
 from fanfold.base.suggestions import suggestion
 from fanfold.base.text import CONTROL
 from fanfold.connectors.mail.envelope import check_limits
-from fanfold.connectors.mail.limits import FILENAME_BYTES, HEADER_CHARACTERS, Attachment, Email
+from fanfold.connectors.mail.limits import FILENAME_BYTES, HEADER_CHARACTERS
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.deliveries.email.addresses import AddressTemplate
 from fanfold_jobs.deliveries.email.message import AttachedFile, ComposedEmail
+from fanfold_jobs.deliveries.email.message_table import Attachment, MessageTable
 from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
@@ -25,7 +26,9 @@ _ATTACHABLE = re.compile(r"(?!message/|multipart/)[\w.+-]{1,127}/[\w.+-]{1,127}(
 
 
 class Composer:
-    def __init__(self, email: Email, scope: Scope) -> None:
+    """Renders a record's variables to the e-mail that is recorded for it."""
+
+    def __init__(self, email: MessageTable, scope: Scope) -> None:
         self._key = scope.key
         self._sender = AddressTemplate([email.sender], scope.at("from"))
         self._to = AddressTemplate(email.to, scope.at("to"))

@@ -1,50 +1,123 @@
 """A job's delivery by e-mail."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
+from typing import Annotated
 
 from aiosmtplib import SMTPResponse
 from yarl import URL
 
+from fanfold.connectors.mail.limits import CONNECTIONS, TIMEOUT
 from fanfold.connectors.mail.pool import SmtpPool
 from fanfold.connectors.mail.server import SCHEMES, SmtpServer
+from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, MustPause, MustPauseInDoubt, OutcomeUnknown, Unauthorized
-from fanfold_jobs.calls.endpoint import Endpoint
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.calls.auth import AuthTable, LoginTemplate
+from fanfold_jobs.calls.connector import Concurrency, Timeout
 from fanfold_jobs.calls.pools import Pools
-from fanfold_jobs.calls.reply_rules import OverrideRules
+from fanfold_jobs.calls.request_keys import RequestKeys, Url
+from fanfold_jobs.calls.secrets import read_secrets
+from fanfold_jobs.deliveries.delivery import Delivery, DeliveryTable, Reuse, ShownUrl
 from fanfold_jobs.deliveries.email.composer import Composer
 from fanfold_jobs.deliveries.email.message import ComposedEmail
+from fanfold_jobs.deliveries.email.message_table import MessageTable
 from fanfold_jobs.deliveries.email.mime import envelope_of
-from fanfold_jobs.jobfile.definition import Deliver
+from fanfold_jobs.deliveries.override_rules import OverrideRules, OverrideTable
+from fanfold_jobs.deliveries.reply_judge import ReplyTable
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Must, doc, keys_of
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
+from fanfold_jobs.templates.urls import UrlTemplate
+
+_EHLO = re.compile(r"[A-Za-z0-9][\w.-]{0,252}|\[[\w.:]{3,50}\]", re.ASCII)
 
 
-class MailDelivery:
-    def __init__(self, job: str, deliver: Deliver, scope: Scope, pools: Pools) -> None:
-        call, email = deliver.call, deliver.email
-        assert email
+class MailAuthTable(AuthTable, frozen=True, kw_only=True):
+    @classmethod
+    def refused_keys(cls, given: Given) -> Mapping[str, str]:
+        return {"oauth2": "is for HTTP; a mail server takes basic."}
+
+
+class MailReplyTable(OverrideTable, frozen=True, kw_only=True):
+    @classmethod
+    def refused_keys(cls, given: Given) -> Mapping[str, str]:
+        problem = "is for HTTP; a mail server's reply code settles the outcome."
+        return dict.fromkeys(keys_of(ReplyTable, without=keys_of(cls)), problem)
+
+
+class MailDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="email"):
+    chosen_by = ("email",)
+
+    url: Url
+    auth: Annotated[MailAuthTable, doc("How to log in.")] | None = None
+    email: Annotated[MessageTable, doc("The message, for an smtp:// or smtps:// url.")]
+    ehlo: Annotated[
+        str | None,
+        Must(_EHLO.fullmatch, 'must be a name such as "mail.example.com", or "[192.0.2.1]".'),
+        doc("The name that a mail server is greeted with."),
+    ] = None
+    reply: MailReplyTable = MailReplyTable()
+    reuse: Reuse = True
+    timeout: Timeout = TIMEOUT
+    concurrency: Concurrency = CONNECTIONS
+
+    @classmethod
+    def is_chosen(cls, given: Given) -> bool:
+        url = (read(str, given["url"]) or "").strip().lower()
+        if "email" not in given and url.startswith(("smtp://", "smtps://")):
+            raise UsageError("[deliver.email] is missing, which a mail server's url needs.")
+        return super().is_chosen(given)
+
+    @classmethod
+    def refused_keys(cls, given: Given) -> Mapping[str, str]:
+        for_http = keys_of(RequestKeys, without=keys_of(cls))
+        return dict.fromkeys(for_http, "is for HTTP, not for e-mail.") | {
+            "headers": "is for HTTP; those of an e-mail go in deliver.email.headers.",
+            "idempotent": "cannot be set for e-mail, as a mail server delivers a repeat again.",
+        }
+
+    def check_lookups(self, formats: Mapping[str, str]) -> None:
+        for attachment in self.email.attachments:
+            if formats.get(attachment.lookup) != "bytes":
+                raise UsageError(
+                    f"deliver.email.attachments names {attachment.lookup!r},"
+                    ' which is not a lookup with format = "bytes".'
+                )
+
+    def identity(self) -> object:
+        return self.url
+
+    def compile(self, scope: Scope, pools: Pools) -> Delivery:
+        return MailDelivery(self, scope, pools)
+
+
+class MailDelivery(Delivery):
+    def __init__(self, table: MailDeliveryTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
         # Connections are shared, so a record has no say in the server or the login.
-        endpoint = Endpoint(job, call, replace(scope, variables=("params",)), pools, SCHEMES)
-        self.retry = call.retry
-        self.slot = endpoint.slot
-        self.rate = endpoint.rate
-        self.secrets = endpoint.secrets
-        self.concurrency = call.concurrency
-        self.remembered: timedelta | None = None
-        self._endpoint = endpoint
-        self._composer = Composer(email, scope.at("email"))
+        of_server = scope.only("params").knowing("secret")
+        self._url = UrlTemplate(table.url, of_server.at("url"), SCHEMES)
+        self._shown_url = ShownUrl(table.url, scope)
+        basic = table.auth and table.auth.basic
+        self._login = LoginTemplate(basic, of_server.at("auth.basic")) if basic else None
+        login_parts = self._login.parts if self._login else ()
+        self.secrets = sorted(self._url.secrets.union(*(part.secrets for part in login_parts)))
+        self._composer = Composer(table.email, scope.at("email"))
         self._pool = pools.shared(
-            ("mail", job, call.concurrency, deliver.reuse),
-            lambda: SmtpPool(call.concurrency, reuse=deliver.reuse),
+            ("mail", scope.job, table.concurrency, table.reuse),
+            lambda: SmtpPool(table.concurrency, reuse=table.reuse),
             SmtpPool.close,
         )
-        self._ehlo = deliver.ehlo
-        self._overrides = OverrideRules(deliver.reply, scope.at("reply"))
-        if "{" not in call.url:
+        self._ehlo = table.ehlo
+        self._overrides = OverrideRules(table.reply, scope.at("reply"))
+        if "{" not in table.url:
             try:
-                SmtpServer.at(URL(call.url.strip()), None, endpoint.shown, {})
+                SmtpServer.at(URL(table.url.strip()), None, self._url.shown, {})
             except ValueError as problem:
                 raise scope.at("url").wrong(f"{problem}.") from None
 
@@ -57,7 +130,7 @@ class MailDelivery:
     async def send(self, document: ComposedEmail, variables: Variables) -> str | None:
         server, envelope = self._server(variables), envelope_of(document, variables)
         review = partial(self._review, server, variables) if self._overrides else None
-        return await self._pool.send(server, envelope, self._endpoint.timeout, review)
+        return await self._pool.send(server, envelope, self.timeout, review)
 
     def _review(
         self,
@@ -77,18 +150,24 @@ class MailDelivery:
             return outcome
         return MustPause(str(outcome)) if isinstance(outcome, MustPauseInDoubt) else None
 
+    def destination(self, variables: Variables) -> str:
+        return self._shown_url.render(variables)
+
     def readable(self, document: ComposedEmail) -> tuple[str | None, str | None]:
         return "text/plain", document.readable()
 
     def _server(self, variables: Variables) -> SmtpServer:
         """A fault here is the same for every record, so it pauses the run."""
+        secrets = read_secrets(self.secrets)
+        variables = {**variables, "secret": secrets}
         try:
-            request = self._endpoint.request(variables, None, None)
-            server = SmtpServer.at(
-                request.url, request.login, self._endpoint.shown, request.secrets
-            )
+            url = self._url.render(variables)
+            login = self._login.render(variables) if self._login else None
+            if not login and (url.raw_user or url.raw_password):
+                login = url.user or "", url.password or ""
+            server = SmtpServer.at(url, login, self._url.shown, secrets)
         except Failed as failure:
-            raise Unauthorized(str(failure)) from None
+            raise Unauthorized(redactor_of(secrets).redact(str(failure))) from None
         except ValueError as problem:
-            raise Unauthorized(f"{self._endpoint.key}.url {problem}") from None
+            raise Unauthorized(f"{self.key}.url {problem}") from None
         return replace(server, ehlo=self._ehlo) if self._ehlo else server

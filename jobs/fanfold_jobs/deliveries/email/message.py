@@ -15,6 +15,8 @@ class AttachedFile(Struct, frozen=True, kw_only=True):
 
 
 class ComposedEmail(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """All that is needed to send the same e-mail again. A record's journal stores these fields."""
+
     message_id: str
     date: str
     sender: Mailbox

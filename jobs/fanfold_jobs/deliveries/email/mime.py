@@ -1,4 +1,4 @@
-"""A letter as MIME, in the same bytes each time.
+"""An e-mail as MIME, in the same bytes each time.
 
 `EmailMessage` takes many times as long, and decodes data that looks like an encoded word.
 """

@@ -34,6 +34,8 @@ class PagingHistory(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where to go on reading. Secrets in a link or a value are stored only by their names."""
+
     link: Concealed | None = None
     value: Concealed | int | None = None
     before: int = 0
@@ -41,7 +43,7 @@ class Cursor(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     taken: int = 0
     """Rows of this reply that have been handed over."""
     digest: str = ""
-    """Of their keys, to tell whether the reply still begins with the same rows."""
+    """Of those rows' keys, to tell whether the reply still begins with the same rows."""
     trail: PagingHistory = PagingHistory()
 
     @classmethod

@@ -25,9 +25,9 @@ class ReplyField(NamedTuple):
 class ReplySection(NamedTuple):
     fields: dict[str, ReplyField]
     about_items: bool = True
-    """It surely speaks of this page's items."""
+    """The section surely speaks of this page's items."""
     about_paging: bool = False
-    """Its name says that it is where an API would describe the page, as `meta` does."""
+    """The section's name says that it is where an API would describe the page, as `meta` does."""
 
 
 def sections_in(headers: Mapping[str, str], body: Any, items: list[Any]) -> list[ReplySection]:

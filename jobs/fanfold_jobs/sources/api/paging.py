@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import quote, unquote_plus
 
+from msgspec import field
 from yarl import URL
 
 from fanfold.base.text import kind_of
 from fanfold.connectors.http.fetching import resolved
 from fanfold.connectors.json_path import JsonPath
 from fanfold.outcomes import Failed
-from fanfold_jobs.jobfile.definition import Next
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Reader, Table, doc
 from fanfold_jobs.sources.api.further_pages import (
     advice_for,
     next_link,
@@ -22,6 +25,40 @@ from fanfold_jobs.sources.api.further_pages import (
 from fanfold_jobs.sources.api.reply_page import ReplyPage
 from fanfold_jobs.templates.scope import Scope
 
+_STYLES = ("cursor", "url", "page", "offset")
+
+
+class NextTable(Table, frozen=True, kw_only=True):
+    cursor: Annotated[str, doc("JMESPath of the next page's cursor.")] | None = None
+    param: Annotated[str, doc("The parameter that takes the cursor.")] | None = None
+    url: Annotated[str, doc("JMESPath of the next page's link.")] | None = None
+    page: Annotated[str, doc("The parameter that takes the page's number.")] | None = None
+    offset: Annotated[str, doc("The parameter that takes the number of rows read.")] | None = None
+    while_: Annotated[str | None, doc("JMESPath that holds while there are more pages.")] = field(
+        name="while", default=None
+    )
+    in_: Annotated[
+        Literal["query", "body"],
+        Reader(lambda given: read(str, given)),  # `completed` has better words for a wrong one
+        doc("Where the parameter goes."),
+    ] = field(name="in", default="query")
+
+    @property
+    def style(self) -> str:
+        """With none of the keys, the `Link` header is followed."""
+        return next((style for style in _STYLES if getattr(self, style)), "link")
+
+    def completed(self, given: Given) -> Self:
+        if sum(style in given for style in _STYLES) > 1:
+            raise given.wrong("takes only one of cursor, url, page and offset.")
+        if self.param and not self.cursor:
+            raise given["param"].wrong("goes only with cursor.")
+        if self.in_ not in ("query", "body") or ("in" in given and self.style in ("link", "url")):
+            raise given["in"].wrong('must be "query" or "body", beside cursor, page or offset.')
+        if self.cursor and not self.param:
+            raise given["param"].wrong("is missing.")
+        return self
+
 
 @dataclass(frozen=True)
 class Position:
@@ -30,7 +67,7 @@ class Position:
     link: str | None = None
     value: str | int | None = None
     assumed: bool = False
-    """It is page 1, and the job does not say whether there is a page 0."""
+    """This is page 1, and the job does not say whether there is a page 0."""
 
 
 class ReadSoFar(NamedTuple):
@@ -52,13 +89,15 @@ class NextRequest(NamedTuple):
 
 
 class Paging:
-    def __init__(self, paging: Next, scope: Scope) -> None:
-        self._style, self._key = paging.style, scope.key
-        self.param, self.in_body = paging.param or "", paging.in_body
-        self._path = JsonPath(paging.path, scope.at(paging.style).key) if paging.path else None
-        self._while = (
-            JsonPath(paging.only_while, scope.at("while").key) if paging.only_while else None
-        )
+    """Finds the request for the following page, and notices a list that ends too early."""
+
+    def __init__(self, table: NextTable, scope: Scope) -> None:
+        self._style, self._key = table.style, scope.key
+        self.param = table.param or table.page or table.offset or ""
+        self.in_body = table.in_ == "body"
+        path = table.cursor or table.url
+        self._path = JsonPath(path, scope.at(table.style).key) if path else None
+        self._while = JsonPath(table.while_, scope.at("while").key) if table.while_ else None
 
     def first(self, stated: object) -> Position:
         """`stated` is the param's value in the job's own request, if it has one."""

@@ -9,6 +9,8 @@ from fanfold_jobs.sources.api.totals import Totals, totals_in
 
 
 class ReplyPage:
+    """A parsed reply: its rows, and what it says about the whole list."""
+
     def __init__(
         self, request: Request, reply: Reply, data: Any, items: list[Any], listed: list[Any] | None
     ) -> None:

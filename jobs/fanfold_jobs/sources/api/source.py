@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Iterable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -19,12 +19,15 @@ from fanfold_contracts.engine.limits import ERROR_CHARACTERS, KIB, PAGE_BYTES
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_jobs.calls.endpoint import Endpoint
 from fanfold_jobs.calls.errors import prefixed_errors
-from fanfold_jobs.jobfile import definition
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.calls.request_keys import ReadRequestKeys
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.table import Placement, doc
 from fanfold_jobs.sources.api.cursor import Cursor, PagingHistory
 from fanfold_jobs.sources.api.items import unfiltered
-from fanfold_jobs.sources.api.paging import NextRequest, Paging, Position, ReadSoFar
+from fanfold_jobs.sources.api.paging import NextRequest, NextTable, Paging, Position, ReadSoFar
 from fanfold_jobs.sources.api.reply_page import ReplyPage
-from fanfold_jobs.sources.source import check_count
+from fanfold_jobs.sources.source import Source, SourceTable
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -40,15 +43,31 @@ class _ParsedPage(NamedTuple):
     onward: NextRequest
 
 
-class ApiSource:
-    def __init__(self, source: definition.Source, endpoint: Endpoint, scope: Scope) -> None:
-        self.retry = source.call.retry
-        self.rate = endpoint.rate
-        self.secrets = endpoint.secrets
-        self._name, self._endpoint, self._expect = scope.key, endpoint, source.expect
-        self._items = JsonPath(source.items, scope.at("items").key) if source.items else None
-        self._key = JsonPath(source.key, scope.at("key").key)
-        self._paging = Paging(source.next, scope.at("next"))
+class ApiSourceTable(SourceTable, frozen=True, kw_only=True, tag="api"):
+    request: Annotated[ReadRequestKeys, Placement.INLINE]
+    items: Annotated[str, doc("JMESPath of the list in a reply.")] | None = None
+    next: Annotated[NextTable, doc("How to get to the next page.")] = NextTable()
+
+    def completed(self, given: Given) -> Self:
+        has_fields = isinstance(self.request.json, dict) or self.request.form is not None
+        if self.next.in_ == "body" and not has_fields:
+            raise given["next"]["in"].wrong("needs a json or form table to put the value in.")
+        return self
+
+    def compile(self, scope: Scope, pools: Pools) -> Source:
+        return ApiSource(self, scope, pools)
+
+
+class ApiSource(Source):
+    """Reads a list page by page, with a cursor from which an interrupted read goes on."""
+
+    def __init__(self, table: ApiSourceTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        self._endpoint = Endpoint(table.request, self.timeout, scope, pools)
+        self.secrets = self._endpoint.secrets
+        self._items = JsonPath(table.items, scope.at("items").key) if table.items else None
+        self._row_key = JsonPath(table.key, scope.at("key").key)
+        self._paging = Paging(table.next, scope.at("next"))
 
     async def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
         """One try a request, from the cursor on. Raises TryAgain or Failed."""
@@ -68,7 +87,7 @@ class ApiSource:
             items, listed, (following, total_met, shortfall) = await self._read_unless_past_end(
                 request, here, before, trail
             )
-            # Only now, since the read may have replaced the access token.
+            # The redactor is made after the read, which may have replaced the access token.
             redactor = redactor_of(request.secrets)
             if here.assumed and await self._has_page_zero(variables, items):
                 here, visited = Position(value=0), set()
@@ -76,14 +95,14 @@ class ApiSource:
             if shortfall:
                 raise Failed(redactor.redact(shortfall)[:ERROR_CHARACTERS])
             if following and _fingerprint(following) in visited:
-                raise Failed(f"{self._name}.next repeats, leading back to a page already read")
+                raise Failed(f"{self.key}.next repeats, leading back to a page already read")
             next_trail = trail.past(_fingerprint(here), kept=len(items), listed=listed)
             if next_trail.empty_in_a_row > MAX_EMPTY_PAGES:
-                raise Failed(f"{self._name}.next leads on after {MAX_EMPTY_PAGES:,} empty pages")
-            check_count(before + len(items), self._expect, self._name, complete=following is None)
+                raise Failed(f"{self.key}.next leads on after {MAX_EMPTY_PAGES:,} empty pages")
+            self._check_count(before + len(items), complete=following is None)
 
             taken, digest = await self._resume(items, start)
-            for rows in in_batches(row_of(item, self._key) for item in items[taken:]):
+            for rows in in_batches(row_of(item, self._row_key) for item in items[taken:]):
                 taken, digest = taken + len(rows), _chained(digest, rows)
                 if taken < len(items):
                     within = Cursor.at(here, redactor, trail, before, taken, digest)
@@ -91,7 +110,7 @@ class ApiSource:
                     await asyncio.sleep(0)
                     continue
                 if items and digest in contents:
-                    raise Failed(f"{self._name}.next brings the same page again")
+                    raise Failed(f"{self.key}.next brings the same page again")
                 contents.add(digest)
                 before += taken
                 if total_met:
@@ -107,18 +126,15 @@ class ApiSource:
             items, *_ = await self._read(await self._request(variables, zero), zero, ReadSoFar())
         except (Failed, ServerFault):
             return False
-        keys = {row_of(item, self._key).key for item in page_one}
-        return bool(items) and all(row_of(item, self._key).key not in keys for item in items)
+        keys = {row_of(item, self._row_key).key for item in page_one}
+        return bool(items) and all(row_of(item, self._row_key).key not in keys for item in items)
 
     async def _request(self, variables: Variables, here: Position) -> Request:
-        if body := self._endpoint.body:
-            in_body = self._paging.in_body and here.value is not None
-            content = body.render(variables, {self._paging.param: here.value} if in_body else None)
-            request = self._endpoint.request(variables, content, body.content_type)
-        else:
-            request = self._endpoint.request(variables, None, None)
-        # Now, so that a token which comes back in a link stays out of the stored cursor.
-        with prefixed_errors(self._name):
+        in_body = self._paging.in_body and here.value is not None
+        added = {self._paging.param: here.value} if in_body else None
+        request = self._endpoint.request_with_body(variables, added)
+        # Get the token now, so that it stays out of the stored cursor if a link repeats it.
+        with prefixed_errors(self.key):
             await self._endpoint.authorize(request)
         return request
 
@@ -149,8 +165,8 @@ class ApiSource:
             return answer
 
         try:
-            async with self._endpoint.slot:
-                with prefixed_errors(self._endpoint.key):
+            async with self.slot:
+                with prefixed_errors(self.key):
                     reply = await whole_reply(exchange, request, PAGE_BYTES, url)
         except Failed:
             if total_met and status in _PAST_THE_END:
@@ -170,14 +186,14 @@ class ApiSource:
         try:
             data = lenient_json.loads(reply.body)
         except ValueError:
-            raise Failed(f"{self._name}: {described(reply, request, ' is not JSON')}") from None
+            raise Failed(f"{self.key}: {described(reply, request, ' is not JSON')}") from None
         items = self._items.search(data) if self._items else data
         if not isinstance(items, list):
             fields = ", ".join(list(data)[:12]) if isinstance(data, dict) else ""
             found = "nothing" if items is None else f"{kind_of(items)}, not a list"
             path = self._items.source if self._items else "the whole reply, as it is not set"
             hint = f"; the reply has {redactor_of(request.secrets).excerpt(fields)}"
-            raise Failed(f"{self._name}.items ({path}) matches {found}{hint if fields else ''}")
+            raise Failed(f"{self.key}.items ({path}) matches {found}{hint if fields else ''}")
         listed = unfiltered(self._items, data, items) if self._items else items
         page = ReplyPage(request, reply, data, items, listed)
         return _ParsedPage(items, len(page.listed), self._paging.after(here, page, progress))
@@ -189,7 +205,7 @@ class ApiSource:
 
     async def _digest(self, items: list[Any]) -> str:
         digest = ""
-        for rows in in_batches(row_of(item, self._key) for item in items):
+        for rows in in_batches(row_of(item, self._row_key) for item in items):
             digest = _chained(digest, rows)
             await asyncio.sleep(0)
         return digest

@@ -1,38 +1,69 @@
-"""Orders or customers from a file."""
+"""Orders or customers from a file on this machine."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+import re
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from typing import Annotated, Self
 
+from msgspec import structs
+
+from fanfold.base.text import CONTROL
 from fanfold.connectors.files.batches import batches_of
-from fanfold.connectors.files.key import RowKey
-from fanfold.connectors.files.options import FileOptions
 from fanfold.outcomes import Failed, TryAgain
-from fanfold_contracts.engine.pages import Page, Row
-from fanfold_contracts.engine.policies import Rate
-from fanfold_jobs.jobfile import definition
+from fanfold_contracts.engine.pages import Row
+from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.keys.given import Given
+from fanfold_jobs.keys.reader import read
+from fanfold_jobs.keys.table import Placement, Reader, doc
+from fanfold_jobs.sources.files.file_table import FileTable, scheme_of
 from fanfold_jobs.sources.files.local_path import LocalPath
-from fanfold_jobs.sources.source import pages_of
+from fanfold_jobs.sources.source import Source, StreamedSource
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
 
-class LocalSource:
-    def __init__(self, source: definition.Source, file: FileOptions, scope: Scope) -> None:
-        self.retry = source.call.retry
-        self.rate: Rate | None = None
-        self.secrets: list[str] = []
-        self._file, self._expect, self._name = file, source.expect, scope.key
-        self._path = LocalPath(file.path or "", file.folder, scope.at("file"))
-        self._key = RowKey(source.key, scope.at("key").key)
+def _path(given: Given) -> str:
+    path: str = read(str, given)
+    if CONTROL.search(path):
+        raise given.wrong("holds a control character; write / between folders, not \\.")
+    if scheme_of(path):
+        raise given.wrong("takes a path; for an address, use url.")
+    if re.match(r"[A-Za-z]:[/\\]|\\\\", path):
+        raise given.wrong("names a Windows drive or share; make it relative to the job.")
+    if re.search(r"\.(xls[xmb]?|ods|numbers)$", path, re.I):
+        raise given.wrong("names a workbook; save it as CSV UTF-8.")
+    return path.strip()
 
-    def pages(self, variables: Variables, cursor: str | None) -> AsyncIterator[Page]:
-        return pages_of(self._batches(variables), self._expect, self._name)
+
+class LocalFileTable(FileTable, frozen=True, kw_only=True, tag="local file"):
+    chosen_by = ("file",)
+
+    file: Annotated[str, Reader(_path), doc("CSV, TSV or JSON Lines, relative to the job file.")]
+    folder: Annotated[str, Placement.DERIVED] = ""
+
+    @classmethod
+    def refused_keys(cls, given: Given) -> Mapping[str, str]:
+        return cls.refusing_all_but(["retry"], "a local file")
+
+    def completed(self, given: Given) -> Self:
+        return structs.replace(self, folder=str(given.files.folder.resolve()))
+
+    def compile(self, scope: Scope, pools: Pools) -> Source:
+        return LocalFileSource(self, scope, pools)
+
+
+class LocalFileSource(StreamedSource):
+    def __init__(self, table: LocalFileTable, scope: Scope, pools: Pools) -> None:
+        super().__init__(table, scope, pools)
+        self.rate = None
+        self._path = LocalPath(table.file, table.folder, scope.at("file"))
+        self._options = table.options()
 
     async def _batches(self, variables: Variables) -> AsyncGenerator[list[Row], None]:
         path = self._path.render(variables)
         try:
-            async with aclosing(batches_of(path, self._file, self._key)) as batches:
+            async with aclosing(batches_of(path, self._options, self._row_key)) as batches:
                 async for rows in batches:
                     yield rows
         except (Failed, TryAgain) as trouble:
-            raise type(trouble)(f"{self._name}: {path}: {trouble}") from None
+            raise type(trouble)(f"{self.key}: {path}: {trouble}") from None

@@ -1,0 +1,6 @@
+"""The kinds of lookup. A file gets the first that it asks for, or else the last."""
+
+from fanfold_jobs.lookups.http import HttpLookupTable
+from fanfold_jobs.lookups.python import PythonLookupTable
+
+LookupKind = PythonLookupTable | HttpLookupTable
