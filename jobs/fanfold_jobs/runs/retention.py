@@ -33,7 +33,7 @@ class _RunLocked(Exception):
     """Someone else holds the run's row. It comes due again when the lease ends."""
 
 
-async def tidy(client: Client) -> None:
+async def expire(client: Client) -> None:
     run = transaction_runner(client)
     await run(retention.end_abandoned)
     while taken := await run(_take):

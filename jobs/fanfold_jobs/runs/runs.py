@@ -20,7 +20,7 @@ from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.runs import arming, steering
 from fanfold_jobs.runs.record_keys import Keys
-from fanfold_jobs.runs.starting import Start, encode_params, start_run
+from fanfold_jobs.runs.starting import RunStart, encode_params, start_run
 from fanfold_jobs.runs.summary import summaries
 from fanfold_store.control import audit
 from fanfold_store.db.transaction import Transaction
@@ -61,7 +61,7 @@ class Runs:
 
     async def start_or_find(
         self, job: str, key: str | None, params: Mapping[str, object] | None, *, by: str
-    ) -> Start:
+    ) -> RunStart:
         """As `start`, and also say whether the run existed."""
         key = token_hex(12) if key is None else key
         if not (0 < len(key) <= KEY_CHARACTERS and key == storable(key)):

@@ -23,7 +23,7 @@ from fanfold_store.instances import instances
 from fanfold_store.jobs import retry, runs, versions
 
 
-class Start(NamedTuple):
+class RunStart(NamedTuple):
     run_id: str
     existed: bool = False
     params_differ: bool = False
@@ -32,7 +32,7 @@ class Start(NamedTuple):
 
 async def start_run(
     tx: Transaction, name: str, key: str, given: bytes, by: str, at: datetime | None = None
-) -> Start:
+) -> RunStart:
     """The run's date is the day of `at`, or of now, in the job's zone.
 
     A `UsageError` is raised before anything is written.
@@ -45,11 +45,11 @@ async def start_run(
     date = (at or await runs.now(tx)).astimezone(ZoneInfo(job.run_date_zone)).date()
     run = Run(run_id, name, version, date, Raw(_resolved(job, exact_json.loads(given))))
     if not await runs.add(tx, run, key, has_orders=job.orders is not None):
-        return await _existing(tx, name, run_id, given) or Start(run_id, existed=True)
+        return await _existing(tx, name, run_id, given) or RunStart(run_id, existed=True)
     await instances.create_root(tx, run_id, MANAGE_RUN.service, MANAGE_RUN.name, json.encode(run))
     await _configure(tx, run_id, job)
     await audit.add(tx, run_id, by, "start", f"version {version}")
-    return Start(run_id)
+    return RunStart(run_id)
 
 
 async def move_to_latest(tx: Transaction, row: runs.RunRow, changes: Mapping[str, object]) -> str:
@@ -102,7 +102,7 @@ def _mentions(template: str, param: str) -> bool:
     return bool(re.search(rf"params\W+(get\W+)?{re.escape(param)}(?!\w)", template))
 
 
-async def _existing(tx: Transaction, name: str, run_id: str, given: bytes) -> Start | None:
+async def _existing(tx: Transaction, name: str, run_id: str, given: bytes) -> RunStart | None:
     if (found := await runs.version_and_params(tx, run_id)) is None:
         return None
     version, params = found
@@ -111,7 +111,7 @@ async def _existing(tx: Transaction, name: str, run_id: str, given: bytes) -> St
         asked = resolve_params(job, exact_json.loads(given))
     except UsageError:
         asked = None
-    return Start(run_id, existed=True, params_differ=asked != exact_json.loads(params))
+    return RunStart(run_id, existed=True, params_differ=asked != exact_json.loads(params))
 
 
 async def _version(tx: Transaction, name: str, version: int) -> Job:

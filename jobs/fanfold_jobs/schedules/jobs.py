@@ -53,9 +53,9 @@ class Jobs:
                 # This job stays the longest overdue, so it must not keep the others from ticking.
                 log.exception("The schedule of %s cannot tick.", job)
 
-    async def tidy(self) -> None:
+    async def expire(self) -> None:
         """Delete what is past its retention. Any number of processes may do so at once."""
-        await retention.tidy(self._client)
+        await retention.expire(self._client)
 
 
 async def _listed(tx: Transaction) -> list[JobInfo]:
