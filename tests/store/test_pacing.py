@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 
 from fanfold_store.control.pacing import PaceEstimate
 
@@ -61,3 +62,15 @@ def test_refusals_that_come_at_any_pace_do_not_bring_it_to_a_crawl():
 
         _, calls, _ = send_for(120, takes)
         assert calls > 0.5 * FASTEST * 120
+
+
+def test_nor_do_they_when_each_is_reported_at_once():
+    seconds = []
+    for seed in range(20):
+        dice, pace, now = random.Random(seed), PaceEstimate(), 0
+        for _ in range(1000):
+            now += 1 / (pace.per_second or FASTEST)
+            refused = dice.random() < 0.3
+            pace.observe(now, not refused, refused, math.inf)
+        seconds.append(now)
+    assert statistics.median(seconds) < 120

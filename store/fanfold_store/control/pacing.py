@@ -61,7 +61,8 @@ class PaceEstimate(Struct, omit_defaults=True):
         if self.just_dropped:
             # A receiver that counts by the second goes on refusing until that second ends.
             return mostly_refused and seconds >= SAMPLE_SECONDS
-        expected = int(max(self.background, TOLERATED) * (self.taken + self.refused))
+        calls = self.taken + self.refused
+        expected = max(self.background * calls, int(TOLERATED * calls))
         return mostly_refused or self.refused >= expected + 3 * math.sqrt(expected) + 1
 
     def _has_sample(self, seconds: float) -> bool:
