@@ -43,7 +43,7 @@ async def commit_together(store, statements):
             await tx.script(sql)
         return Committed([True] * len(batch))
 
-    commit = GroupCommit(store, write, lambda _: None)
+    commit = GroupCommit("test", store, write, (), lambda _: None)
     tickets = [commit.submit(sql) for sql in statements]
     running = asyncio.create_task(commit.run())
     try:

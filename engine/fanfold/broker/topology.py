@@ -8,7 +8,7 @@ from fanfold_contracts.engine.messages import dead_letter_queue, reply_queue, st
 
 # A lost connection counts against every message it held, so this is well above the odd restart.
 DELIVERY_LIMIT = 20
-# A listing that is cut short counts as a incoming, and RabbitMQ 3 has no spelling for "no limit".
+# A listing that is cut short counts as a delivery, and RabbitMQ 3 has no spelling for "no limit".
 DEAD_LETTER_DELIVERY_LIMIT = 1_000_000_000
 
 
