@@ -6,12 +6,15 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
 
-.PHONY: demo test soak bench lint format generate constraints install
+.PHONY: demo test test-all soak bench lint format generate constraints install
 
 demo: $(READY)
 	$(BIN)/fanfold demo $(ARGS)
 
 test: $(READY)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup -m "not slow and not soak" $(ARGS)
+
+test-all: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 soak: $(READY)

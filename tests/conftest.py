@@ -18,6 +18,12 @@ pytest_plugins = ["tests.harness.fixtures"]
 
 HOME = pytest.StashKey[Path]()
 URL_VARIABLES = ("FANFOLD_DATABASE_URL", "FANFOLD_BROKER_URL")
+# These kill or deploy servers and processes, or wait out real rates. `make test` leaves them out.
+SLOW = (
+    *("tests/faults/", "tests/deploy/", "tests/servers/", "tests/web/test_dashboard.py"),
+    *("tests/cli/test_demo.py", "tests/cli/test_run.py", "tests/cli/test_servers.py"),
+    *("tests/runs/test_pacing.py", "tests/runs/test_throttling.py"),
+)
 NAMED_URLS = [os.environ.get(variable) for variable in URL_VARIABLES]
 
 
@@ -42,6 +48,13 @@ def pytest_configure(config):
         Certificates(home).issue()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker("slow")
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
     """Give xdist's workers one home, so that they share its servers."""
@@ -54,6 +67,8 @@ def private_servers(config, name):
     local.postgres.binaries = config.getoption("postgresql_bin")
     local.rabbitmq.binaries = config.getoption("rabbitmq_bin")
     if name == "shared":
+        # No test kills this server, so none can tell whether a commit has reached the disk.
+        local.postgres.config += ["fsync = off"]
         local.rabbitmq.config += Certificates(config.stash[HOME]).broker_config
     # Another thread, so that the tests' own event loop is left as it is.
     with ThreadPoolExecutor(1) as thread:

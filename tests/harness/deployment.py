@@ -41,6 +41,13 @@ class Deployment:
     @asynccontextmanager
     async def open(self):
         await fanfold.migrate(self.settings)
+        # Tests poll with `sql`, and a new connection costs both sides far more than the query.
+        self._pool = await asyncpg.create_pool(
+            self.database_url,
+            min_size=0,
+            statement_cache_size=0,
+            server_settings={"search_path": self.namespace},
+        )
         try:
             async with fanfold.Client(self.settings) as self.client:
                 self.runs = Runs(self.client)
@@ -50,6 +57,7 @@ class Deployment:
                 await replica.kill()
                 if self.shows_logs and (output := replica.output):
                     print(f"--- {replica.log.name}\n{output[-6000:]}")
+            self._pool.terminate()
             await self._remove()
         if not self.expects_tracebacks:
             assert [each.log.name for each in self.replicas if "Traceback" in each.output] == []
@@ -88,7 +96,7 @@ class Deployment:
     async def run(self, text, **options):
         return await self.ended(await self.start(text, **options))
 
-    async def reaches(self, run_id, condition, seconds=90):
+    async def reaches(self, run_id, condition, seconds=90, every=0.03):
         last = None
 
         async def reached():
@@ -98,14 +106,14 @@ class Deployment:
                 return condition(last)
 
         try:
-            await until(reached, seconds)
+            await until(reached, seconds, every=every)
         except AssertionError:
             raise AssertionError(f"After {seconds} s the run stands at {last}.") from None
         return last
 
     async def ended(self, run_id, seconds=90):
         """The run's last summary, once its counts are seen to equal the ledger's rows."""
-        summary = await self.reaches(run_id, lambda it: it.state.ended, seconds)
+        summary = await self.reaches(run_id, lambda it: it.state.ended, seconds, every=0.1)
         states = Counter([record.state async for record in self.runs.records(run_id)])
         assert states.total() == summary.total
         assert summary.pending == 0
@@ -126,8 +134,7 @@ class Deployment:
         return process.returncode, output.decode(), errors.decode()
 
     async def sql(self, statement, *arguments):
-        async with self.connection() as connection:
-            return await connection.fetch(statement, *arguments)
+        return await self._pool.fetch(statement, *arguments)
 
     async def count(self, rows):
         return (await self.sql(f"SELECT count(*) FROM {rows}"))[0][0]
@@ -166,7 +173,8 @@ class Deployment:
             return queue.declaration_result.message_count
 
     async def _remove(self):
-        await self.sql(f"DROP SCHEMA {self.namespace} CASCADE")
+        async with self.connection() as connection:
+            await connection.execute(f"DROP SCHEMA {self.namespace} CASCADE")
         async with self.channel() as channel:
             served = (re.findall(r"The (\S+) service is up", it.output) for it in self.replicas)
             for service in {*SERVICES, *self.hosted}.union(*served):

@@ -5,7 +5,7 @@ import inspect
 from time import monotonic
 
 
-async def until(condition, seconds=60, what=None):
+async def until(condition, seconds=60, what=None, every=0.03):
     """Return the first true value of `condition()`, which may be async."""
     deadline = monotonic() + seconds
     while True:
@@ -16,4 +16,4 @@ async def until(condition, seconds=60, what=None):
             return value
         if monotonic() > deadline:
             raise AssertionError(f"After {seconds} s, still waiting for {what or condition}.")
-        await asyncio.sleep(0.03)
+        await asyncio.sleep(every)
