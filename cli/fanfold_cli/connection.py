@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from fanfold import Client, Settings, migrate
-from fanfold_cli.local import places
+from fanfold_cli.display.output import note
+from fanfold_cli.local import paths
 from fanfold_cli.local.servers import LocalServers
-from fanfold_cli.output import note
 from fanfold_contracts.engine.errors import UsageError
 
 DATABASE, BROKER = "FANFOLD_DATABASE_URL", "FANFOLD_BROKER_URL"
@@ -32,7 +32,7 @@ async def servers(*, broker: bool = False, create: bool = False) -> AsyncIterato
         return
     # Read first, so that a wrong setting is refused before any server starts.
     settings = Settings.from_env({**os.environ, DATABASE: "postgresql://"})
-    home = places.home()
+    home = paths.home()
     local = LocalServers(home, broker=broker)
     if not (create or local.postgres.folder.exists()):
         raise UsageError(

@@ -3,7 +3,7 @@
 import socket
 
 from fanfold import Client
-from fanfold_cli.replica import Replica
+from fanfold_cli.processes.service_process import Replica
 
 # An address that means "every interface" is not one to browse to.
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from fanfold import Client, Instance
 from fanfold.extension import transaction_runner
-from fanfold_cli import output
-from fanfold_cli.actor import actor
+from fanfold_cli.arguments.actor import actor
+from fanfold_cli.display import output
 from fanfold_contracts.engine.errors import NotFound, UsageError
 from fanfold_contracts.engine.instances import PARKED
 from fanfold_jobs import Runs

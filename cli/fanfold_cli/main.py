@@ -5,9 +5,9 @@ from importlib import import_module
 
 import click
 
-from fanfold_cli import options
-from fanfold_cli.repeats import refuse_repeats
-from fanfold_cli.text import ERROR_PREFIX, one_line
+from fanfold_cli.arguments import options
+from fanfold_cli.arguments.repeated_options import refuse_repeats
+from fanfold_cli.display.text import ERROR_PREFIX, one_line
 from fanfold_contracts.engine.errors import FanfoldError, UsageError
 
 # A subcommand is the attribute of that name in `fanfold_cli.commands.<module>`. Its line of help

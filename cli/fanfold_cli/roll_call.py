@@ -2,7 +2,7 @@
 
 import time
 
-from fanfold_cli.output import note
+from fanfold_cli.display.output import note
 
 SECONDS = 3
 

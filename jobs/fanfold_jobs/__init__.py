@@ -5,8 +5,8 @@ from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_jobs.catalog import Catalog, Variables
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.preview.dry_run import preview
+from fanfold_jobs.runs.instances import Records
 from fanfold_jobs.runs.overview import Overview
-from fanfold_jobs.runs.records import Records
 from fanfold_jobs.runs.runs import Runs
 from fanfold_jobs.schedules.jobs import Jobs
 from fanfold_jobs.service import job_service

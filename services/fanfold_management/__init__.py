@@ -1,8 +1,8 @@
 """The management service."""
 
-from fanfold_management import chores, notify, web
+from fanfold_management import notify, periodic, web
 from fanfold_management.workflow import app
 
 app.site(web.build)
 
-__all__ = ["app", "chores", "notify"]
+__all__ = ["app", "notify", "periodic"]

@@ -9,7 +9,7 @@ import tempfile
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
-from fanfold_cli import output
+from fanfold_cli.display import output
 from fanfold_cli.main import COMMANDS, main
 
 FORKS = multiprocessing.get_context("forkserver")

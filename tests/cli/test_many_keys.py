@@ -4,7 +4,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from fanfold_cli.key_file import read_keys
+from fanfold_cli.arguments.key_file import read_keys
 from fanfold_cli.main import fanfold as root
 from tests.harness.outside import customers
 from tests.runs.test_steering import answering

@@ -9,8 +9,8 @@ from functools import cache
 import pytest
 import yaml
 
-from fanfold_cli import tether
-from fanfold_cli.local import places
+from fanfold_cli.local import paths
+from fanfold_cli.processes import child_process
 from tests.harness.replicas import ROOT
 
 PACKAGES = ("kubernetes-client 1.*", "docker-compose", "actionlint 1.*")
@@ -19,13 +19,15 @@ PACKAGES = ("kubernetes-client 1.*", "docker-compose", "actionlint 1.*")
 @pytest.fixture(scope="session")
 def tool():
     """Runs one of the programs, which are installed from conda-forge on first use."""
-    folder = places.cache() / "deploy-tools"
+    folder = paths.cache() / "deploy-tools"
     prefix = folder / hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:8]
-    places.make_folder(folder, 0o755)
+    paths.make_folder(folder, 0o755)
     with (folder / "install.lock").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if not (prefix / ".complete").exists():
-            with tether.spawn("fanfold_cli.local.installer", str(prefix), *PACKAGES) as installer:
+            with child_process.spawn(
+                "fanfold_cli.local.installer", str(prefix), *PACKAGES
+            ) as installer:
                 assert installer.wait() == 0
             (prefix / ".complete").touch()
 

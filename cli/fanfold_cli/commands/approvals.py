@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold_cli import approval, connection, instance, options, output
-from fanfold_cli.actor import actor
-from fanfold_cli.invocation import command
+from fanfold_cli import connection, instance
+from fanfold_cli.arguments import options
+from fanfold_cli.arguments.actor import actor
+from fanfold_cli.display import approval, output
+from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.approvals import Approval
 from fanfold_jobs import Approvals, Runs
 

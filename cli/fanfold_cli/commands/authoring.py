@@ -10,9 +10,10 @@ from pathlib import Path
 import click
 
 import fanfold_jobs
-from fanfold_cli import options, output
-from fanfold_cli.invocation import command
-from fanfold_cli.preview import in_words
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
+from fanfold_cli.display.preview import in_words
+from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.jobfile.schema import job_schema
 

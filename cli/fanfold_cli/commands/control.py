@@ -4,13 +4,15 @@ import click
 from msgspec.structs import replace
 
 from fanfold import Client
-from fanfold_cli import connection, instance, options, output
-from fanfold_cli.actor import actor
-from fanfold_cli.invocation import command
-from fanfold_cli.key_file import read_keys
-from fanfold_cli.summary import print_summary
-from fanfold_cli.text import counted
-from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_cli import connection, instance
+from fanfold_cli.arguments import options
+from fanfold_cli.arguments.actor import actor
+from fanfold_cli.arguments.key_file import read_keys
+from fanfold_cli.display import output
+from fanfold_cli.display.summary import print_summary
+from fanfold_cli.display.text import counted
+from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.jobs.ledger import RecordKey
 from fanfold_jobs import Runs

@@ -3,8 +3,9 @@
 import click
 
 from fanfold.broker import dead_letters as queue
-from fanfold_cli import connection, output
-from fanfold_cli.invocation import command
+from fanfold_cli import connection
+from fanfold_cli.display import output
+from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import UsageError
 
 EVERY = "all"

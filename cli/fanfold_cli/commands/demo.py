@@ -6,15 +6,16 @@ import click
 import msgspec
 
 from fanfold import Client
-from fanfold_cli import output, supervisor
-from fanfold_cli.actor import actor
+from fanfold_cli.arguments.actor import actor
 from fanfold_cli.dashboard import sign_in_link
-from fanfold_cli.demo import approver, stage
+from fanfold_cli.demo import approver, environment
 from fanfold_cli.demo.comparison import Accepted, compare
-from fanfold_cli.invocation import command
-from fanfold_cli.summary import in_words
-from fanfold_cli.text import counted
-from fanfold_cli.waiting import POLL_SECONDS, exit_code, wait_for
+from fanfold_cli.display import output
+from fanfold_cli.display.summary import in_words
+from fanfold_cli.display.text import counted
+from fanfold_cli.display.waiting import POLL_SECONDS, exit_code, wait_for
+from fanfold_cli.processes import supervisor
+from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.ledger import Summary
 from fanfold_contracts.jobs.states import RecordState, RunState
 from fanfold_jobs import Runs, Tokens
@@ -34,8 +35,8 @@ async def demo(records: int) -> int:
     One order waits for an approval, which the demo gives unless you decide it on the dashboard.
     Nothing leaves this machine, and the demo's data is removed afterwards.
     """
-    async with stage.stand_ins(records) as address, stage.scratch_store() as client:
-        runs, job = Runs(client), stage.job_for(address)
+    async with environment.stand_ins(records) as address, environment.scratch_store() as client:
+        runs, job = Runs(client), environment.job_for(address)
         await runs.apply(job)
         async with supervisor.services(client) as replicas:
             secret = await Tokens(client).create("dashboard", "operator")
@@ -53,7 +54,7 @@ async def demo(records: int) -> int:
         # A person on the dashboard may have rejected the order or cancelled the run.
         withheld = bool(summary.cancelled) or summary.state is RunState.CANCELLED
         due = summary.sent if withheld else records
-        comparison = compare(due, sent, await stage.accepted_at(address))
+        comparison = compare(due, sent, await environment.accepted_at(address))
         lines = await in_words(client, summary)
     lines.append(f"Retried {counted(retried, 'call')} that found the delivery system busy.")
     lines.append(comparison.describe("each of them" if withheld else "every customer"))

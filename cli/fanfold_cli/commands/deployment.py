@@ -6,10 +6,13 @@ import click
 
 import fanfold
 from fanfold.monitoring.json_lines import JsonLines
-from fanfold_cli import connection, options, output, tether
-from fanfold_cli.apps import load_app
-from fanfold_cli.invocation import command
-from fanfold_cli.replica import SERVICES
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
+from fanfold_cli.processes import child_process
+from fanfold_cli.processes.apps import load_app
+from fanfold_cli.processes.service_process import SERVICES
+from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import FanfoldError, UsageError
 
 log = logging.getLogger(__name__)
@@ -49,7 +52,7 @@ async def migrate() -> None:
 async def serve(service: str, log_level: str, log_format: str, tethered: bool) -> int:
     """Run one replica of a service. On TERM or Ctrl-C it finishes the work in hand and ends."""
     if tethered:
-        tether.follow_parent()
+        child_process.follow_parent()
     app = load_app(service)
     as_json = log_format == "json"
     output.send_logs_to_stderr(JsonLines(app.name) if as_json else output.text_lines(app.name))

@@ -5,11 +5,13 @@ from pathlib import Path
 import click
 
 from fanfold import Client
-from fanfold_cli import connection, options, output
-from fanfold_cli.actor import actor
-from fanfold_cli.invocation import command
-from fanfold_cli.summary import print_summary
-from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.arguments.actor import actor
+from fanfold_cli.display import output
+from fanfold_cli.display.summary import print_summary
+from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.schedules import JobInfo
 from fanfold_jobs import Jobs, Runs, read_job
 

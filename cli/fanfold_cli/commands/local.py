@@ -7,13 +7,16 @@ from pathlib import Path
 
 import click
 
-from fanfold_cli import connection, options, output, supervisor
-from fanfold_cli.actor import actor
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.arguments.actor import actor
 from fanfold_cli.dashboard import sign_in_link
-from fanfold_cli.invocation import command
-from fanfold_cli.output import note
-from fanfold_cli.summary import print_summary
-from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_cli.display import output
+from fanfold_cli.display.output import note
+from fanfold_cli.display.summary import print_summary
+from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.processes import supervisor
+from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import Unavailable
 from fanfold_contracts.jobs.states import RunState
 from fanfold_jobs import Runs, Tokens, check_functions, check_secrets, read_job, resolve_params

@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator
 
 import click
 
-from fanfold_cli import connection, options, output
-from fanfold_cli.invocation import command
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
+from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.ledger import Record
 from fanfold_contracts.jobs.report import as_csv
 from fanfold_contracts.jobs.states import RecordState

@@ -2,10 +2,12 @@
 
 import click
 
-from fanfold_cli import connection, options, output
-from fanfold_cli.invocation import command
-from fanfold_cli.summary import print_summary
-from fanfold_cli.waiting import exit_code, wait_for
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
+from fanfold_cli.display.summary import print_summary
+from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.subcommand import command
 from fanfold_jobs import Runs
 
 COUNTS = ("total", "pending", "sent", "failed", "skipped", "unknown", "cancelled")

@@ -2,8 +2,10 @@
 
 import click
 
-from fanfold_cli import connection, options, output
-from fanfold_cli.invocation import command
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
+from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.access import Role
 from fanfold_jobs import Tokens
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold_cli import connection, options, output
-from fanfold_cli.invocation import command
-from fanfold_cli.replica import SERVICES
+from fanfold_cli import connection
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
+from fanfold_cli.processes.service_process import SERVICES
+from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.tracking import Node, Trace
 from fanfold_jobs import Records
 

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 
 from fanfold import Client
-from fanfold_cli import approval
-from fanfold_cli.output import note, stderr
-from fanfold_cli.text import one_line
+from fanfold_cli.display import approval
+from fanfold_cli.display.output import note, stderr
+from fanfold_cli.display.text import one_line
 from fanfold_contracts.engine.errors import Unavailable, UsageError
 from fanfold_contracts.jobs.approvals import Approval
 from fanfold_jobs import Approvals

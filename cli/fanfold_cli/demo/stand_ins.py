@@ -8,8 +8,8 @@ import msgspec
 import uvloop
 from aiohttp import web
 
-from fanfold_cli import tether
 from fanfold_cli.demo.comparison import Accepted
+from fanfold_cli.processes import child_process
 
 TOKEN_VARIABLE = "FANFOLD_SECRET_DEMO_TOKEN"
 ORDERS = 4
@@ -85,7 +85,7 @@ def _json(document: object) -> web.Response:
 
 
 if __name__ == "__main__":
-    tether.follow_parent()
+    child_process.follow_parent()
     listener = socket.create_server(("127.0.0.1", 0))
     print("{}:{}".format(*listener.getsockname()), flush=True)
     web.run_app(

@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from fanfold_cli.local import places
+from fanfold_cli.local import paths
 
 HOST = "127.0.0.1"
 USER = "fanfold"
@@ -34,7 +34,7 @@ class Access(msgspec.Struct, frozen=True):
         ports = known.ports or random.SystemRandom().sample(_PORTS, ports_needed)
         settled = cls(known.password, [_free(port) for port in ports])
         if settled != known:
-            places.write_file(path, msgspec.json.encode(settled).decode())
+            paths.write_file(path, msgspec.json.encode(settled).decode())
 
 
 def _free(preferred: int) -> int:

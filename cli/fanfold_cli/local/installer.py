@@ -9,7 +9,7 @@ from pathlib import Path
 from rattler import Gateway, VirtualPackage, install, solve
 from rattler.install import InstallerReporter
 
-from fanfold_cli import tether
+from fanfold_cli.processes import child_process
 
 
 class Lines(InstallerReporter):
@@ -45,7 +45,7 @@ async def install_into(prefix: Path, packages: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    tether.follow_parent()
+    child_process.follow_parent()
     try:
         asyncio.run(install_into(Path(sys.argv[1]), sys.argv[2:]))
     except Exception as problem:  # rattler's errors share no base class

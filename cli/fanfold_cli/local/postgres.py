@@ -11,9 +11,9 @@ from pathlib import Path
 
 import asyncpg
 
-from fanfold_cli.local import places, programs
+from fanfold_cli.local import paths, programs
 from fanfold_cli.local.access import HOST, USER
-from fanfold_cli.local.keeper import Plan
+from fanfold_cli.local.runner import Plan
 from fanfold_cli.local.server import Server
 from fanfold_contracts.engine.errors import FanfoldError
 
@@ -54,7 +54,7 @@ class Postgres(Server):
         # No process of this server is left, but after a crash its pid may be another's.
         (self.folder / "data/postmaster.pid").unlink(missing_ok=True)
         lines = [*_CONFIG, f"port = {self.port}", *self.config, ""]
-        places.write_file(self.folder / "postgresql.conf", "\n".join(lines), 0o644)
+        paths.write_file(self.folder / "postgresql.conf", "\n".join(lines), 0o644)
         arguments = ["-D", f"{inside}/data", f"--config-file={inside}/postgresql.conf"]
         return Plan(
             commands=[[str(binaries / "postgres"), *arguments]],
@@ -68,17 +68,17 @@ class Postgres(Server):
         """Make the cluster beside its place and move it in, so that none is ever half made."""
         draft = self.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
-        places.make_folder(draft, 0o700)
-        places.write_file(draft / "password", self._access.password)
+        paths.make_folder(draft, 0o700)
+        paths.write_file(draft / "password", self._access.password)
         user, group = _account() or (None, None)
         if user is not None and group is not None:
             os.chown(draft / "password", user, group)
             os.chown(draft, user, group)
         options = [f"--username={USER}", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
-        paths = [f"--pgdata={inside}/draft/data", f"--pwfile={inside}/draft/password"]
+        folders = [f"--pgdata={inside}/draft/data", f"--pwfile={inside}/draft/password"]
         try:
             subprocess.run(
-                [binaries / "initdb", *options, *paths],
+                [binaries / "initdb", *options, *folders],
                 env=_ENVIRONMENT,
                 cwd="/",
                 user=user,

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fanfold_cli import tether
-from fanfold_cli.local import places
+from fanfold_cli.local import paths
 from fanfold_cli.local.locks import lock, open_lock, try_lock
+from fanfold_cli.processes import child_process
 from fanfold_contracts.engine.errors import FanfoldError
 
 PACKAGES = ("postgresql 18.*", "rabbitmq-server 4.2.*")
@@ -16,12 +16,12 @@ FOLDER = "postgresql-18-rabbitmq-4.2"
 
 async def installed() -> Path:
     """The prefix that holds both servers."""
-    prefix = places.cache() / FOLDER
+    prefix = paths.cache() / FOLDER
     # Written last, so an interrupted installation is never taken for a whole one.
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
-    places.make_folder(prefix.parent, 0o755)
+    paths.make_folder(prefix.parent, 0o755)
     with open_lock(prefix.parent / "install.lock") as turn:
         if not try_lock(turn):
             print("Waiting for another command to install the local servers.", file=sys.stderr)
@@ -34,7 +34,7 @@ async def installed() -> Path:
 
 async def _install(prefix: Path, turn: int) -> None:
     # A process of its own can have another umask, and can be stopped in mid-download.
-    with tether.spawn(
+    with child_process.spawn(
         "fanfold_cli.local.installer",
         str(prefix),
         *PACKAGES,

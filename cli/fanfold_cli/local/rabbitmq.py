@@ -10,9 +10,9 @@ from pathlib import Path
 
 import aio_pika
 
-from fanfold_cli.local import places, programs
+from fanfold_cli.local import paths, programs
 from fanfold_cli.local.access import HOST, USER
-from fanfold_cli.local.keeper import Plan
+from fanfold_cli.local.runner import Plan
 from fanfold_cli.local.server import Server
 from fanfold_contracts.engine.errors import FanfoldError
 
@@ -47,7 +47,7 @@ class RabbitMQ(Server):
 
     async def _prepare(self, folder: int, running: int) -> Plan:
         scripts, environment = await self._installation()
-        places.make_folder(self.folder / "data", 0o700)
+        paths.make_folder(self.folder / "data", 0o700)
         lines = [
             f"listeners.tcp.1 = {HOST}:{self.port}",
             f"distribution.listener.interface = {HOST}",
@@ -56,9 +56,9 @@ class RabbitMQ(Server):
             "log.console.level = warning",
             *self.config,
         ]
-        places.write_file(self.folder / "rabbitmq.conf", "\n".join([*lines, ""]))
-        places.write_file(self.folder / "enabled_plugins", "[].\n")
-        places.write_file(self.folder / ".erlang.cookie", secrets.token_hex(24))
+        paths.write_file(self.folder / "rabbitmq.conf", "\n".join([*lines, ""]))
+        paths.write_file(self.folder / "enabled_plugins", "[].\n")
+        paths.write_file(self.folder / ".erlang.cookie", secrets.token_hex(24))
         # An epmd that Erlang starts by itself would outlive the node.
         epmd = shutil.which("epmd", path=environment["PATH"]) or "epmd"
         return Plan(

@@ -18,10 +18,10 @@ from typing import ClassVar
 
 import msgspec
 
-from fanfold_cli.local import places
+from fanfold_cli.local import paths
 from fanfold_cli.local.access import Access
-from fanfold_cli.local.keeper import Plan
 from fanfold_cli.local.locks import lock, open_lock, try_lock
+from fanfold_cli.local.runner import Plan
 from fanfold_contracts.engine.errors import FanfoldError
 
 START_SECONDS = 180
@@ -59,8 +59,8 @@ class Server(ABC):
 
     async def start(self) -> None:
         """Become a user of the server, launch it unless it runs, and return once a login works."""
-        places.make_folder(self.folder.parent, 0o700)
-        places.make_folder(self.folder, 0o711)
+        paths.make_folder(self.folder.parent, 0o700)
+        paths.make_folder(self.folder, 0o711)
         with open_lock(self.folder / "gate.lock") as gate:
             await lock(gate)
             self._share = self._share or open_lock(self.folder / "users.lock")
@@ -125,18 +125,18 @@ class Server(ABC):
             os.close(folder)
 
     def _hand_over(self, plan: Plan, inherited: list[int]) -> None:
-        places.write_file(self.log, "")
+        paths.write_file(self.log, "")
         arguments = [str(self.folder / "users.lock"), *map(str, inherited)]
         with self.log.open("ab") as log:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fanfold_cli.local.keeper", *arguments],
+                [sys.executable, "-P", "-m", "fanfold_cli.local.runner", *arguments],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 pass_fds=inherited,
                 start_new_session=True,
             )
-        places.write_file(self.folder / "keeper.pid", str(self._keeper.pid))
+        paths.write_file(self.folder / "keeper.pid", str(self._keeper.pid))
         assert self._keeper.stdin
         with self._keeper.stdin as pipe:
             pipe.write(msgspec.json.encode(plan))

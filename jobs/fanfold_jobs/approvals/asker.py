@@ -15,7 +15,7 @@ from fanfold_contracts.jobs.signatures import Order, Run
 from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.plan import ApprovalStep, Plan
-from fanfold_store.jobs import approvals, samples
+from fanfold_store.jobs import approval_samples, approvals
 from fanfold_store.messaging.approvals import Question
 
 SAMPLES = 3
@@ -55,7 +55,7 @@ class Asker:
                 raise Cancelled(f"The approval {rule.name} {how}{note}")
 
     async def _orders_loaded(self, run_id: str) -> None:
-        if await self._run(samples.still_loading, run_id):
+        if await self._run(approval_samples.still_loading, run_id):
             raise TryAgain("Some orders are still loading.", after=timedelta(milliseconds=500))
 
     async def _question(
@@ -67,7 +67,7 @@ class Asker:
         fan_out_id: str | None,
         variables: Variables,
     ) -> Question | None:
-        total, first = await self._run(samples.pending, run.id, fan_out_id, SAMPLES)
+        total, first = await self._run(approval_samples.pending, run.id, fan_out_id, SAMPLES)
         # A retry of a few records must not slip under the condition of an approval that said no.
         rejected = await self._run(approvals.was_rejected, run.id, ctx.id, rule.name)
         shown = []
@@ -81,7 +81,7 @@ class Asker:
         return Question(total=total, samples=shown, approvers=rule.approvers, timeout=rule.timeout)
 
 
-async def _sample(plan: Plan, run: Run, record: samples.Pending) -> Sample:
+async def _sample(plan: Plan, run: Run, record: approval_samples.Pending) -> Sample:
     variables = Variables(run, order=Raw(record.order), customer=Raw(record.customer))
     try:
         content_type, body = await plan.render_sample(variables, _look_up)

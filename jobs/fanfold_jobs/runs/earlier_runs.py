@@ -4,8 +4,8 @@ import shlex
 
 from fanfold.base import exact_json
 from fanfold_contracts.jobs.ledger import EarlierRun
+from fanfold_store.jobs.earlier_runs import Holder
 from fanfold_store.jobs.ledger import Balance
-from fanfold_store.jobs.unsent import Holder
 
 
 def earlier_run(holder: Holder, later: Balance) -> EarlierRun:

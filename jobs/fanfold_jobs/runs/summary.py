@@ -12,9 +12,9 @@ from fanfold_jobs.runs.earlier_runs import earlier_run
 from fanfold_store.control import owners
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import status
-from fanfold_store.jobs import ledger, unsent
+from fanfold_store.jobs import earlier_runs, ledger
+from fanfold_store.jobs.earlier_runs import Holder
 from fanfold_store.jobs.ledger import Balance
-from fanfold_store.jobs.unsent import Holder
 
 EARLIER_RUNS_NAMED = 5
 
@@ -25,7 +25,7 @@ _PARAMS = json.Decoder(float_hook=lambda text: float(text) if math.isfinite(floa
 async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
     """Of those runs that exist, newest first."""
     runs = await ledger.balances(tx, run_ids)
-    holders = await unsent.holders(
+    holders = await earlier_runs.holders(
         tx,
         with_orders=[run.id for run in runs if run.orders.skipped],
         without_orders=[run.id for run in runs if run.records.already_taken],

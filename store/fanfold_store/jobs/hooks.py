@@ -6,7 +6,7 @@ from fanfold_contracts.jobs.signatures import OF_JOBS, PROCESS_ORDER, SEND_DOCUM
 from fanfold_store.control.controls import Control
 from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.transaction import Transaction
-from fanfold_store.jobs import notices, samples
+from fanfold_store.jobs import approval_samples, notices
 
 
 class JobHooks(Hooks):
@@ -51,4 +51,4 @@ class JobHooks(Hooks):
             await notices.add(tx, [notice])
 
     async def may_open_fan_outs(self, tx: Transaction, root_id: str) -> bool:
-        return await samples.any_unopened(tx, root_id)
+        return await approval_samples.any_unopened(tx, root_id)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from fanfold_cli.output import local_time
-from fanfold_cli.text import counted, one_line
+from fanfold_cli.display.output import local_time
+from fanfold_cli.display.text import counted, one_line
 from fanfold_contracts.jobs.approvals import Approval, Sample
 
 

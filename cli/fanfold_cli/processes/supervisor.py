@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from fanfold import Client
-from fanfold_cli.output import note
-from fanfold_cli.replica import SERVICES, Replica
+from fanfold_cli.display.output import note
+from fanfold_cli.processes.service_process import SERVICES, Replica
 from fanfold_contracts.engine.errors import FanfoldError, Unavailable
 
 START_SECONDS = 120

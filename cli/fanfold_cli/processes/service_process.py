@@ -7,9 +7,9 @@ import subprocess
 import threading
 import time
 
-from fanfold_cli import tether
-from fanfold_cli.output import note
-from fanfold_cli.text import ERROR_PREFIX
+from fanfold_cli.display.output import note
+from fanfold_cli.display.text import ERROR_PREFIX
+from fanfold_cli.processes import child_process
 
 SERVICES = ("management", "processing", "send")
 
@@ -24,7 +24,7 @@ class Replica:
         environment = dict(os.environ)
         if service != "management":
             environment.pop("FANFOLD_HTTP", None)
-        self._process = tether.spawn(
+        self._process = child_process.spawn(
             *("fanfold_cli", "serve", service, "--tethered", f"--log-level={log_level}"),
             env=environment,
             stdout=subprocess.PIPE,
@@ -55,7 +55,7 @@ class Replica:
     async def stop(self) -> None:
         self._process.terminate()
         try:
-            await asyncio.to_thread(self._process.wait, tether.DRAIN_SECONDS)
+            await asyncio.to_thread(self._process.wait, child_process.DRAIN_SECONDS)
         except subprocess.TimeoutExpired:
             note(f"The {self.service} service did not stop in time, and was killed.")
             self._process.kill()

@@ -7,7 +7,7 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from fanfold_cli.output import note, stderr
+from fanfold_cli.display.output import note, stderr
 from fanfold_contracts.jobs.ledger import Summary
 from fanfold_contracts.jobs.states import RunState
 

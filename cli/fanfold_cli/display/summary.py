@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 
 from fanfold import Client
-from fanfold_cli import approval, output
-from fanfold_cli.text import counted
+from fanfold_cli.display import approval, output
+from fanfold_cli.display.text import counted
 from fanfold_contracts.jobs.ledger import Problem, Summary
 from fanfold_contracts.jobs.states import RecordState, RunState
 from fanfold_jobs import Approvals, Runs

@@ -11,7 +11,8 @@ from typing import Any
 import click
 import uvloop
 
-from fanfold_cli import options, output
+from fanfold_cli.arguments import options
+from fanfold_cli.display import output
 
 Body = Callable[..., Awaitable[int | None]]
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fanfold_cli.text import counted
+from fanfold_cli.display.text import counted
 from fanfold_contracts.jobs.preview import Failure, Preview, Rendered
 
 MAX_CAUSES = 20

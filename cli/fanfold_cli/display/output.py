@@ -10,8 +10,8 @@ import msgspec
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
-from fanfold_cli.options import wants_json
-from fanfold_cli.text import one_line
+from fanfold_cli.arguments.options import wants_json
+from fanfold_cli.display.text import one_line
 from fanfold_contracts.jobs.report import visible
 
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)

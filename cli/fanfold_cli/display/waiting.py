@@ -4,11 +4,11 @@ import asyncio
 import time
 
 from fanfold import Client
-from fanfold_cli import approval
-from fanfold_cli.output import note
-from fanfold_cli.progress import RunProgress
+from fanfold_cli.display import approval
+from fanfold_cli.display.output import note
+from fanfold_cli.display.progress import RunProgress
+from fanfold_cli.display.summary import APPROVALS_NAMED
 from fanfold_cli.roll_call import RollCall
-from fanfold_cli.summary import APPROVALS_NAMED
 from fanfold_contracts.engine.errors import Unavailable
 from fanfold_contracts.jobs.ledger import Summary
 from fanfold_contracts.jobs.states import RunState

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from fanfold import App
-from fanfold_cli.replica import SERVICES
+from fanfold_cli.processes.service_process import SERVICES
 from fanfold_contracts.engine.errors import UsageError
 
 

@@ -16,10 +16,11 @@ import msgspec
 from fanfold import Client, Settings
 from fanfold.broker import topology
 from fanfold.extension import broker_connection, transaction_runner
-from fanfold_cli import connection, tether
+from fanfold_cli import connection
 from fanfold_cli.demo.comparison import Accepted
 from fanfold_cli.demo.stand_ins import TOKEN_VARIABLE
-from fanfold_cli.replica import SERVICES
+from fanfold_cli.processes import child_process
+from fanfold_cli.processes.service_process import SERVICES
 from fanfold_contracts.engine.errors import FanfoldError
 from fanfold_jobs import read_job
 from fanfold_jobs.jobfile.definition import Job
@@ -46,7 +47,7 @@ async def stand_ins(records: int) -> AsyncIterator[str]:
     """The stand-ins' `host:port`."""
     os.environ[TOKEN_VARIABLE] = secrets.token_hex(16)
     module = "fanfold_cli.demo.stand_ins"
-    with tether.spawn(module, str(records), stdout=subprocess.PIPE) as process:
+    with child_process.spawn(module, str(records), stdout=subprocess.PIPE) as process:
         assert process.stdout
         try:
             if not (address := await asyncio.to_thread(process.stdout.readline)):
