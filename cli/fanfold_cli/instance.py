@@ -16,7 +16,7 @@ from fanfold_store.instances import trees
 POLL_SECONDS = 0.25
 
 
-async def unless_a_run(client: Client, named: str) -> Instance | None:
+async def find_unless_run(client: Client, named: str) -> Instance | None:
     """The instance that this id names, or None if it is a run's."""
     with suppress(NotFound):
         await Runs(client).summary(named)

@@ -7,7 +7,7 @@ from fanfold_cli.display.output import note
 SECONDS = 3
 
 
-class RollCall:
+class _ReplicaWarnings:
     def __init__(self) -> None:
         self._said: list[str] = []
         self._due = time.monotonic()

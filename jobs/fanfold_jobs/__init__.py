@@ -5,7 +5,7 @@ from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_jobs.catalog import Catalog, Variables
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.preview.dry_run import preview
-from fanfold_jobs.runs.instances import Records
+from fanfold_jobs.runs.instances import Instances
 from fanfold_jobs.runs.overview import Overview
 from fanfold_jobs.runs.runs import Runs
 from fanfold_jobs.schedules.jobs import Jobs
@@ -17,9 +17,9 @@ __all__ = [
     "Approvals",
     "Asker",
     "Catalog",
+    "Instances",
     "Jobs",
     "Overview",
-    "Records",
     "Runs",
     "Tokens",
     "Variables",

@@ -14,7 +14,7 @@ import aiohttp
 import pytest
 
 from fanfold import App, Cancelled, Context, Failed, Signature
-from fanfold_jobs import Records
+from fanfold_jobs import Instances
 from tests.harness.replicas import ROOT
 
 DAY = timedelta(days=1)
@@ -139,7 +139,7 @@ async def test_a_tracked_line_is_kept_once(fanfold_client):
     async with fanfold_client(app) as client:
         await client.start(note, id="letter")
         await client.skip(DAY)
-        trace = await Records(client).trace("letter")
+        trace = await Instances(client).trace("letter")
 
     assert [each.detail for each in trace.timeline] == ['weighed: {"grams":20}']
 

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from fanfold_jobs import Records
+from fanfold_jobs import Instances
 from tests.harness.outside import customers
 
 
@@ -14,7 +14,7 @@ async def test_each_profile_keeps_its_events_and_history_finds_the_customer(depl
 
     outside.on_delivery = busy_once
     await deployment.serve()
-    records = Records(deployment.client)
+    records = Instances(deployment.client)
     job = outside.job(top='once_per = "run"', deliver='retry.first = "20ms"')
     expected = {
         '"none"': ([], []),

@@ -28,7 +28,7 @@ async def approvals(run: str | None) -> None:
     async with connection.store() as client:
         if run is not None:
             # A mistyped id is refused, lest it read as nothing to approve.
-            await instance.unless_a_run(client, run)
+            await instance.find_unless_run(client, run)
         while page := await Approvals(client).listed(
             run=run, limit=PAGE, after=found[-1].id if found else None
         ):
@@ -54,7 +54,7 @@ async def reject(approval_id: str, note: str | None) -> None:
 
 def _listed(found: list[Approval]) -> Iterator[str]:
     for each in found:
-        yield from approval.in_full(each)
+        yield from approval.detail_lines(each)
         yield ""
     one = found[0].id if len(found) == 1 else "ID"
     yield f"To decide: fanfold approve {one}, or fanfold reject {one}"

@@ -12,7 +12,7 @@ import click
 import fanfold_jobs
 from fanfold_cli.arguments import options
 from fanfold_cli.display import output
-from fanfold_cli.display.preview import in_words
+from fanfold_cli.display.preview import preview_lines
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.jobfile.schema import job_schema
@@ -57,5 +57,5 @@ async def preview(path: Path, everyone: bool, limit: int, params: dict[str, str]
         found = await fanfold_jobs.preview(
             fanfold_jobs.read_job(path), params, show=limit, everyone=everyone
         )
-    output.result(found, in_words(found))
+    output.result(found, preview_lines(found))
     return int(bool(found.failed or found.failed_sources))

@@ -44,7 +44,7 @@ _key_files = click.option(
 async def pause(run: str) -> int:
     """Hold a run, or a root instance, until `resume`. The calls that are open finish."""
     async with connection.store() as client:
-        if found := await instance.unless_a_run(client, run):
+        if found := await instance.find_unless_run(client, run):
             return await instance.steer(client, found, client.pause)
         runs = Runs(client)
         await runs.pause(run, by=actor())
@@ -60,7 +60,7 @@ async def pause(run: str) -> int:
 async def resume(run: str, latest: bool, params: dict[str, str], wait: bool) -> int:
     """Let a paused run, or root instance, go on."""
     async with connection.store() as client:
-        if found := await instance.unless_a_run(client, run):
+        if found := await instance.find_unless_run(client, run):
             if latest or params:
                 flag = "--latest" if latest else "--param"
                 raise UsageError(f"{flag} is for a job's run, which {run} is not.")
@@ -78,7 +78,7 @@ async def cancel(run: str, wait: bool) -> int:
     A root instance and its children meet `Cancelled`, and may undo their steps before they end.
     """
     async with connection.store() as client:
-        if found := await instance.unless_a_run(client, run):
+        if found := await instance.find_unless_run(client, run):
             return await instance.steer(client, found, client.cancel, wait)
         await Runs(client).cancel(run, by=actor())
         return await _follow(client, run, wait)

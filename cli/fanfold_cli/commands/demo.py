@@ -11,7 +11,7 @@ from fanfold_cli.dashboard import sign_in_link
 from fanfold_cli.demo import approver, environment
 from fanfold_cli.demo.comparison import Accepted, compare
 from fanfold_cli.display import output
-from fanfold_cli.display.summary import in_words
+from fanfold_cli.display.summary import summary_lines
 from fanfold_cli.display.text import counted
 from fanfold_cli.display.waiting import POLL_SECONDS, exit_code, wait_for
 from fanfold_cli.processes import supervisor
@@ -46,7 +46,7 @@ async def demo(records: int) -> int:
                 f"Sending to {counted(records, 'customer')}, with a CMS lookup for each."
                 " The delivery system is busy now and then."
             )
-            summary = await _attend(client, await runs.start(job.name, by=actor()))
+            summary = await _wait_and_approve(client, await runs.start(job.name, by=actor()))
         sent, retried = [], 0
         async for record in runs.records(summary.id, state=RecordState.SENT):
             sent.append(Accepted(record.order, record.customer, record.receiver_id))
@@ -55,7 +55,7 @@ async def demo(records: int) -> int:
         withheld = bool(summary.cancelled) or summary.state is RunState.CANCELLED
         due = summary.sent if withheld else records
         comparison = compare(due, sent, await environment.accepted_at(address))
-        lines = await in_words(client, summary)
+        lines = await summary_lines(client, summary)
     lines.append(f"Retried {counted(retried, 'call')} that found the delivery system busy.")
     lines.append(comparison.describe("each of them" if withheld else "every customer"))
     document = {**msgspec.to_builtins(summary), **msgspec.to_builtins(comparison)}
@@ -63,19 +63,19 @@ async def demo(records: int) -> int:
     return exit_code(summary) if comparison.matches else 1
 
 
-async def _attend(client: Client, run: str) -> Summary:
+async def _wait_and_approve(client: Client, run: str) -> Summary:
     """Wait for the run to end, through any pause that a person tries out on the dashboard."""
-    standing_by = asyncio.create_task(approver.stand_by(client, run))
+    approving = asyncio.create_task(approver.approve_each(client, run))
     waiting = asyncio.create_task(_until_ended(client, run))
     try:
-        await asyncio.wait([standing_by, waiting], return_when=asyncio.FIRST_COMPLETED)
-        if standing_by.done():
-            standing_by.result()
+        await asyncio.wait([approving, waiting], return_when=asyncio.FIRST_COMPLETED)
+        if approving.done():
+            approving.result()
         return waiting.result()
     finally:
-        standing_by.cancel()
+        approving.cancel()
         waiting.cancel()
-        await asyncio.wait([standing_by, waiting])
+        await asyncio.wait([approving, waiting])
 
 
 async def _until_ended(client: Client, run: str) -> Summary:

@@ -52,7 +52,7 @@ async def migrate() -> None:
 async def serve(service: str, log_level: str, log_format: str, tethered: bool) -> int:
     """Run one replica of a service. On TERM or Ctrl-C it finishes the work in hand and ends."""
     if tethered:
-        child_process.follow_parent()
+        child_process.exit_with_parent()
     app = load_app(service)
     as_json = log_format == "json"
     output.send_logs_to_stderr(JsonLines(app.name) if as_json else output.text_lines(app.name))

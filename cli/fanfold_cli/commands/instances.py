@@ -8,7 +8,7 @@ from fanfold_cli.display import output
 from fanfold_cli.instance import state_of
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.instances import STATES
-from fanfold_jobs import Records
+from fanfold_jobs import Instances
 
 
 @command()
@@ -18,7 +18,7 @@ from fanfold_jobs import Records
 async def instances(service: str | None, state: str | None, limit: int) -> None:
     """List the parked instances, each with its reason, and then the newest roots."""
     async with connection.store() as client:
-        found = await Records(client).instances(service=service, state=state, limit=limit)
+        found = await Instances(client).instances(service=service, state=state, limit=limit)
     headings = ["INSTANCE", "SERVICE", "WORKFLOW", "STARTED", "STATE", "WAITS FOR", "REASON"]
     rows = [
         [

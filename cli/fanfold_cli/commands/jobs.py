@@ -24,7 +24,10 @@ async def apply(path: Path) -> None:
     async with connection.store() as client:
         version = await Runs(client).apply(job)
         stored = await _stored(client, job.name)
-    lines = [f"{job.name} is at version {version}.", *([_standing(stored)] if stored.cron else [])]
+    lines = [
+        f"{job.name} is at version {version}.",
+        *([_schedule_line(stored)] if stored.cron else []),
+    ]
     output.result({"job": job.name, "version": version, "next_tick": stored.next_tick}, lines)
 
 
@@ -53,7 +56,7 @@ async def disable(job: str) -> None:
     async with connection.store() as client:
         await Jobs(client).disable(job)
         stored = await _stored(client, job)
-    output.result(stored, [_standing(stored)])
+    output.result(stored, [_schedule_line(stored)])
 
 
 @command()
@@ -63,7 +66,7 @@ async def enable(job: str) -> None:
     async with connection.store() as client:
         await Jobs(client).enable(job)
         stored = await _stored(client, job)
-    output.result(stored, [_standing(stored)])
+    output.result(stored, [_schedule_line(stored)])
 
 
 @command()
@@ -90,7 +93,7 @@ async def _stored(client: Client, name: str) -> JobInfo:
     return {job.name: job for job in await Jobs(client).listed()}[name]
 
 
-def _standing(job: JobInfo) -> str:
+def _schedule_line(job: JobInfo) -> str:
     if job.disabled:
         return f"{job.name} is disabled: no tick starts a run until `fanfold enable {job.name}`."
     if job.next_tick is None:

@@ -10,7 +10,7 @@ from fanfold_cli.display import output
 from fanfold_cli.processes.service_process import SERVICES
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.tracking import Node, Trace
-from fanfold_jobs import Records
+from fanfold_jobs import Instances
 
 
 @command()
@@ -21,7 +21,7 @@ async def trace(instance: str) -> None:
     ID is a run's id, or an instance's from `instances`, `report`, `history` or another trace.
     """
     async with connection.store() as client:
-        found = await Records(client).trace(instance)
+        found = await Instances(client).trace(instance)
     output.result(found, [*_tree(found), "", *_timeline(found)])
 
 
@@ -32,7 +32,7 @@ async def trace(instance: str) -> None:
 async def history(customer: str, job: str | None, limit: int) -> None:
     """List a customer's records over all runs, newest first. CUSTOMER is the key in the source."""
     async with connection.store() as client:
-        found = await Records(client).history(customer, job=job, limit=limit)
+        found = await Instances(client).history(customer, job=job, limit=limit)
     headings = ["TIME", "JOB", "ORDER", "STATE", "ATTEMPTS", "RECEIVER'S ID", "RUN", "INSTANCE"]
     rows: list[list[str | int]] = [
         [
@@ -51,7 +51,7 @@ async def history(customer: str, job: str | None, limit: int) -> None:
 async def audit(run: str) -> None:
     """List what people did to a run or a root instance: who, when and why."""
     async with connection.store() as client:
-        found = await Records(client).audit(run)
+        found = await Instances(client).audit(run)
     rows = [[output.local_time(each.time), each.by, each.action, each.detail] for each in found]
     headings = ["TIME", "BY", "ACTION", "DETAIL"]
     output.result(found, output.table(headings, rows) if rows else ["Nobody has acted on it."])

@@ -17,21 +17,21 @@ POLL_SECONDS = 0.2
 WATCHED_SECONDS, UNWATCHED_SECONDS = 10, 2
 
 
-async def stand_by(client: Client, run: str) -> None:
+async def approve_each(client: Client, run: str) -> None:
     """See to each approval that the run asks for, until cancelled."""
     approvals = Approvals(client)
     while True:
         with suppress(Unavailable):
             for asked in await approvals.listed(run=run):
-                await _see_to(approvals, asked)
+                await _approve_after_delay(approvals, asked)
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _see_to(approvals: Approvals, asked: Approval) -> None:
+async def _approve_after_delay(approvals: Approvals, asked: Approval) -> None:
     seconds = WATCHED_SECONDS if stderr.is_interactive else UNWATCHED_SECONDS
     note(f"An approval is wanted: {approval.subject(asked)}.")
     for sample in asked.samples[:1]:
-        note("\n".join(map(one_line, approval.shown(sample))))
+        note("\n".join(map(one_line, approval.sample_lines(sample))))
     note(f"Decide it on the dashboard, or the demo approves it in {seconds} seconds.")
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:

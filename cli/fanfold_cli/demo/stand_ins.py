@@ -85,7 +85,7 @@ def _json(document: object) -> web.Response:
 
 
 if __name__ == "__main__":
-    child_process.follow_parent()
+    child_process.exit_with_parent()
     listener = socket.create_server(("127.0.0.1", 0))
     print("{}:{}".format(*listener.getsockname()), flush=True)
     web.run_app(

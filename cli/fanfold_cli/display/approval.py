@@ -15,11 +15,11 @@ def subject(approval: Approval) -> str:
     return one_line(f"{approval.name}, for {scope} ({counted(approval.total, 'record')})")
 
 
-def wanted(approval: Approval) -> str:
+def waiting_line(approval: Approval) -> str:
     return f"Waiting for a person: {subject(approval)}. To approve: fanfold approve {approval.id}"
 
 
-def in_full(approval: Approval) -> Iterator[str]:
+def detail_lines(approval: Approval) -> Iterator[str]:
     yield f"Approval {approval.id}: {subject(approval)}"
     if approval.question is None:
         yield f"  Run {approval.run} of {approval.job}"
@@ -30,10 +30,10 @@ def in_full(approval: Approval) -> Iterator[str]:
     if approval.approvers:
         yield f"  Approvers: {', '.join(approval.approvers)}"
     for sample in approval.samples:
-        yield from shown(sample)
+        yield from sample_lines(sample)
 
 
-def shown(sample: Sample) -> Iterator[str]:
+def sample_lines(sample: Sample) -> Iterator[str]:
     heading = "  Sample" if sample.customer is None else f"  Sample for {sample.customer}"
     if sample.error:
         yield f"{heading} would not go out: {sample.error}"

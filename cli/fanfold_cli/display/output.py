@@ -50,7 +50,7 @@ def local_time(moment: datetime | None) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
 
 
-class _Notes(logging.Handler):
+class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             note(self.format(record))
@@ -60,15 +60,15 @@ class _Notes(logging.Handler):
 
 def send_logs_to_stderr(service_layout: logging.Formatter | None = None) -> None:
     # A service has no bar to keep in place, and must go on working if its stderr is closed.
-    handler = logging.StreamHandler() if service_layout else _Notes()
-    handler.setFormatter(service_layout or _Harmless())
+    handler = logging.StreamHandler() if service_layout else _NoteHandler()
+    handler.setFormatter(service_layout or _EscapingFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
 
 
 def text_lines(service: str) -> logging.Formatter:
-    return _Harmless(f"%(asctime)s %(levelname)s {service}: %(message)s")
+    return _EscapingFormatter(f"%(asctime)s %(levelname)s {service}: %(message)s")
 
 
-class _Harmless(logging.Formatter):
+class _EscapingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return visible(super().format(record))

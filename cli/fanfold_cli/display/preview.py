@@ -11,7 +11,7 @@ MAX_CAUSES = 20
 MAX_NAMED = 10
 
 
-def in_words(found: Preview) -> Iterator[str]:
+def preview_lines(found: Preview) -> Iterator[str]:
     for document in found.documents:
         kind = f" ({document.content_type})" if document.content_type else ""
         yield f"Customer {_who(document)}, to {document.to}{kind}:"

@@ -17,14 +17,14 @@ APPROVALS_NAMED = 5
 
 async def print_summary(client: Client, summary: Summary, **fields: object) -> None:
     """`fields` are added to the JSON."""
-    output.result({**msgspec.to_builtins(summary), **fields}, await in_words(client, summary))
+    output.result({**msgspec.to_builtins(summary), **fields}, await summary_lines(client, summary))
 
 
-async def in_words(client: Client, summary: Summary) -> list[str]:
+async def summary_lines(client: Client, summary: Summary) -> list[str]:
     lines = list(_describe(summary, await Runs(client).problems(summary.id)))
     if not summary.state.ended:
         asked = await Approvals(client).listed(run=summary.id, limit=APPROVALS_NAMED + 1)
-        lines += map(approval.wanted, asked[:APPROVALS_NAMED])
+        lines += map(approval.waiting_line, asked[:APPROVALS_NAMED])
         if asked[APPROVALS_NAMED:]:
             lines.append(f"More are open: fanfold approvals --run {summary.id}")
     return lines
@@ -67,7 +67,7 @@ def _describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
         yield "An unknown record may or may not have arrived; it is not sent again unasked."
     if summary.failed or summary.unknown:
         yield f"Every record: fanfold report {summary.id}"
-    yield from ways_on(summary)
+    yield from _next_steps(summary)
 
 
 def _unsent(summary: Summary) -> Iterator[str]:
@@ -78,7 +78,7 @@ def _unsent(summary: Summary) -> Iterator[str]:
         yield f"Other runs took {others:,} more that they have not sent."
 
 
-def ways_on(summary: Summary) -> Iterator[str]:
+def _next_steps(summary: Summary) -> Iterator[str]:
     if summary.state is RunState.PAUSED:
         yield f"To go on: fanfold resume {summary.id} (with --latest, as the job is applied now)"
         yield f"To give it up: fanfold cancel {summary.id}"

@@ -8,7 +8,7 @@ from fanfold_cli.display import approval
 from fanfold_cli.display.output import note
 from fanfold_cli.display.progress import RunProgress
 from fanfold_cli.display.summary import APPROVALS_NAMED
-from fanfold_cli.roll_call import RollCall
+from fanfold_cli.roll_call import _ReplicaWarnings
 from fanfold_contracts.engine.errors import Unavailable
 from fanfold_contracts.jobs.ledger import Summary
 from fanfold_contracts.jobs.states import RunState
@@ -20,7 +20,7 @@ APPROVAL_SECONDS = 1
 
 async def wait_for(client: Client, run: str, *, name_approvals: bool = True) -> Summary:
     """Show progress until the run has ended or paused, through any outage of the store."""
-    runs, roll_call, reachable = Runs(client), RollCall(), True
+    runs, roll_call, reachable = Runs(client), _ReplicaWarnings(), True
     approvals = _OpenApprovals(client, run)
     with RunProgress() as progress:
         while True:
@@ -66,7 +66,7 @@ class _OpenApprovals:
         oldest = await self._approvals.listed(run=self._run, limit=APPROVALS_NAMED)
         new = [each for each in oldest if each.id not in self._named]
         for each in new:
-            note(approval.wanted(each))
+            note(approval.waiting_line(each))
         if new and not self._named:
             note("`fanfold approvals` lists all that are open, with sample documents.")
         self._named = {each.id for each in oldest}

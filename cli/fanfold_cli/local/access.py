@@ -26,7 +26,7 @@ class Access(msgspec.Struct, frozen=True):
         return msgspec.json.decode((folder / "access.json").read_bytes(), type=cls)
 
     @classmethod
-    def settle(cls, folder: Path, ports_needed: int) -> None:
+    def choose(cls, folder: Path, ports_needed: int) -> None:
         """Keep what an earlier start chose, except for a port that has since been taken."""
         path = folder / "access.json"
         known = cls.read(folder) if path.exists() else cls(secrets.token_hex(24), [])

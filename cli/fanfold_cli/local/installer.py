@@ -45,7 +45,7 @@ async def install_into(prefix: Path, packages: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    child_process.follow_parent()
+    child_process.exit_with_parent()
     try:
         asyncio.run(install_into(Path(sys.argv[1]), sys.argv[2:]))
     except Exception as problem:  # rattler's errors share no base class

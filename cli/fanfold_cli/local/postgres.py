@@ -13,8 +13,8 @@ import asyncpg
 
 from fanfold_cli.local import paths, programs
 from fanfold_cli.local.access import HOST, USER
-from fanfold_cli.local.runner import Plan
-from fanfold_cli.local.server import Server
+from fanfold_cli.local.runner import LaunchSpec
+from fanfold_cli.local.server import LocalServer
 from fanfold_contracts.engine.errors import FanfoldError
 
 _CONFIG = (
@@ -36,7 +36,7 @@ _CONFIG = (
 _ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C"}
 
 
-class Postgres(Server):
+class Postgres(LocalServer):
     name = "PostgreSQL"
     ports_needed = 1
 
@@ -44,7 +44,7 @@ class Postgres(Server):
     def url(self) -> str:
         return f"postgresql://{USER}:{self._access.password}@{HOST}:{self.port}/postgres"
 
-    async def _prepare(self, folder: int, running: int) -> Plan:
+    async def _prepare(self, folder: int, running: int) -> LaunchSpec:
         binaries = self.binaries or await programs.installed() / "bin"
         account = _account()
         # Through the descriptor, `nobody` reaches the folder even below one that only root enters.
@@ -56,7 +56,7 @@ class Postgres(Server):
         lines = [*_CONFIG, f"port = {self.port}", *self.config, ""]
         paths.write_file(self.folder / "postgresql.conf", "\n".join(lines), 0o644)
         arguments = ["-D", f"{inside}/data", f"--config-file={inside}/postgresql.conf"]
-        return Plan(
+        return LaunchSpec(
             commands=[[str(binaries / "postgres"), *arguments]],
             environment=_ENVIRONMENT,
             # TERM would wait for idle clients.

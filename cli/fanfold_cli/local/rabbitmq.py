@@ -12,8 +12,8 @@ import aio_pika
 
 from fanfold_cli.local import paths, programs
 from fanfold_cli.local.access import HOST, USER
-from fanfold_cli.local.runner import Plan
-from fanfold_cli.local.server import Server
+from fanfold_cli.local.runner import LaunchSpec
+from fanfold_cli.local.server import LocalServer
 from fanfold_contracts.engine.errors import FanfoldError
 
 # The data belongs to the node's name, so it must not follow the machine's.
@@ -21,7 +21,7 @@ _NODE = "fanfold@localhost"
 _NO_BUSY_WAITING = "+sbwt none +sbwtdcpu none +sbwtdio none"
 
 
-class RabbitMQ(Server):
+class RabbitMQ(LocalServer):
     name = "RabbitMQ"
     ports_needed = 3
 
@@ -45,7 +45,7 @@ class RabbitMQ(Server):
             raise FanfoldError(f"rabbitmqctl failed ({' '.join(result.stderr.split())}).")
         return result.stdout
 
-    async def _prepare(self, folder: int, running: int) -> Plan:
+    async def _prepare(self, folder: int, running: int) -> LaunchSpec:
         scripts, environment = await self._installation()
         paths.make_folder(self.folder / "data", 0o700)
         lines = [
@@ -61,7 +61,7 @@ class RabbitMQ(Server):
         paths.write_file(self.folder / ".erlang.cookie", secrets.token_hex(24))
         # An epmd that Erlang starts by itself would outlive the node.
         epmd = shutil.which("epmd", path=environment["PATH"]) or "epmd"
-        return Plan(
+        return LaunchSpec(
             commands=[[epmd], [str(scripts / "rabbitmq-server")]],
             environment=environment,
             stop_signal=signal.SIGTERM,

@@ -21,14 +21,14 @@ import msgspec
 from fanfold_cli.local import paths
 from fanfold_cli.local.access import Access
 from fanfold_cli.local.locks import lock, open_lock, try_lock
-from fanfold_cli.local.runner import Plan
+from fanfold_cli.local.runner import LaunchSpec
 from fanfold_contracts.engine.errors import FanfoldError
 
 START_SECONDS = 180
 LAUNCHES = 3
 
 
-class Server(ABC):
+class LocalServer(ABC):
     name: ClassVar[str]
     ports_needed: ClassVar[int]
 
@@ -41,7 +41,7 @@ class Server(ABC):
         self.binaries = binaries
         self.log = self.folder / "server.log"
         self._share: FileIO | None = None
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._runner: subprocess.Popen[bytes] | None = None
 
     @property
     @abstractmethod
@@ -77,16 +77,16 @@ class Server(ABC):
             last = try_lock(share)
             share.close()
             if last:
-                await self._gone()
+                await self._wait_until_stopped()
 
     async def kill(self) -> None:
         """SIGKILL the server's processes, whoever uses them. `start` brings it back."""
         if self.running:
             os.kill(int((self.folder / "keeper.pid").read_text()), signal.SIGUSR1)
-        await self._gone()
+        await self._wait_until_stopped()
 
     @abstractmethod
-    async def _prepare(self, folder: int, running: int) -> Plan:
+    async def _prepare(self, folder: int, running: int) -> LaunchSpec:
         """Write the server's files. Its processes will inherit both descriptors."""
 
     @abstractmethod
@@ -111,24 +111,24 @@ class Server(ABC):
         raise FanfoldError(f"The local {self.name} did not start; {self.log} says why.")
 
     async def _launch(self) -> None:
-        await self._gone()
-        Access.settle(self.folder, self.ports_needed)
+        await self._wait_until_stopped()
+        Access.choose(self.folder, self.ports_needed)
         if self.log.exists():
             self.log.replace(self.log.with_name("previous.log"))
         folder = os.open(self.folder, os.O_RDONLY)
         try:
             with open_lock(self.folder / "running.lock") as running:
                 await lock(running)
-                plan = await self._prepare(folder, running.fileno())
-                self._hand_over(plan, [folder, running.fileno()])
+                spec = await self._prepare(folder, running.fileno())
+                self._start_runner(spec, [folder, running.fileno()])
         finally:
             os.close(folder)
 
-    def _hand_over(self, plan: Plan, inherited: list[int]) -> None:
+    def _start_runner(self, spec: LaunchSpec, inherited: list[int]) -> None:
         paths.write_file(self.log, "")
         arguments = [str(self.folder / "users.lock"), *map(str, inherited)]
         with self.log.open("ab") as log:
-            self._keeper = subprocess.Popen(
+            self._runner = subprocess.Popen(
                 [sys.executable, "-P", "-m", "fanfold_cli.local.runner", *arguments],
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -136,13 +136,13 @@ class Server(ABC):
                 pass_fds=inherited,
                 start_new_session=True,
             )
-        paths.write_file(self.folder / "keeper.pid", str(self._keeper.pid))
-        assert self._keeper.stdin
-        with self._keeper.stdin as pipe:
-            pipe.write(msgspec.json.encode(plan))
+        paths.write_file(self.folder / "keeper.pid", str(self._runner.pid))
+        assert self._runner.stdin
+        with self._runner.stdin as pipe:
+            pipe.write(msgspec.json.encode(spec))
 
-    async def _gone(self) -> None:
+    async def _wait_until_stopped(self) -> None:
         with open_lock(self.folder / "running.lock") as running:
             await lock(running, shared=True)
-        if self._keeper:
-            self._keeper.wait()
+        if self._runner:
+            self._runner.wait()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fanfold_cli.local.postgres import Postgres
 from fanfold_cli.local.rabbitmq import RabbitMQ
-from fanfold_cli.local.server import Server
+from fanfold_cli.local.server import LocalServer
 from fanfold_contracts.engine.errors import FanfoldError
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,9 @@ class LocalServers:
     def __init__(self, home: Path, *, broker: bool = True) -> None:
         self.postgres = Postgres(home / "postgresql")
         self.rabbitmq = RabbitMQ(home / "rabbitmq")
-        self._wanted: list[Server] = [self.postgres, self.rabbitmq] if broker else [self.postgres]
+        self._wanted: list[LocalServer] = (
+            [self.postgres, self.rabbitmq] if broker else [self.postgres]
+        )
 
     async def start(self) -> None:
         # In turn, so that an installation is tried once. PostgreSQL adds under a second.

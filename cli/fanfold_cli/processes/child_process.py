@@ -15,13 +15,13 @@ DRAIN_SECONDS = 30
 
 
 def spawn(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
-    """Run a module that calls `follow_parent`. Ctrl-C reaches only the parent, which stops it."""
+    """Run a module that calls `exit_with_parent`. Ctrl-C reaches only the parent, which stops it."""
     # -P keeps files in the user's folder from shadowing the modules that the child imports.
     command = [sys.executable, "-P", "-m", module, *arguments]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)
 
 
-def follow_parent() -> None:
+def exit_with_parent() -> None:
     """Send this process TERM once its parent has gone, and KILL if that does not end it."""
 
     def watch() -> None:
@@ -31,4 +31,4 @@ def follow_parent() -> None:
         time.sleep(DRAIN_SECONDS)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    threading.Thread(target=watch, name="tether", daemon=True).start()
+    threading.Thread(target=watch, name="parent watch", daemon=True).start()

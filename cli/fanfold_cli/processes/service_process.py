@@ -14,7 +14,7 @@ from fanfold_cli.processes import child_process
 SERVICES = ("management", "processing", "send")
 
 
-class Replica:
+class ServiceProcess:
     def __init__(self, service: str, log_level: str) -> None:
         self.service = service
         self._began = time.monotonic()
@@ -43,7 +43,7 @@ class Replica:
         return time.monotonic() - self._began
 
     @property
-    def last_words(self) -> str:
+    def exit_reason(self) -> str:
         """Why it ended, as a sentence."""
         code = self._process.returncode
         return self._error or (

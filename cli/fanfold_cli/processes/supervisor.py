@@ -6,30 +6,32 @@ from contextlib import asynccontextmanager, suppress
 
 from fanfold import Client
 from fanfold_cli.display.output import note
-from fanfold_cli.processes.service_process import SERVICES, Replica
+from fanfold_cli.processes.service_process import SERVICES, ServiceProcess
 from fanfold_contracts.engine.errors import FanfoldError, Unavailable
 
 START_SECONDS = 120
 # A service that ends this many times in a row, each time this soon, is not going to stay up.
-SHORT_LIVES, SHORT_SECONDS = 5, 30
+MAX_QUICK_EXITS, QUICK_EXIT_SECONDS = 5, 30
 
 
 @asynccontextmanager
 async def services(
     client: Client, log_level: str = "warning"
-) -> AsyncIterator[Mapping[str, Replica]]:
+) -> AsyncIterator[Mapping[str, ServiceProcess]]:
     """Enter once all three are live, with each service's present replica.
 
     The block is broken off if one cannot be kept up.
     """
-    replicas: dict[str, Replica] = {}
+    replicas: dict[str, ServiceProcess] = {}
     try:
         for service in SERVICES:
-            replicas[service] = Replica(service, log_level)
+            replicas[service] = ServiceProcess(service, log_level)
         await _until_live(client, list(replicas.values()))
         try:
             async with asyncio.TaskGroup() as group:
-                watches = [group.create_task(_keep_up(replicas, s, log_level)) for s in SERVICES]
+                watches = [
+                    group.create_task(_restart_on_exit(replicas, s, log_level)) for s in SERVICES
+                ]
                 yield replicas
                 for watch in watches:
                     watch.cancel()
@@ -39,7 +41,7 @@ async def services(
         await asyncio.gather(*(replica.stop() for replica in replicas.values()))
 
 
-async def _until_live(client: Client, waiting: list[Replica]) -> None:
+async def _until_live(client: Client, waiting: list[ServiceProcess]) -> None:
     while waiting:
         await asyncio.sleep(0.1)
         with suppress(Unavailable):
@@ -49,7 +51,7 @@ async def _until_live(client: Client, waiting: list[Replica]) -> None:
         for replica in waiting:
             if replica.ended:
                 raise FanfoldError(
-                    f"The {replica.service} service could not start: {replica.last_words}"
+                    f"The {replica.service} service could not start: {replica.exit_reason}"
                 )
             if replica.age > START_SECONDS:
                 raise FanfoldError(
@@ -57,16 +59,18 @@ async def _until_live(client: Client, waiting: list[Replica]) -> None:
                 )
 
 
-async def _keep_up(replicas: dict[str, Replica], service: str, log_level: str) -> None:
-    short_lives = 0
+async def _restart_on_exit(
+    replicas: dict[str, ServiceProcess], service: str, log_level: str
+) -> None:
+    quick_exits = 0
     while True:
         await asyncio.sleep(0.2)
         replica = replicas[service]
         if not replica.ended:
             continue
-        short_lives = short_lives + 1 if replica.age < SHORT_SECONDS else 0
-        if short_lives == SHORT_LIVES:
-            raise FanfoldError(f"The {service} service does not stay up: {replica.last_words}")
-        note(f"The {service} service ended, and is being started again. {replica.last_words}")
+        quick_exits = quick_exits + 1 if replica.age < QUICK_EXIT_SECONDS else 0
+        if quick_exits == MAX_QUICK_EXITS:
+            raise FanfoldError(f"The {service} service does not stay up: {replica.exit_reason}")
+        note(f"The {service} service ended, and is being started again. {replica.exit_reason}")
         await replica.stop()
-        replicas[service] = Replica(service, log_level)
+        replicas[service] = ServiceProcess(service, log_level)

@@ -81,7 +81,7 @@ class Asker:
         return Question(total=total, samples=shown, approvers=rule.approvers, timeout=rule.timeout)
 
 
-async def _sample(plan: Plan, run: Run, record: approval_samples.Pending) -> Sample:
+async def _sample(plan: Plan, run: Run, record: approval_samples.PendingRecord) -> Sample:
     variables = Variables(run, order=Raw(record.order), customer=Raw(record.customer))
     try:
         content_type, body = await plan.render_sample(variables, _look_up)

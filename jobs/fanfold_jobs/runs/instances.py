@@ -13,7 +13,7 @@ from fanfold_store.instances import status, trace
 from fanfold_store.jobs import history
 
 
-class Records:
+class Instances:
     def __init__(self, client: Client) -> None:
         self._run = transaction_runner(client)
 

@@ -7,7 +7,7 @@ from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.ledger import RecordKey
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retry
-from fanfold_store.jobs.retry import Found
+from fanfold_store.jobs.retry import FoundRecord
 
 Keys = str | Sequence[str | RecordKey]
 
@@ -17,12 +17,12 @@ AUDIT_CHARACTERS = 1000
 
 async def match(
     tx: Transaction, run_id: str, keys: Keys, states: Sequence[str], failed: Sequence[str] = ()
-) -> dict[RecordKey, list[Found]]:
+) -> dict[RecordKey, list[FoundRecord]]:
     """Each key's records in these states, or left unsent by these failed orders."""
     listed = [keys] if isinstance(keys, str) else keys
     asked = [RecordKey(key) if isinstance(key, str) else key for key in listed]
     customers = [storable(key.customer) for key in asked]
-    found: defaultdict[RecordKey, list[Found]] = defaultdict(list)
+    found: defaultdict[RecordKey, list[FoundRecord]] = defaultdict(list)
     for record in await retry.find(tx, run_id, states, customers, failed):
         found[RecordKey(record.customer)].append(record)
         found[RecordKey(record.customer, record.order)].append(record)
@@ -33,15 +33,15 @@ def named(key: RecordKey) -> str:
     return key.customer if key.order is None else f"{key.customer} in order {key.order}"
 
 
-def unmatched(matches: dict[RecordKey, list[Found]]) -> list[str]:
+def unmatched(matches: dict[RecordKey, list[FoundRecord]]) -> list[str]:
     return [named(key) for key, records in matches.items() if not records]
 
 
-def records_of(matches: dict[RecordKey, list[Found]]) -> list[Found]:
+def records_of(matches: dict[RecordKey, list[FoundRecord]]) -> list[FoundRecord]:
     return list(dict.fromkeys(record for records in matches.values() for record in records))
 
 
-def audit_lines(matches: dict[RecordKey, list[Found]]) -> Iterator[str]:
+def audit_lines(matches: dict[RecordKey, list[FoundRecord]]) -> Iterator[str]:
     """Every key that matched, over as many lines as that takes."""
     line = ""
     for name in (named(key) for key, records in matches.items() if records):

@@ -51,9 +51,9 @@ async def _take(tx: Transaction) -> _DueRun | None:
         # Orders may still be at work under a management instance that has failed.
         if run.now < expiry or await retention.has_live_work(tx, run.id):
             until = expiry if run.now < expiry else run.now + LEASE
-            await retention.put_off(tx, run.id, until, trimmed=False)
+            await retention.postpone(tx, run.id, until, trimmed=False)
             return _DueRun(run.id, expired=False)
-    await retention.put_off(tx, run.id, run.now + LEASE, trimmed=True)
+    await retention.postpone(tx, run.id, run.now + LEASE, trimmed=True)
     until = run.ended_at + kept.ledger
     return _DueRun(run.id, expired=True, ledger_until=until if run.now < until else None)
 
@@ -77,7 +77,7 @@ class _Sweep:
         await self._commit(retention.delete_instances, [self._id])
         while await self._commit(retention.clear_tracking, self._id):
             pass
-        await self._commit(retention.put_off, self._id, self._until, trimmed=True)
+        await self._commit(retention.postpone, self._id, self._until, trimmed=True)
 
     async def _commit(
         self,
@@ -86,7 +86,7 @@ class _Sweep:
         **kwargs: P.kwargs,
     ) -> T:
         async def holding(tx: Transaction) -> T:
-            if not await retention.hold(tx, self._id, LEASE):
+            if not await retention.renew_lease(tx, self._id, LEASE):
                 raise _RunLocked
             return await work(tx, *args, **kwargs)
 

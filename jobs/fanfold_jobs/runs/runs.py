@@ -125,7 +125,7 @@ class Runs:
         )
         count = total
         while count:
-            count = await self._run(steering.go_on_with_retry, run_id, selection)
+            count = await self._run(steering.continue_retry, run_id, selection)
             total += count
         return total
 

@@ -20,7 +20,7 @@ RETRYING = "A retry is taking up its records. If that was interrupted, resume th
 
 
 class Selection(NamedTuple):
-    """What a retry takes up, in the order of `retry.retry_some`'s parameters."""
+    """What a retry takes up, in the order of `retry.retry_batch`'s parameters."""
 
     states: Sequence[str]
     instance_ids: list[str] | None
@@ -32,7 +32,7 @@ def no_such_run(run_id: str) -> NotFound:
 
 
 async def pause(tx: Transaction, run_id: str, by: str) -> None:
-    run, control = await _live(tx, run_id)
+    run, control = await _lock_live(tx, run_id)
     if control.revision == run.retry_revision:
         raise UsageError(f"A retry is taking up the records of run {run_id}; pause it afterwards.")
     await pausing.pause(tx, control, by, f"Paused by {by}.", JobHooks())
@@ -43,7 +43,7 @@ async def resume(
 ) -> bool:
     """False if `latest` must wait for open calls to finish."""
     _check_changes(latest, params)
-    run, control = await _live(tx, run_id)
+    run, control = await _lock_live(tx, run_id)
     if not control.paused:
         if latest:
             raise UsageError(f"Run {run_id} is not paused; pause it first.")
@@ -61,7 +61,7 @@ async def resume(
 
 
 async def cancel(tx: Transaction, run_id: str, by: str) -> None:
-    run, control = await _held(tx, run_id)
+    run, control = await _lock(tx, run_id)
     if not control.cancelled:
         _check_live(run, control)
         await audit.add(tx, run_id, by, "cancel")
@@ -79,12 +79,12 @@ async def begin_retry(
 ) -> tuple[int, Selection]:
     """Reopen the run, paused, with its first records, and return how many those are."""
     _check_changes(latest, params)
-    run, _ = await _held(tx, run_id)
+    run, _ = await _lock(tx, run_id)
     if not run.ended:
         raise UsageError(f"Run {run_id} has not ended; let it finish, or cancel it, first.")
     if run.trimmed:
         raise UsageError(f"Run {run_id} is past its retention.tracking, and cannot be retried.")
-    if not await retry.has_its_orders(tx, run_id):
+    if not await retry.orders_loaded(tx, run_id):
         raise UsageError(f"Run {run_id} never listed its orders; start a new run.")
     failed_orders = await retry.failed_orders(tx, run_id)
     ids, scopes = None, [""]
@@ -93,7 +93,7 @@ async def begin_retry(
         ids = [record.instance_id for record in record_keys.records_of(matches)]
         scopes = [f"; only {line}" for line in record_keys.audit_lines(matches)]
     selection = Selection(states, ids, failed_orders)
-    if count := await retry.retry_some(tx, run_id, *selection):
+    if count := await retry.retry_batch(tx, run_id, *selection):
         control = await controls.change(tx, run_id, RETRYING, paused=True, cancelled=False)
         await runs.reopen(tx, run_id, control.revision)
         await retry.reopen_root(tx, run_id)
@@ -106,12 +106,12 @@ async def begin_retry(
     return count, selection
 
 
-async def go_on_with_retry(tx: Transaction, run_id: str, selection: Selection) -> int:
+async def continue_retry(tx: Transaction, run_id: str, selection: Selection) -> int:
     """Take up the next records, or resume the run when there are none left."""
-    run, control = await _held(tx, run_id)
+    run, control = await _lock(tx, run_id)
     if control.revision != run.retry_revision:
         return 0
-    if not (count := await retry.retry_some(tx, run_id, *selection)):
+    if not (count := await retry.retry_batch(tx, run_id, *selection)):
         await steering.resume(tx, run_id)
     return count
 
@@ -124,7 +124,7 @@ async def unmatched(tx: Transaction, run_id: str, states: Sequence[str], keys: K
 async def resolve(
     tx: Transaction, run_id: str, by: str, keys: Keys, sent: bool, order: str | None
 ) -> tuple[int, list[str]]:
-    await _held(tx, run_id)
+    await _lock(tx, run_id)
     matches = await record_keys.match(tx, run_id, keys, [Outcome.UNKNOWN])
     for key in matches:
         found = matches[key] = [record for record in matches[key] if order in (None, record.order)]
@@ -142,7 +142,7 @@ async def resolve(
     return len(records), missing
 
 
-async def _held(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
+async def _lock(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
     run = await runs.lock(tx, run_id)
     control = await steering.lock_root(tx, run_id)
     if run is None or control is None:
@@ -150,8 +150,8 @@ async def _held(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
     return run, control
 
 
-async def _live(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
-    run, control = await _held(tx, run_id)
+async def _lock_live(tx: Transaction, run_id: str) -> tuple[runs.RunRow, Control]:
+    run, control = await _lock(tx, run_id)
     _check_live(run, control)
     return run, control
 

@@ -13,8 +13,8 @@ from fanfold_store.control import owners
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import status
 from fanfold_store.jobs import earlier_runs, ledger
-from fanfold_store.jobs.earlier_runs import Holder
-from fanfold_store.jobs.ledger import Balance
+from fanfold_store.jobs.earlier_runs import EarlierRunRow
+from fanfold_store.jobs.ledger import SummaryRow
 
 EARLIER_RUNS_NAMED = 5
 
@@ -24,8 +24,8 @@ _PARAMS = json.Decoder(float_hook=lambda text: float(text) if math.isfinite(floa
 
 async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
     """Of those runs that exist, newest first."""
-    runs = await ledger.balances(tx, run_ids)
-    holders = await earlier_runs.holders(
+    runs = await ledger.summary_rows(tx, run_ids)
+    earlier_rows = await earlier_runs.with_unsent(
         tx,
         with_orders=[run.id for run in runs if run.orders.skipped],
         without_orders=[run.id for run in runs if run.records.already_taken],
@@ -37,18 +37,18 @@ async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
     return [
         _summary(
             run,
-            [each for each in holders if each.run_id == run.id],
+            [each for each in earlier_rows if each.run_id == run.id],
             [*warnings, parked[run.id]] if run.id in parked else warnings,
         )
         for run in runs
     ]
 
 
-def _is_active(run: Balance) -> bool:
+def _is_active(run: SummaryRow) -> bool:
     return run.ended_at is None and not run.paused
 
 
-def _summary(run: Balance, holders: list[Holder], warnings: list[str]) -> Summary:
+def _summary(run: SummaryRow, earlier_rows: list[EarlierRunRow], warnings: list[str]) -> Summary:
     orders, records = run.orders, run.records
     order_counts = OrderCounts(
         total=orders.total,
@@ -78,13 +78,13 @@ def _summary(run: Balance, holders: list[Holder], warnings: list[str]) -> Summar
         started_at=run.started_at,
         ended_at=run.ended_at,
         params=_PARAMS.decode(run.params),
-        taken_unsent=sum(holder.unsent for holder in holders),
-        earlier_runs=[earlier_run(holder, run) for holder in holders[:EARLIER_RUNS_NAMED]],
+        taken_unsent=sum(earlier.unsent for earlier in earlier_rows),
+        earlier_runs=[earlier_run(earlier, run) for earlier in earlier_rows[:EARLIER_RUNS_NAMED]],
         warnings=warnings if _is_active(run) else [],
     )
 
 
-def _state(run: Balance) -> RunState:
+def _state(run: SummaryRow) -> RunState:
     orders, records = run.orders, run.records
     if run.ended_at is None:
         return (
@@ -99,7 +99,7 @@ def _state(run: Balance) -> RunState:
     return RunState.COMPLETED
 
 
-def _order_error(run: Balance) -> str | None:
+def _order_error(run: SummaryRow) -> str | None:
     if run.order_error and run.failed_order:
         return f"Order {run.failed_order}: {run.order_error}"
     return run.order_error

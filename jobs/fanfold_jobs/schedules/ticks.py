@@ -28,7 +28,7 @@ _INSTANT = timedelta(microseconds=1)
 
 
 async def tick(tx: Transaction, job: str) -> None:
-    row = await schedules.take(tx, job)
+    row = await schedules.try_lock(tx, job)
     if not (row and row.definition and row.next_tick and row.next_tick <= row.now):
         return
     schedule = json.decode(row.definition, type=Schedule)

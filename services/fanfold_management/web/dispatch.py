@@ -11,8 +11,8 @@ from fanfold import Client, FanfoldError
 from fanfold_contracts.engine.errors import Unavailable
 from fanfold_contracts.jobs.access import Token
 from fanfold_jobs import Overview, Tokens
-from fanfold_management.web.errors import Refusal, refusal_for
-from fanfold_management.web.routes import Call, Route
+from fanfold_management.web.errors import ApiError, api_error
+from fanfold_management.web.routes import ApiCall, Route
 
 BODY_SECONDS = 30
 
@@ -26,17 +26,17 @@ class Dispatcher:
     async def answer(self, route: Route, request: web.Request) -> web.StreamResponse:
         token = await self._identify(request)
         if not token.role.includes(route.role):
-            raise Refusal(403, f"This needs the role {route.role}, and you are {token.role}.")
+            raise ApiError(403, f"This needs the role {route.role}, and you are {token.role}.")
         arguments: dict[str, Any] = dict(request.match_info)
         if route.query:
             arguments["query"] = _query(request, route.query)
         if route.body:
             arguments["body"] = await _body(request, route.body)
-        call = Call(request, token, self._client, self._overview)
+        call = ApiCall(request, token, self._client, self._overview)
         try:
             result = await route.handler(call, **arguments)
         except FanfoldError as error:
-            raise refusal_for(error, route.refusal) from None
+            raise api_error(error, route.refusal) from None
         if isinstance(result, web.StreamResponse):
             return result
         if result is None:
@@ -47,25 +47,25 @@ class Dispatcher:
         # A browser never adds this header unasked, so another site cannot act in a user's name.
         scheme, _, secret = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
         if scheme.lower() != "bearer":
-            raise Refusal(401, "Send a token, as `Authorization: Bearer TOKEN`.")
+            raise ApiError(401, "Send a token, as `Authorization: Bearer TOKEN`.")
         try:
             token = await self._tokens.identify(secret.strip())
         except Unavailable:
             # The engine's own words name the server, which a stranger is not told.
-            raise Refusal(503, "The database cannot be reached just now.") from None
+            raise ApiError(503, "The database cannot be reached just now.") from None
         if token is None:
-            raise Refusal(401, "This token is unknown, or has been revoked.")
+            raise ApiError(401, "This token is unknown, or has been revoked.")
         return token
 
 
 def _query(request: web.Request, kind: type[Any]) -> Any:
     for name, value in request.query.items():
         if value != request.query[name]:
-            raise Refusal(400, f"The query gives {name!r} more than once, with different values.")
+            raise ApiError(400, f"The query gives {name!r} more than once, with different values.")
     try:
         return msgspec.convert(dict(request.query), kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as problem:
-        raise Refusal(400, f"The query is wrong: {problem}.") from None
+        raise ApiError(400, f"The query is wrong: {problem}.") from None
 
 
 async def _body(request: web.Request, kind: type[Any]) -> Any:
@@ -73,13 +73,13 @@ async def _body(request: web.Request, kind: type[Any]) -> Any:
         async with asyncio.timeout(BODY_SECONDS):
             body = await request.read()
     except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
-        raise Refusal(400, "The body did not arrive whole.") from None
+        raise ApiError(400, "The body did not arrive whole.") from None
     if body and request.content_type != "application/json":
-        raise Refusal(415, "The body must be sent as `application/json`.")
+        raise ApiError(415, "The body must be sent as `application/json`.")
     try:
         return msgspec.json.Decoder(kind, float_hook=_as_written).decode(body or b"{}")
     except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
-        raise Refusal(400, f"The body is wrong: {problem}.") from None
+        raise ApiError(400, f"The body is wrong: {problem}.") from None
 
 
 def _as_written(number: str) -> msgspec.Raw:

@@ -14,7 +14,7 @@ class Error(Struct, frozen=True):
     error: str
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -24,16 +24,16 @@ _STATUSES = {NotFound: 404, Forbidden: 403, Unavailable: 503}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 
-def refusal_for(error: FanfoldError, otherwise: int) -> Refusal:
+def api_error(error: FanfoldError, otherwise: int) -> ApiError:
     known = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return Refusal(next(known, otherwise), str(error))
+    return ApiError(next(known, otherwise), str(error))
 
 
 @web.middleware
 async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Refusal as refusal:
+    except ApiError as refusal:
         return _answer(refusal.status, str(refusal), _HEADERS.get(refusal.status, {}))
     except web.HTTPError as error:
         allowed = {"Allow": error.headers[hdrs.ALLOW]} if hdrs.ALLOW in error.headers else {}

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from msgspec import Meta, Struct
 
 from fanfold_contracts.jobs.overview import Listing
-from fanfold_management.web.errors import Refusal
+from fanfold_management.web.errors import ApiError
 
 T = TypeVar("T")
 
@@ -36,5 +36,5 @@ class Paged(Input, frozen=True, kw_only=True):
     def end(self) -> int:
         offset = self.after or "0"
         if not (offset.isascii() and offset.isdigit() and len(offset) < 7):
-            raise Refusal(400, "`after` must be the `next` of an earlier page.")
+            raise ApiError(400, "`after` must be the `next` of an earlier page.")
         return int(offset) + self.limit

@@ -17,7 +17,7 @@ PREFIX = "/api"
 
 
 @dataclass(frozen=True)
-class Call:
+class ApiCall:
     """A request whose token has the route's role."""
 
     request: web.Request
@@ -32,7 +32,7 @@ class Route:
     path: str
     role: Role
     handler: Callable[..., Awaitable[Any]]
-    """Takes a `Call`, the path's parameters by name, and `query` and `body` if it has them."""
+    """Takes a `ApiCall`, the path's parameters by name, and `query` and `body` if it has them."""
     topic: str
     description: str
     query: type[Any] | None

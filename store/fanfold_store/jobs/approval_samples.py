@@ -6,7 +6,7 @@ from fanfold_contracts.jobs.signatures import CUSTOMERS, ORDERS
 from fanfold_store.db.transaction import Statement, Transaction
 
 
-class Pending(Struct, frozen=True):
+class PendingRecord(Struct, frozen=True):
     key: str
     customer: bytes
     order: bytes
@@ -42,12 +42,12 @@ _STILL_LOADING = Statement("""
 
 
 async def pending(
-    tx: Transaction, root_id: str, fan_out_id: str | None, most: int
-) -> tuple[int, list[Pending]]:
+    tx: Transaction, root_id: str, fan_out_id: str | None, limit: int
+) -> tuple[int, list[PendingRecord]]:
     """How many there are, and the first few."""
     whose = {"root_id": root_id, "fan_out_id": fan_out_id, "customers": CUSTOMERS}
     [(total,)] = await tx.run(_TOTAL, **whose)
-    return total, [Pending(*row) for row in await tx.run(_FIRST, each=most, **whose)]
+    return total, [PendingRecord(*row) for row in await tx.run(_FIRST, each=limit, **whose)]
 
 
 async def any_unopened(tx: Transaction, root_id: str) -> bool:

@@ -15,7 +15,7 @@ _SHOWN = """
 _PAGE = """
     AND (CAST(:after AS text) IS NULL
          OR (a.asked_at, a.id) > (SELECT asked_at, id FROM fanfold.approvals WHERE id = :after))
-    ORDER BY a.asked_at, a.id LIMIT :most"""
+    ORDER BY a.asked_at, a.id LIMIT :limit"""
 _ONE = Statement(f"{_SHOWN} a.id = :id")
 _ALL_WAITING = Statement(f"{_SHOWN} a.state = 'waiting' {_PAGE}")
 _SOME = Statement(f"""{_SHOWN} a.state = ANY(:states)
@@ -36,13 +36,13 @@ async def one(tx: Transaction, approval_id: str) -> Approval | None:
 
 
 async def listed(
-    tx: Transaction, root_id: str | None, waiting: bool, most: int, after: str | None
+    tx: Transaction, root_id: str | None, waiting: bool, limit: int, after: str | None
 ) -> list[Approval]:
     if waiting and root_id is None:
-        rows = await tx.run(_ALL_WAITING, after=after, most=most)
+        rows = await tx.run(_ALL_WAITING, after=after, limit=limit)
     else:
         states = ["waiting"] if waiting else list(set(ApprovalState) - {ApprovalState.NOT_NEEDED})
-        rows = await tx.run(_SOME, root_id=root_id, states=states, after=after, most=most)
+        rows = await tx.run(_SOME, root_id=root_id, states=states, after=after, limit=limit)
     return [_shown(row) for row in rows]
 
 

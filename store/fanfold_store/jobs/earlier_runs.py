@@ -12,7 +12,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.fan_outs.send_once import ALREADY_TAKEN
 
 
-class Holder(Struct, frozen=True):
+class EarlierRunRow(Struct, frozen=True):
     """An earlier run, and how many orders or customers of the run `run_id` it has not sent."""
 
     run_id: str
@@ -32,7 +32,7 @@ _UNSENT = "held.total - held.completed - held.skipped - held.unknown"
 # lower that count as it sends them. Orders are few enough to be looked up. A row that was refused
 # as it was read has no instance, and no retry can send it. An order is found by a range of keys,
 # since for `=` the planner picks an index that makes it read all of the run's orders for each.
-_HOLDERS = Statement(f"""
+_WITH_UNSENT = Statement(f"""
     WITH unsent AS (
         SELECT f.root_id AS run_id, held.root_id, held.failed, held.cancelled,
                least(CAST(counted.value AS int), {_UNSENT}) AS n
@@ -69,18 +69,18 @@ _HOLDERS = Statement(f"""
 """)
 
 
-async def holders(
+async def with_unsent(
     tx: Transaction, with_orders: Sequence[str], without_orders: Sequence[str]
-) -> list[Holder]:
+) -> list[EarlierRunRow]:
     """For these runs, the earlier ones that hold the most first."""
     if not (with_orders or without_orders):
         return []
     rows = await tx.run(
-        _HOLDERS,
+        _WITH_UNSENT,
         with_orders=with_orders,
         without_orders=without_orders,
         reason=ALREADY_TAKEN,
         orders=ORDERS,
         customers=CUSTOMERS,
     )
-    return [Holder(*row) for row in rows]
+    return [EarlierRunRow(*row) for row in rows]

@@ -18,12 +18,12 @@ _HISTORY = Statement("""
          LATERAL (SELECT * FROM fanfold.runs WHERE id = f.root_id OFFSET 0) r
     WHERE i.key = :key AND i.instance_id IS NOT NULL AND f.name = :customers
       AND coalesce(r.job = CAST(:job AS text), true)
-    ORDER BY r.started_at DESC LIMIT :most
+    ORDER BY r.started_at DESC LIMIT :limit
 """)
 
 
-async def history(tx: Transaction, key: str, job: str | None, most: int) -> list[HistoryRow]:
-    rows = await tx.run(_HISTORY, key=key, job=job, most=most, customers=CUSTOMERS)
+async def history(tx: Transaction, key: str, job: str | None, limit: int) -> list[HistoryRow]:
+    rows = await tx.run(_HISTORY, key=key, job=job, limit=limit, customers=CUSTOMERS)
     return [_sending(dict(row)) for row in rows]
 
 

@@ -28,7 +28,7 @@ class Sums(Struct, frozen=True):
         return self.total - settled
 
 
-class Balance(Struct, frozen=True):
+class SummaryRow(Struct, frozen=True):
     orders: Sums
     records: Sums
     id: str
@@ -54,7 +54,7 @@ _SUMS = """
         coalesce(sum(duplicates), 0), coalesce(sum(already_taken), 0)]
     FROM fanfold.fan_outs WHERE root_id = r.id AND name = """
 # One statement, so that the counts are of one moment. A run also ends if its instance fails.
-_STANDINGS = Statement(f"""
+_SUMMARY_ROWS = Statement(f"""
     SELECT ({_SUMS} :orders), ({_SUMS} :customers),
            r.id, r.job, r.has_orders, r.started_at, coalesce(r.ended_at, root.ended_at),
            coalesce(r.error, root.error), failure.key, failure.error,
@@ -82,7 +82,7 @@ _PROBLEMS = Statement("""
     WHERE f.root_id = :run_id AND f.failed + f.skipped + f.unknown + f.cancelled > 0
       AND NOT (f.name = :orders AND i.state = 'cancelled')
     GROUP BY i.state, i.error
-    ORDER BY i.state = 'skipped', count(*) DESC, i.error LIMIT :most
+    ORDER BY i.state = 'skipped', count(*) DESC, i.error LIMIT :limit
 """)
 _ORDERS = Statement("""
     SELECT id, nullif(parent_key, ''), rows_read FROM fanfold.fan_outs
@@ -116,13 +116,13 @@ def record_state(item_state: str) -> RecordState:
     return RecordState.SENT if item_state == Outcome.COMPLETED else RecordState(item_state)
 
 
-async def balances(tx: Transaction, run_ids: Sequence[str]) -> list[Balance]:
-    rows = await tx.run(_STANDINGS, ids=run_ids, orders=ORDERS, customers=CUSTOMERS)
-    return [Balance(Sums(*row[0]), Sums(*row[1]), *row[2:]) for row in rows]
+async def summary_rows(tx: Transaction, run_ids: Sequence[str]) -> list[SummaryRow]:
+    rows = await tx.run(_SUMMARY_ROWS, ids=run_ids, orders=ORDERS, customers=CUSTOMERS)
+    return [SummaryRow(Sums(*row[0]), Sums(*row[1]), *row[2:]) for row in rows]
 
 
-async def problems(tx: Transaction, run_id: str, most: int) -> list[Problem]:
-    rows = await tx.run(_PROBLEMS, run_id=run_id, orders=ORDERS, most=most)
+async def problems(tx: Transaction, run_id: str, limit: int) -> list[Problem]:
+    rows = await tx.run(_PROBLEMS, run_id=run_id, orders=ORDERS, limit=limit)
     return [
         Problem(count=count, state=RecordState(state), reason=reason or "")
         for count, state, reason in rows

@@ -33,9 +33,9 @@ _ORDERS = Statement("""
         SELECT position, key, state, error, instance_id FROM fanfold.items
         WHERE fan_out_id = f.id AND position > :after
           AND (CAST(:state AS text) IS NULL OR state = :state)
-        ORDER BY position LIMIT :most) i
+        ORDER BY position LIMIT :limit) i
     WHERE f.root_id = :run_id AND f.name = :orders
-    ORDER BY i.position LIMIT :most
+    ORDER BY i.position LIMIT :limit
 """)
 
 # The orders from a place on.
@@ -57,7 +57,7 @@ _HOLDERS = Statement(f"""
                 THEN f.total - f.completed - f.failed - f.skipped - f.unknown - f.cancelled
             ELSE f.total END AS matching) n
     WHERE {_FROM_PLACE} AND n.matching > 0
-    ORDER BY f.parent_key, f.id LIMIT :most
+    ORDER BY f.parent_key, f.id LIMIT :limit
 """)
 _COLUMNS = "position, key, state, attempts, error, ended_at, result, instance_id"
 _OF_CUSTOMER = Statement(f"""
@@ -67,7 +67,7 @@ _OF_CUSTOMER = Statement(f"""
         WHERE key = :customer AND fan_out_id = f.id AND instance_id IS NOT NULL OFFSET 0) i
     WHERE {_FROM_PLACE} AND f.id <> :fan_out_id
       AND (CAST(:state AS text) IS NULL OR i.state = :state)
-    ORDER BY f.parent_key, f.id LIMIT :most
+    ORDER BY f.parent_key, f.id LIMIT :limit
 """)
 
 
@@ -80,8 +80,8 @@ def _records_where(condition: str) -> Statement:
                  SELECT {_COLUMNS} FROM fanfold.items
                  WHERE fan_out_id = f.id AND {condition}
                    AND position > CASE WHEN f.id = :fan_out_id THEN :position ELSE 0 END
-                 ORDER BY position LIMIT :most) i
-        ORDER BY f.n, i.position LIMIT :most
+                 ORDER BY position LIMIT :limit) i
+        ORDER BY f.n, i.position LIMIT :limit
     """)
 
 
@@ -108,7 +108,7 @@ async def is_run(tx: Transaction, run_id: str) -> bool:
 
 
 async def orders(
-    tx: Transaction, run_id: str, state: OrderState | None, after: int, most: int
+    tx: Transaction, run_id: str, state: OrderState | None, after: int, limit: int
 ) -> list[tuple[int, OrderSummary]]:
     """With their positions, as the source listed them."""
     rows = await tx.run(
@@ -116,7 +116,7 @@ async def orders(
         run_id=run_id,
         state=state,
         after=after,
-        most=most,
+        limit=limit,
         orders=ORDERS,
         customers=CUSTOMERS,
     )
@@ -148,7 +148,7 @@ async def records(
     state: RecordState | None,
     customer: str | None,
     after: Place,
-    most: int,
+    limit: int,
 ) -> list[tuple[Place, Record]]:
     """By their order's key, and then as the source listed them."""
     wanted = Outcome.COMPLETED if state == RecordState.SENT else state
@@ -160,17 +160,17 @@ async def records(
         "fan_out_id": after.fan_out_id,
     }
     if customer is not None:
-        rows = await tx.run(_OF_CUSTOMER, customer=customer, most=most, **scope)
+        rows = await tx.run(_OF_CUSTOMER, customer=customer, limit=limit, **scope)
     else:
         # The counts say which few orders fill the page. The one that it starts in may add nothing.
         ids, keys, certain = [], [], 0
-        for fan_out_id, key, matching in await tx.run(_HOLDERS, most=most + 1, **scope):
-            if certain < most:
+        for fan_out_id, key, matching in await tx.run(_HOLDERS, limit=limit + 1, **scope):
+            if certain < limit:
                 ids.append(fan_out_id)
                 keys.append(key)
                 certain += 0 if fan_out_id == after.fan_out_id else matching
         rows = await tx.run(
-            _RECORDS[wanted], ids=ids, keys=keys, position=after.position, most=most, **scope
+            _RECORDS[wanted], ids=ids, keys=keys, position=after.position, limit=limit, **scope
         )
     return [
         (

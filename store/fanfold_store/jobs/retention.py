@@ -16,7 +16,7 @@ from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.jobs import notices
 
 
-class Due(Struct, frozen=True):
+class DueRun(Struct, frozen=True):
     id: str
     job: str
     version: int
@@ -43,7 +43,7 @@ _LOCK_ABANDONED = Statement("""
     SELECT r.id FROM fanfold.runs r
     WHERE ended_at IS NULL
       AND (SELECT ended_at IS NOT NULL FROM fanfold.instances WHERE id = r.id)
-    LIMIT :most FOR UPDATE SKIP LOCKED
+    LIMIT :limit FOR UPDATE SKIP LOCKED
 """)
 # A statement of its own, to see a retry that committed just before the lock was taken.
 _END_ABANDONED = Statement("""
@@ -62,10 +62,10 @@ _HAS_LIVE_WORK = Statement("""
     SELECT EXISTS (SELECT FROM fanfold.instances WHERE id = :run_id AND ended_at IS NULL)
         OR EXISTS (SELECT FROM fanfold.fan_outs WHERE root_id = :run_id AND state <> 'finished')
 """)
-_PUT_OFF = Statement(
+_POSTPONE = Statement(
     "UPDATE fanfold.runs SET tidy_at = :until, trimmed = :trimmed WHERE id = :run_id"
 )
-_HOLD = Statement("""
+_RENEW_LEASE = Statement("""
     UPDATE fanfold.runs SET tidy_at = fanfold.now() + CAST(:lease AS interval)
     WHERE id = (SELECT id FROM fanfold.runs WHERE id = :run_id AND trimmed AND ended_at IS NOT NULL
                 FOR UPDATE SKIP LOCKED)
@@ -73,7 +73,7 @@ _HOLD = Statement("""
 """)
 _FAN_OUTS = Statement("""
     SELECT name, id, rows_read FROM fanfold.fan_outs
-    WHERE root_id = :run_id AND (name, id) > (:name, :id) ORDER BY name, id LIMIT :most
+    WHERE root_id = :run_id AND (name, id) > (:name, :id) ORDER BY name, id LIMIT :limit
 """)
 _IN_SPANS = """
     FROM unnest(CAST(:fan_out_id AS text[]), CAST(:after AS int[]), CAST(:last AS int[]))
@@ -101,7 +101,7 @@ _TRACKING = (
 
 async def end_abandoned(tx: Transaction) -> None:
     """End the runs whose management instance ended without doing so."""
-    if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, most=ROWS_PER_COMMIT)]:
+    if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, limit=ROWS_PER_COMMIT)]:
         told = [
             Notice(event="run_ended", job=job, run=run_id, detail=error or "")
             for run_id, job, error in await tx.run(_END_ABANDONED, ids=ids)
@@ -110,9 +110,9 @@ async def end_abandoned(tx: Transaction) -> None:
         await notices.add(tx, told)
 
 
-async def take_due(tx: Transaction) -> Due | None:
+async def take_due(tx: Transaction) -> DueRun | None:
     rows = await tx.run(_TAKE_DUE)
-    return Due(*rows[0]) if rows else None
+    return DueRun(*rows[0]) if rows else None
 
 
 async def has_live_work(tx: Transaction, run_id: str) -> bool:
@@ -120,18 +120,18 @@ async def has_live_work(tx: Transaction, run_id: str) -> bool:
     return bool(live)
 
 
-async def put_off(tx: Transaction, run_id: str, until: datetime, *, trimmed: bool) -> None:
-    await tx.run(_PUT_OFF, run_id=run_id, until=until, trimmed=trimmed)
+async def postpone(tx: Transaction, run_id: str, until: datetime, *, trimmed: bool) -> None:
+    await tx.run(_POSTPONE, run_id=run_id, until=until, trimmed=trimmed)
 
 
-async def hold(tx: Transaction, run_id: str, lease: timedelta) -> bool:
+async def renew_lease(tx: Transaction, run_id: str, lease: timedelta) -> bool:
     """Lock a trimmed run, and keep other replicas off it for this long."""
-    return bool(await tx.run(_HOLD, run_id=run_id, lease=lease))
+    return bool(await tx.run(_RENEW_LEASE, run_id=run_id, lease=lease))
 
 
 async def fan_outs(tx: Transaction, run_id: str, after: FanOut | None) -> list[FanOut]:
     name, fan_out_id = (after.name, after.id) if after else ("", "")
-    rows = await tx.run(_FAN_OUTS, run_id=run_id, name=name, id=fan_out_id, most=ROWS_PER_COMMIT)
+    rows = await tx.run(_FAN_OUTS, run_id=run_id, name=name, id=fan_out_id, limit=ROWS_PER_COMMIT)
     return [FanOut(*row) for row in rows]
 
 

@@ -20,7 +20,7 @@ from fanfold_store.jobs.hooks import JobHooks
 ITEMS_PER_COMMIT = 5000
 
 
-class Item(Struct, frozen=True):
+class ResetItem(Struct, frozen=True):
     fan_out_id: str
     position: int
     key: str
@@ -38,7 +38,7 @@ class Item(Struct, frozen=True):
         )
 
 
-class Found(Struct, frozen=True):
+class FoundRecord(Struct, frozen=True):
     customer: str
     order: str
     instance_id: str
@@ -48,7 +48,7 @@ class Found(Struct, frozen=True):
 
 _LOADED = """EXISTS (SELECT FROM fanfold.steps
     WHERE instance_id = {} AND name = {} AND state = 'completed')"""
-_HAS_ITS_ORDERS = Statement(f"SELECT {_LOADED.format(':root_id', ':orders')}")
+_ORDERS_LOADED = Statement(f"SELECT {_LOADED.format(':root_id', ':orders')}")
 _HAD_AN_EFFECT = """EXISTS (SELECT FROM fanfold.steps
     WHERE instance_id = i.instance_id AND marked AND state = 'completed' OFFSET 0)"""
 # What a failed order left unsent is cancelled, and belongs to its failure.
@@ -68,7 +68,7 @@ _RECORDS = Statement(f"""
     SELECT i.fan_out_id, i.position, i.key, i.instance_id, i.generation,
            i.in_doubt OR {_HAD_AN_EFFECT}, i.in_doubt
     {_RETRIABLE} AND {_AMONG.format("i.instance_id")}
-    LIMIT :most
+    LIMIT :limit
 """)
 _OF_CUSTOMERS = Statement(f"""
     SELECT i.key, f.parent_key, i.instance_id, i.fan_out_id, i.position
@@ -98,7 +98,7 @@ _RESUMING = Statement("""
         WHERE fan_out_id = f.id AND state = 'pending' AND resumes OFFSET 0) i
     WHERE f.root_id = :root_id AND f.name = :customers AND f.state <> 'finished'
 """)
-_RENEW = Statement("""
+_RESET = Statement("""
     WITH asked AS (
         SELECT n.*, old.* FROM unnest(
             CAST(:fan_out_id AS text[]), CAST(:position AS int[]), CAST(:next_id AS text[]),
@@ -126,7 +126,7 @@ _REWIND = Statement("""
     SET state = 'loaded', released = 0, unreleased = 0, sent_position = 0, check_at = NULL
     WHERE id = ANY(:ids) RETURNING parent_id, window_id
 """)
-_OPEN_ONES = Statement("""
+_OPEN_FAN_OUTS = Statement("""
     SELECT id FROM fanfold.fan_outs
     WHERE root_id = :root_id AND name = :customers AND state IN ('releasing', 'settling')
 """)
@@ -180,7 +180,7 @@ _SET_RUN = Statement("""
 _PERMITTED = json.encode(
     StepProgress(marked_at=1, doubt="An earlier attempt had no definite answer.", permitted=True)
 )
-_FORGOTTEN = json.encode(
+_RECEIVER_CHANGED = json.encode(
     StepProgress(
         marked_at=1, doubt="An attempt had no definite answer, and the delivery has changed."
     )
@@ -188,8 +188,8 @@ _FORGOTTEN = json.encode(
 _NAMES = {"orders": ORDERS, "customers": CUSTOMERS}
 
 
-async def has_its_orders(tx: Transaction, root_id: str) -> bool:
-    [(found,)] = await tx.run(_HAS_ITS_ORDERS, root_id=root_id, **_NAMES)
+async def orders_loaded(tx: Transaction, root_id: str) -> bool:
+    [(found,)] = await tx.run(_ORDERS_LOADED, root_id=root_id, **_NAMES)
     return bool(found)
 
 
@@ -204,13 +204,15 @@ async def find(
     states: Sequence[str],
     customers: Sequence[str],
     failed: Sequence[str],
-) -> list[Found]:
+) -> list[FoundRecord]:
     """These customers' records that are in these states, or that a failed order left unsent."""
     asked = {"states": states, "only": customers, "failed_orders": failed}
-    return [Found(*row) for row in await tx.run(_OF_CUSTOMERS, root_id=root_id, **asked, **_NAMES)]
+    return [
+        FoundRecord(*row) for row in await tx.run(_OF_CUSTOMERS, root_id=root_id, **asked, **_NAMES)
+    ]
 
 
-async def retry_some(
+async def retry_batch(
     tx: Transaction,
     root_id: str,
     states: Sequence[str],
@@ -219,9 +221,9 @@ async def retry_some(
 ) -> int:
     """Take up the next records in these states, with their orders, or else the orders in them that
     never loaded. Return how many. `only` narrows it to the records with these instance ids."""
-    asked = {"states": states, "only": only, "failed_orders": failed, "most": ITEMS_PER_COMMIT}
+    asked = {"states": states, "only": only, "failed_orders": failed, "limit": ITEMS_PER_COMMIT}
     rows = await tx.run(_RECORDS, root_id=root_id, **asked, **_NAMES)
-    records = [Item(*row[:6]) for row in rows]
+    records = [ResetItem(*row[:6]) for row in rows]
     orders = await tx.run(_ORDERS, root_id=root_id, **_NAMES)
     if records:
         in_doubt = {row["instance_id"] for row in rows if row["in_doubt"]}
@@ -229,7 +231,7 @@ async def retry_some(
         await tx.run(_SET_DOUBT, ids=list(in_doubt), progress=_PERMITTED)
         await tx.run(_DROP_UNCOMPLETED, ids=list(resuming - in_doubt))
         await tx.run(_CLEAR_ATTEMPTS, ids=list(resuming))
-        await _renew(tx, records)
+        await _reset(tx, records)
         wanted = await _rewind(tx, {item.fan_out_id for item in records})
     elif only is not None:
         return 0
@@ -238,12 +240,12 @@ async def retry_some(
         wanted = {row["instance_id"] for row in unloaded[:100]}
         partial = await tx.run(_PARTIAL_LOADS, root_id=root_id, parent_ids=list(wanted), **_NAMES)
         await tx.run(_DROP_LOADS, ids=[row["id"] for row in partial])
-    if reopened := [Item(*row[:6]) for row in orders if row["instance_id"] in wanted]:
+    if reopened := [ResetItem(*row[:6]) for row in orders if row["instance_id"] in wanted]:
         ids = [order.instance_id for order in reopened]
         await tx.run(_DROP_STEPS, ids=ids, keep=CUSTOMERS)
         if "unknown" in states and only is None:
             await tx.run(_SET_DOUBT, ids=ids, progress=_PERMITTED)
-        await _renew(tx, reopened)
+        await _reset(tx, reopened)
         await _rewind(tx, {reopened[0].fan_out_id})
     return len(records or reopened)
 
@@ -262,17 +264,19 @@ async def recall_released(tx: Transaction, root_id: str, *, same_receiver: bool)
     rows = await tx.run(_WAITING, root_id=root_id, **_NAMES)
     ended = [EndedChildren(row[0], [row[1]]) for row in rows if row["ended"]]
     await fan_outs.settle(tx, ended, JobHooks())
-    waiting = [Item(*row[:6]) for row in rows if not row["ended"]]
-    await _renew(tx, waiting)
+    waiting = [ResetItem(*row[:6]) for row in rows if not row["ended"]]
+    await _reset(tx, waiting)
     if not same_receiver:
         # Another receiver cannot remember their keys, so those in doubt will end as unknown.
         resuming = await tx.run(_RESUMING, root_id=root_id, **_NAMES)
-        await tx.run(_SET_DOUBT, ids=[row[0] for row in resuming], progress=_FORGOTTEN)
+        await tx.run(_SET_DOUBT, ids=[row[0] for row in resuming], progress=_RECEIVER_CHANGED)
     # A cursor of the old version's means nothing to the new one's source.
     half_loaded = await tx.run(_HALF_LOADED, root_id=root_id)
     await tx.run(_DROP_LOADS, ids=[row["id"] for row in half_loaded])
     await tx.run(_DROP_ERRORS, ids=[row["parent_id"] for row in half_loaded])
-    await _rewind(tx, {row["id"] for row in await tx.run(_OPEN_ONES, root_id=root_id, **_NAMES)})
+    await _rewind(
+        tx, {row["id"] for row in await tx.run(_OPEN_FAN_OUTS, root_id=root_id, **_NAMES)}
+    )
     await tx.run(_DROP_DECISIONS, ids=live)
     return True
 
@@ -282,11 +286,11 @@ async def set_run(tx: Transaction, root_id: str, run: bytes) -> None:
     await tx.run(_SET_RUN, root_id=root_id, run=run, **_NAMES)
 
 
-async def _renew(tx: Transaction, items: Sequence[Item]) -> None:
+async def _reset(tx: Transaction, items: Sequence[ResetItem]) -> None:
     await tx.run(_DROP_INSTANCES, ids=[item.instance_id for item in items])
     await tx.run(_DROP_JOURNALS, ids=[it.instance_id for it in items if not it.resumes])
     await tx.run(_DROP_ERRORS, ids=[it.instance_id for it in items if it.resumes])
-    await tx.run(_RENEW, **arrays(items, "fan_out_id", "position", "next_id", "resumes"))
+    await tx.run(_RESET, **arrays(items, "fan_out_id", "position", "next_id", "resumes"))
 
 
 async def _rewind(tx: Transaction, fan_out_ids: set[str]) -> set[str]:
@@ -316,6 +320,8 @@ _RESOLVE = Statement("""
 """)
 
 
-async def resolve(tx: Transaction, records: Sequence[Found], outcome: Outcome, reason: str) -> None:
+async def resolve(
+    tx: Transaction, records: Sequence[FoundRecord], outcome: Outcome, reason: str
+) -> None:
     places = arrays(records, "fan_out_id", "position")
     await tx.run(_RESOLVE, outcome=outcome, reason=reason, **places)

@@ -68,7 +68,7 @@ _NEWEST = Statement("""
       AND coalesce(
               (started_at, id) < (SELECT started_at, id FROM fanfold.runs WHERE id = :before), true)
       AND coalesce(job = CAST(:job AS text), true)
-    ORDER BY started_at DESC, id DESC LIMIT :most
+    ORDER BY started_at DESC, id DESC LIMIT :limit
 """)
 _UNFINISHED = Statement(
     select(runs.c.id)
@@ -120,8 +120,8 @@ async def version_and_params(tx: Transaction, run_id: str) -> tuple[int, bytes] 
     return (rows[0]["version"], rows[0]["params"]) if rows else None
 
 
-async def newest(tx: Transaction, most: int, before: str | None, job: str | None) -> list[str]:
-    return [run_id for (run_id,) in await tx.run(_NEWEST, most=most, before=before, job=job)]
+async def newest(tx: Transaction, limit: int, before: str | None, job: str | None) -> list[str]:
+    return [run_id for (run_id,) in await tx.run(_NEWEST, limit=limit, before=before, job=job)]
 
 
 async def unfinished(

@@ -9,7 +9,7 @@ from fanfold_contracts.jobs.schedules import Tick, TickOutcome
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 
 
-class Armed(Struct, frozen=True):
+class ScheduleRow(Struct, frozen=True):
     job: str
     definition: bytes | None
     disabled: bool
@@ -17,7 +17,7 @@ class Armed(Struct, frozen=True):
     now: datetime
 
 
-class Listed(Struct, frozen=True):
+class JobRow(Struct, frozen=True):
     name: str
     version: int
     applied_at: datetime
@@ -39,7 +39,7 @@ _PUT = Statement("""
 _DUE = Statement("""
     SELECT job FROM fanfold.schedules WHERE next_tick <= (SELECT fanfold.now()) ORDER BY next_tick
 """)
-_TAKE = Statement("""
+_TRY_LOCK = Statement("""
     SELECT job, definition, disabled, next_tick, fanfold.now() FROM fanfold.schedules
     WHERE job = :job FOR UPDATE SKIP LOCKED
 """)
@@ -55,7 +55,7 @@ _RECORD = Statement("""
     )
     ON CONFLICT DO NOTHING
 """)
-_FORGET = Statement("""
+_PRUNE = Statement("""
     DELETE FROM fanfold.ticks WHERE job = :job AND due_at <= (
         SELECT due_at FROM fanfold.ticks WHERE job = :job ORDER BY due_at DESC OFFSET :kept LIMIT 1
     )
@@ -68,16 +68,16 @@ _LISTED = Statement("""
 """)
 _LAST_TICKS = Statement("""
     SELECT schedules.job, due_at, outcome, run_id FROM fanfold.schedules, LATERAL (
-        SELECT * FROM fanfold.ticks WHERE job = schedules.job ORDER BY due_at DESC LIMIT :most
+        SELECT * FROM fanfold.ticks WHERE job = schedules.job ORDER BY due_at DESC LIMIT :limit
     ) AS last
     ORDER BY due_at DESC
 """)
 
 
-async def lock(tx: Transaction, job: str) -> Armed:
+async def lock(tx: Transaction, job: str) -> ScheduleRow:
     """The job's row, made if need be."""
     [row] = await tx.run(_LOCK, job=job)
-    return Armed(*row)
+    return ScheduleRow(*row)
 
 
 async def put(
@@ -90,10 +90,10 @@ async def due(tx: Transaction) -> list[str]:
     return [job for (job,) in await tx.run(_DUE)]
 
 
-async def take(tx: Transaction, job: str) -> Armed | None:
+async def try_lock(tx: Transaction, job: str) -> ScheduleRow | None:
     """None if someone else holds it."""
-    rows = await tx.run(_TAKE, job=job)
-    return Armed(*rows[0]) if rows else None
+    rows = await tx.run(_TRY_LOCK, job=job)
+    return ScheduleRow(*rows[0]) if rows else None
 
 
 async def has_live_run(tx: Transaction, job: str) -> bool:
@@ -103,15 +103,15 @@ async def has_live_run(tx: Transaction, job: str) -> bool:
 async def record(tx: Transaction, job: str, ticks: Sequence[Tick], kept: int) -> None:
     """Add these, and forget all but the job's newest `kept`."""
     await tx.run(_RECORD, job=job, **arrays(ticks, "due_at", "outcome", "run"))
-    await tx.run(_FORGET, job=job, kept=kept)
+    await tx.run(_PRUNE, job=job, kept=kept)
 
 
-async def listed(tx: Transaction) -> list[Listed]:
-    return [Listed(*row) for row in await tx.run(_LISTED)]
+async def listed(tx: Transaction) -> list[JobRow]:
+    return [JobRow(*row) for row in await tx.run(_LISTED)]
 
 
-async def last_ticks(tx: Transaction, most: int) -> dict[str, list[Tick]]:
+async def last_ticks(tx: Transaction, limit: int) -> dict[str, list[Tick]]:
     ticks: dict[str, list[Tick]] = {}
-    for job, due_at, outcome, run in await tx.run(_LAST_TICKS, most=most):
+    for job, due_at, outcome, run in await tx.run(_LAST_TICKS, limit=limit):
         ticks.setdefault(job, []).append(Tick(due_at=due_at, outcome=TickOutcome(outcome), run=run))
     return ticks

@@ -7,7 +7,7 @@ from fanfold_store.jobs.tables import jobs
 
 _named = jobs.c.name == bindparam("name")
 
-_TAKE_TURN = Statement(select(func.pg_advisory_xact_lock(func.hashtext(bindparam("name")))))
+_LOCK_NAME = Statement(select(func.pg_advisory_xact_lock(func.hashtext(bindparam("name")))))
 _LATEST = Statement(
     select(jobs.c.version, jobs.c.definition).where(_named).order_by(jobs.c.version.desc()).limit(1)
 )
@@ -25,7 +25,7 @@ _NAMES = Statement(select(jobs.c.name).distinct())
 
 async def apply(tx: Transaction, name: str, definition: bytes) -> int:
     """Return the version, which is new only if the definition is."""
-    await tx.run(_TAKE_TURN, name=name)
+    await tx.run(_LOCK_NAME, name=name)
     version, current = await latest(tx, name) or (0, b"")
     if definition != current:
         version += 1

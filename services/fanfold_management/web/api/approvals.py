@@ -10,7 +10,7 @@ from fanfold_contracts.jobs.approvals import Approval
 from fanfold_contracts.jobs.overview import Listing
 from fanfold_jobs import Approvals
 from fanfold_management.web.paging import Input, Paged
-from fanfold_management.web.routes import Call, Routes
+from fanfold_management.web.routes import ApiCall, Routes
 
 routes = Routes("approvals")
 
@@ -20,7 +20,7 @@ class ApprovalsQuery(Paged, frozen=True):
     waiting: bool = True
 
 
-class Decision(Input, frozen=True):
+class DecisionBody(Input, frozen=True):
     note: Annotated[str, Meta(max_length=ERROR_CHARACTERS)] | None = None
 
 
@@ -29,7 +29,7 @@ class Inbox(Struct, frozen=True):
 
 
 @routes.get("/approvals")
-async def list_approvals(call: Call, query: ApprovalsQuery) -> Listing[Approval]:
+async def list_approvals(call: ApiCall, query: ApprovalsQuery) -> Listing[Approval]:
     """The approvals that wait, oldest first. `waiting=false` adds the decided ones."""
     found = await Approvals(call.client).listed(
         run=query.run, waiting=query.waiting, limit=query.limit + 1, after=query.after
@@ -38,30 +38,30 @@ async def list_approvals(call: Call, query: ApprovalsQuery) -> Listing[Approval]
 
 
 @routes.get("/inbox")
-async def get_inbox(call: Call) -> Inbox:
+async def get_inbox(call: ApiCall) -> Inbox:
     """How many approvals wait."""
     return Inbox(await call.overview.waiting_approvals())
 
 
 @routes.get("/approvals/{approval}")
-async def get_approval(call: Call, approval: str) -> Approval:
+async def get_approval(call: ApiCall, approval: str) -> Approval:
     """An approval: a job's with its total and sample documents, a workflow's with its question."""
     return await Approvals(call.client).get(approval)
 
 
 @routes.post("/approvals/{approval}/approve", Role.APPROVER)
-async def approve(call: Call, approval: str, body: Decision) -> Approval:
+async def approve(call: ApiCall, approval: str, body: DecisionBody) -> Approval:
     """Approve. If the job lists approvers, the token must be one of them."""
     return await _decide(call, approval, body, approved=True)
 
 
 @routes.post("/approvals/{approval}/reject", Role.APPROVER)
-async def reject(call: Call, approval: str, body: Decision) -> Approval:
+async def reject(call: ApiCall, approval: str, body: DecisionBody) -> Approval:
     """Reject. If the job lists approvers, the token must be one of them."""
     return await _decide(call, approval, body, approved=False)
 
 
-async def _decide(call: Call, approval: str, body: Decision, *, approved: bool) -> Approval:
+async def _decide(call: ApiCall, approval: str, body: DecisionBody, *, approved: bool) -> Approval:
     return await Approvals(call.client).decide(
         approval, approve=approved, by=call.token.name, note=body.note, check_approvers=True
     )

@@ -9,19 +9,19 @@ from fanfold_contracts.jobs.access import Role
 from fanfold_contracts.jobs.ledger import Summary
 from fanfold_jobs import Runs
 from fanfold_management.web.paging import Input
-from fanfold_management.web.routes import Call, Routes
+from fanfold_management.web.routes import ApiCall, Routes
 
 routes = Routes("control")
 
 Keys = str | Annotated[list[str], Meta(min_length=1)]
 
 
-class Resume(Input, frozen=True):
+class ResumeBody(Input, frozen=True):
     latest: bool = False
     params: dict[str, Any] | None = None
 
 
-class Retry(Input, frozen=True):
+class RetryBody(Input, frozen=True):
     unknown: bool = False
     cancelled: bool = False
     only: Keys | None = None
@@ -37,7 +37,7 @@ class Retried(Struct, frozen=True):
     unmatched: list[str]
 
 
-class Resolve(Input, frozen=True):
+class ResolveBody(Input, frozen=True):
     only: Keys
     outcome: Literal["sent", "failed"] = field(name="as")
     order: str | None = None
@@ -51,7 +51,7 @@ class Resolved(Summary, frozen=True, kw_only=True):
 
 
 @routes.post("/runs/{run}/pause", Role.OPERATOR)
-async def pause_run(call: Call, run: str) -> Summary:
+async def pause_run(call: ApiCall, run: str) -> Summary:
     """Pause a run."""
     runs = Runs(call.client)
     await runs.pause(run, by=call.token.name)
@@ -59,7 +59,7 @@ async def pause_run(call: Call, run: str) -> Summary:
 
 
 @routes.post("/runs/{run}/resume", Role.OPERATOR)
-async def resume_run(call: Call, run: str, body: Resume) -> Summary:
+async def resume_run(call: ApiCall, run: str, body: ResumeBody) -> Summary:
     """Resume a paused run.
 
     `latest` takes the job as applied now for what is not yet sent, and lets `params` change.
@@ -70,7 +70,7 @@ async def resume_run(call: Call, run: str, body: Resume) -> Summary:
 
 
 @routes.post("/runs/{run}/cancel", Role.OPERATOR)
-async def cancel_run(call: Call, run: str) -> Summary:
+async def cancel_run(call: ApiCall, run: str) -> Summary:
     """Cancel what a run has not yet sent."""
     runs = Runs(call.client)
     await runs.cancel(run, by=call.token.name)
@@ -78,7 +78,7 @@ async def cancel_run(call: Call, run: str) -> Summary:
 
 
 @routes.post("/runs/{run}/retry", Role.OPERATOR)
-async def retry_run(call: Call, run: str, body: Retry) -> Retried:
+async def retry_run(call: ApiCall, run: str, body: RetryBody) -> Retried:
     """Try again what failed in a run that has ended.
 
     `unknown` also sends again what may have arrived already.
@@ -98,7 +98,7 @@ async def retry_run(call: Call, run: str, body: Retry) -> Retried:
 
 
 @routes.post("/runs/{run}/resolve", Role.OPERATOR)
-async def resolve_record(call: Call, run: str, body: Resolve) -> Resolved:
+async def resolve_record(call: ApiCall, run: str, body: ResolveBody) -> Resolved:
     """Settle records whose outcome is unknown."""
     runs = Runs(call.client)
     sent = body.outcome == "sent"

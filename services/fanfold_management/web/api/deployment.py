@@ -4,24 +4,24 @@ from fanfold_contracts.engine.owners import Owner
 from fanfold_contracts.jobs.access import Token
 from fanfold_contracts.jobs.overview import Listing, Queues
 from fanfold_management.web.paging import Paged
-from fanfold_management.web.routes import Call, Routes
+from fanfold_management.web.routes import ApiCall, Routes
 
 routes = Routes("deployment")
 
 
 @routes.get("/me")
-async def get_token(call: Call) -> Token:
+async def get_token(call: ApiCall) -> Token:
     """The name and the role of the caller's token."""
     return call.token
 
 
 @routes.get("/owners")
-async def list_owners(call: Call, query: Paged) -> Listing[Owner]:
+async def list_owners(call: ApiCall, query: Paged) -> Listing[Owner]:
     """The replicas."""
     return query.by_offset(await call.client.owners())
 
 
 @routes.get("/queues")
-async def get_queues(call: Call) -> Queues:
+async def get_queues(call: ApiCall) -> Queues:
     """The depths of the queues, as of the last few seconds."""
     return await call.overview.queues()

@@ -5,24 +5,24 @@ from fanfold_contracts.jobs.overview import Listing
 from fanfold_contracts.jobs.schedules import JobInfo
 from fanfold_jobs import Jobs
 from fanfold_management.web.paging import Paged
-from fanfold_management.web.routes import Call, Routes
+from fanfold_management.web.routes import ApiCall, Routes
 
 routes = Routes("jobs")
 
 
 @routes.get("/jobs")
-async def list_jobs(call: Call, query: Paged) -> Listing[JobInfo]:
+async def list_jobs(call: ApiCall, query: Paged) -> Listing[JobInfo]:
     """The jobs, with their next tick and their last few."""
     return query.by_offset(await Jobs(call.client).listed())
 
 
 @routes.post("/jobs/{job}/disable", Role.OPERATOR)
-async def disable_job(call: Call, job: str) -> None:
+async def disable_job(call: ApiCall, job: str) -> None:
     """Stop a job's schedule. Its live runs go on."""
     await Jobs(call.client).disable(job)
 
 
 @routes.post("/jobs/{job}/enable", Role.OPERATOR)
-async def enable_job(call: Call, job: str) -> None:
+async def enable_job(call: ApiCall, job: str) -> None:
     """Go on with a job's schedule, from its next tick."""
     await Jobs(call.client).enable(job)

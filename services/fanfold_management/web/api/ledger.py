@@ -9,9 +9,9 @@ from fanfold_contracts.jobs.ledger import HistoryRow, Record
 from fanfold_contracts.jobs.overview import Listing
 from fanfold_contracts.jobs.report import as_csv
 from fanfold_contracts.jobs.states import RecordState
-from fanfold_jobs import Records, Runs
+from fanfold_jobs import Instances, Runs
 from fanfold_management.web.paging import Input, Paged
-from fanfold_management.web.routes import Call, Routes
+from fanfold_management.web.routes import ApiCall, Routes
 
 routes = Routes("ledger")
 
@@ -37,7 +37,7 @@ class InstancesQuery(Paged, frozen=True):
 
 
 @routes.get("/runs/{run}/records")
-async def list_records(call: Call, run: str, query: RecordsQuery) -> Listing[Record]:
+async def list_records(call: ApiCall, run: str, query: RecordsQuery) -> Listing[Record]:
     """A run's records, by order. `order` and `customer` are whole keys."""
     return await call.overview.records(
         run,
@@ -50,7 +50,7 @@ async def list_records(call: Call, run: str, query: RecordsQuery) -> Listing[Rec
 
 
 @routes.get("/runs/{run}/report")
-async def download_report(call: Call, run: str, query: ReportQuery) -> web.StreamResponse:
+async def download_report(call: ApiCall, run: str, query: ReportQuery) -> web.StreamResponse:
     """A run's whole ledger as CSV."""
     runs = Runs(call.client)
     summary = await runs.summary(run)
@@ -72,20 +72,20 @@ async def download_report(call: Call, run: str, query: ReportQuery) -> web.Strea
 
 
 @routes.get("/history")
-async def list_history(call: Call, query: HistoryQuery) -> Listing[HistoryRow]:
+async def list_history(call: ApiCall, query: HistoryQuery) -> Listing[HistoryRow]:
     """One customer's records in every run."""
-    found = await Records(call.client).history(query.customer, job=query.job, limit=query.end + 1)
+    found = await Instances(call.client).history(query.customer, job=query.job, limit=query.end + 1)
     return query.by_offset(found)
 
 
 @routes.get("/instances")
-async def list_instances(call: Call, query: InstancesQuery) -> Listing[Instance]:
+async def list_instances(call: ApiCall, query: InstancesQuery) -> Listing[Instance]:
     """The parked instances, each with its reason as `error`, and then the newest roots."""
-    found = await Records(call.client).instances(query.service, query.state, query.end + 1)
+    found = await Instances(call.client).instances(query.service, query.state, query.end + 1)
     return query.by_offset(found)
 
 
 @routes.get("/instances/{instance}")
-async def get_trace(call: Call, instance: str) -> Trace:
+async def get_trace(call: ApiCall, instance: str) -> Trace:
     """An instance's place in its tree, and its timeline."""
-    return await Records(call.client).trace(instance)
+    return await Instances(call.client).trace(instance)

@@ -10,7 +10,7 @@ from fanfold_contracts.jobs.ledger import Problem, Started, Summary
 from fanfold_contracts.jobs.overview import Listing, OrderState, OrderSummary, Throughput
 from fanfold_jobs import Runs
 from fanfold_management.web.paging import Input, Limit, Paged
-from fanfold_management.web.routes import Call, Routes
+from fanfold_management.web.routes import ApiCall, Routes
 
 routes = Routes("runs")
 
@@ -27,21 +27,21 @@ class ThroughputQuery(Input, frozen=True):
     points: Limit = 120
 
 
-class Start(Input, frozen=True):
+class StartBody(Input, frozen=True):
     job: str
     key: str | None = None
     params: dict[str, Any] | None = None
 
 
 @routes.get("/runs")
-async def list_runs(call: Call, query: RunsQuery) -> Listing[Summary]:
+async def list_runs(call: ApiCall, query: RunsQuery) -> Listing[Summary]:
     """The runs, newest first."""
     found = await Runs(call.client).recent(query.limit + 1, before=query.after, job=query.job)
     return query.by_key(found, lambda run: run.id)
 
 
 @routes.post("/runs", Role.OPERATOR, refusal=400)
-async def start_run(call: Call, body: Start) -> Started:
+async def start_run(call: ApiCall, body: StartBody) -> Started:
     """Start a run. The same job and key give the same run, with `existed` set."""
     runs = Runs(call.client)
     start = await runs.start_or_find(body.job, body.key, body.params, by=call.token.name)
@@ -49,19 +49,19 @@ async def start_run(call: Call, body: Start) -> Started:
 
 
 @routes.get("/runs/{run}")
-async def get_run(call: Call, run: str) -> Summary:
+async def get_run(call: ApiCall, run: str) -> Summary:
     """A run's state and counts."""
     return await Runs(call.client).summary(run)
 
 
 @routes.get("/runs/{run}/orders")
-async def list_orders(call: Call, run: str, query: OrdersQuery) -> Listing[OrderSummary]:
+async def list_orders(call: ApiCall, run: str, query: OrdersQuery) -> Listing[OrderSummary]:
     """A run's orders as their source listed them, with the counts of their records."""
     return await call.overview.orders(run, state=query.state, limit=query.limit, after=query.after)
 
 
 @routes.get("/runs/{run}/problems")
-async def list_problems(call: Call, run: str, query: Paged) -> Listing[Problem]:
+async def list_problems(call: ApiCall, run: str, query: Paged) -> Listing[Problem]:
     """Why records or orders did not go out, the commonest cause first."""
     runs = Runs(call.client)
     summary = await runs.summary(run)
@@ -69,12 +69,12 @@ async def list_problems(call: Call, run: str, query: Paged) -> Listing[Problem]:
 
 
 @routes.get("/runs/{run}/throughput")
-async def get_throughput(call: Call, run: str, query: ThroughputQuery) -> Throughput:
+async def get_throughput(call: ApiCall, run: str, query: ThroughputQuery) -> Throughput:
     """Records settled over time, in at most `points` equal steps."""
     return await call.overview.throughput(run, query.points)
 
 
 @routes.get("/runs/{run}/audit")
-async def list_actions(call: Call, run: str, query: Paged) -> Listing[Action]:
+async def list_actions(call: ApiCall, run: str, query: Paged) -> Listing[Action]:
     """What people did to a run, oldest first."""
     return query.by_offset(await Runs(call.client).audit(run))
