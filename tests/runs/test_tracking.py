@@ -14,7 +14,7 @@ async def test_each_profile_keeps_its_events_and_history_finds_the_customer(depl
 
     outside.on_delivery = busy_once
     await deployment.serve()
-    records = Instances(deployment.client)
+    instances = Instances(deployment.client)
     job = outside.job(top='once_per = "run"', deliver='retry.first = "20ms"')
     expected = {
         '"none"': ([], []),
@@ -29,15 +29,15 @@ async def test_each_profile_keeps_its_events_and_history_finds_the_customer(depl
     for profile, (of_record, of_order) in expected.items():
         summary = await deployment.run(f"{job}\n[tracking]\nprofile = {profile}")
 
-        newest, *_ = await records.history("A1")
+        newest, *_ = await deployment.runs.history("A1")
         assert (newest.run, newest.order, newest.state) == (summary.id, "A", "sent")
-        trace = await records.trace(newest.instance)
+        trace = await instances.trace(newest.instance)
         assert [each.event for each in trace.timeline] == of_record
         root, order = trace.ancestors
         assert (root.id, order.key, trace.instance.key) == (summary.id, "A", "A1")
-        trace = await records.trace(order.id)
+        trace = await instances.trace(order.id)
         assert [each.event for each in trace.timeline] == of_order
         assert ([each.key for each in trace.children], trace.children_total) == (["A0", "A1"], 2)
 
-    assert len(await records.history("A1")) == 4
-    assert await records.history("A1", job="other") == []
+    assert len(await deployment.runs.history("A1")) == 4
+    assert await deployment.runs.history("A1", job="other") == []

@@ -18,7 +18,7 @@ from fanfold_jobs import Instances
 async def instances(service: str | None, state: str | None, limit: int) -> None:
     """List the parked instances, each with its reason, and then the newest roots."""
     async with connection.store() as client:
-        found = await Instances(client).instances(service=service, state=state, limit=limit)
+        found = await Instances(client).listed(service=service, state=state, limit=limit)
     headings = ["INSTANCE", "SERVICE", "WORKFLOW", "STARTED", "STATE", "WAITS FOR", "REASON"]
     rows = [
         [

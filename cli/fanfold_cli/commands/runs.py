@@ -8,9 +8,10 @@ from fanfold_cli.display import output
 from fanfold_cli.display.summary import print_summary
 from fanfold_cli.display.waiting import exit_code, wait_for
 from fanfold_cli.subcommand import command
+from fanfold_contracts.jobs.ledger import RecordCounts
 from fanfold_jobs import Runs
 
-COUNTS = ("total", "pending", "sent", "failed", "skipped", "unknown", "cancelled")
+COUNTS = RecordCounts.__struct_fields__
 
 
 @command()

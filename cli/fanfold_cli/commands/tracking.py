@@ -10,7 +10,7 @@ from fanfold_cli.display import output
 from fanfold_cli.processes.service_process import SERVICES
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.tracking import Node, Trace
-from fanfold_jobs import Instances
+from fanfold_jobs import Instances, Runs
 
 
 @command()
@@ -32,7 +32,7 @@ async def trace(instance: str) -> None:
 async def history(customer: str, job: str | None, limit: int) -> None:
     """List a customer's records over all runs, newest first. CUSTOMER is the key in the source."""
     async with connection.store() as client:
-        found = await Instances(client).history(customer, job=job, limit=limit)
+        found = await Runs(client).history(customer, job=job, limit=limit)
     headings = ["TIME", "JOB", "ORDER", "STATE", "ATTEMPTS", "RECEIVER'S ID", "RUN", "INSTANCE"]
     rows: list[list[str | int]] = [
         [

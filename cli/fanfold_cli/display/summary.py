@@ -1,14 +1,14 @@
 """A run's summary, in words."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from fanfold import Client
 from fanfold_cli.display import approval, output
 from fanfold_cli.display.text import counted
-from fanfold_contracts.jobs.ledger import Problem, Summary
+from fanfold_contracts.jobs.ledger import OrderCounts, Problem, Summary
 from fanfold_contracts.jobs.states import RecordState, RunState
 from fanfold_jobs import Approvals, Runs
 
@@ -46,10 +46,10 @@ def _describe(summary: Summary, problems: list[Problem]) -> Iterator[str]:
             f"{name}={json.dumps(it, ensure_ascii=False)}" for name, it in summary.params.items()
         )
         yield f"Parameters: {', '.join(pairs)}"
-    records = _counts(summary, list(RecordState))
+    records = _counts(summary, RecordState)
     yield counted(summary.total, "record") + (f": {records}." if records else ".")
     if summary.orders:
-        orders = _counts(summary.orders, ["pending", "completed", "failed", "skipped", "cancelled"])
+        orders = _counts(summary.orders, OrderCounts.__struct_fields__[1:])
         yield counted(summary.orders.total, "order") + (f": {orders}." if orders else ".")
     if summary.already_taken:
         taken = counted(summary.already_taken, "order" if summary.orders else "customer")
@@ -89,5 +89,5 @@ def _next_steps(summary: Summary) -> Iterator[str]:
             yield f"To settle an unknown: fanfold resolve {summary.id} --only KEY --as sent|failed"
 
 
-def _counts(counts: object, states: list[str]) -> str:
+def _counts(counts: object, states: Iterable[str]) -> str:
     return ", ".join(f"{n:,} {state}" for state in states if (n := getattr(counts, state)))

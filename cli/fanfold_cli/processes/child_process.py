@@ -15,7 +15,7 @@ DRAIN_SECONDS = 30
 
 
 def spawn(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
-    """Run a module that calls `exit_with_parent`. Ctrl-C reaches only the parent, which stops it."""
+    """Run a module that calls `exit_with_parent`. Ctrl-C reaches only the parent."""
     # -P keeps files in the user's folder from shadowing the modules that the child imports.
     command = [sys.executable, "-P", "-m", module, *arguments]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)

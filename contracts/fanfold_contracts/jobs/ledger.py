@@ -8,7 +8,19 @@ from msgspec import Struct
 from fanfold_contracts.jobs.states import RecordState, RunState
 
 
-class OrderCounts(Struct, frozen=True, kw_only=True):
+class RecordCounts(Struct, frozen=True, kw_only=True):
+    """Records by state. `total` is always the sum of the others."""
+
+    total: int
+    pending: int
+    sent: int
+    failed: int
+    skipped: int
+    unknown: int
+    cancelled: int
+
+
+class OrderCounts(Struct, frozen=True):
     total: int = 0
     pending: int = 0
     completed: int = 0
@@ -34,19 +46,16 @@ class EarlierRun(Struct, frozen=True, kw_only=True):
     """A sentence with the command that sends them, if there is one."""
 
 
-class Summary(Struct, frozen=True, kw_only=True):
-    """Always `total = pending + sent + failed + skipped + unknown + cancelled`."""
-
+class _SummaryHead(RecordCounts, frozen=True):
+    # msgspec puts positional fields first, so in JSON these precede the keyword-only counts.
     id: str
     job: str
     state: RunState
-    total: int
-    pending: int
-    sent: int
-    failed: int
-    skipped: int
-    unknown: int
-    cancelled: int
+
+
+class Summary(_SummaryHead, frozen=True, kw_only=True):
+    """Always `total = pending + sent + failed + skipped + unknown + cancelled`."""
+
     duplicates: int
     """Exact repeats that a source listed, and that were dropped."""
     already_taken: int

@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from fanfold_contracts.jobs.ledger import RecordCounts
+
 T = TypeVar("T")
 
 
@@ -25,7 +27,7 @@ class OrderState(StrEnum):
     CANCELLED = "cancelled"
 
 
-class OrderSummary(Struct, frozen=True, kw_only=True):
+class OrderSummary(RecordCounts, frozen=True):
     """An order, with the counts of its records. A job without orders has one, with no key."""
 
     key: str | None
@@ -33,13 +35,6 @@ class OrderSummary(Struct, frozen=True, kw_only=True):
     error: str | None
     instance: str | None
     awaits_approval: bool
-    total: int
-    pending: int
-    sent: int
-    failed: int
-    skipped: int
-    unknown: int
-    cancelled: int
 
 
 class Throughput(Struct, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""Looking things up across runs and instances."""
+"""Looking into workflow instances, a job's or a user's."""
 
 from fanfold import Client
 from fanfold.extension import transaction_runner
@@ -6,24 +6,18 @@ from fanfold_contracts.engine.errors import NotFound, UsageError
 from fanfold_contracts.engine.instances import PARKED, STATES, Instance
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.tracking import Action, Trace
-from fanfold_contracts.jobs.ledger import HistoryRow
 from fanfold_contracts.jobs.signatures import MANAGE_RUN
 from fanfold_store.control import audit, controls
 from fanfold_store.instances import status, trace
-from fanfold_store.jobs import history
 
 
 class Instances:
+    """Lists instances, and reads the audit and the trace of one."""
+
     def __init__(self, client: Client) -> None:
         self._run = transaction_runner(client)
 
-    async def history(
-        self, customer: str, job: str | None = None, limit: int = 100
-    ) -> list[HistoryRow]:
-        """This customer's row in each run, newest first."""
-        return await self._run(history.history, storable(customer), job and storable(job), limit)
-
-    async def instances(
+    async def listed(
         self, service: str | None = None, state: str | None = None, limit: int = 50
     ) -> list[Instance]:
         """The parked instances, children too, and then the newest roots of users' services."""

@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from datetime import timedelta
+from typing import TypeVar
 
 from aiormq.exceptions import ChannelNotFoundEntity
 from msgspec import json
@@ -25,8 +26,9 @@ from fanfold_contracts.jobs.overview import (
 from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.lookups.cache import Cache
 from fanfold_jobs.runs.replica_health import SERVICES
-from fanfold_store.jobs import overview
-from fanfold_store.jobs.overview import Place
+from fanfold_store.jobs import approvals, ledger, records, runs, throughput
+
+T = TypeVar("T")
 
 BROKER_SECONDS = 3
 # Asking takes a connection, so every open page shares one answer.
@@ -35,6 +37,8 @@ _CURSOR = re.compile(r"(?:([0-9a-f]{1,64})\.)?([0-9]{1,9})")
 
 
 class Overview:
+    """Answers the dashboard's questions, each in bounded time however large the run is."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._run = transaction_runner(client)
@@ -49,9 +53,8 @@ class Overview:
         after: str | None = None,
     ) -> Listing[OrderSummary]:
         await self._require(run_id)
-        found = await self._run(overview.orders, run_id, state, _place(after).position, limit + 1)
-        following = str(found[limit - 1][0]) if len(found) > limit else None
-        return Listing([order for _, order in found[:limit]], following)
+        _, position = _parse_cursor(after)
+        return _listing(await self._run(ledger.orders, run_id, state, position, limit + 1), limit)
 
     async def records(
         self,
@@ -65,21 +68,16 @@ class Overview:
     ) -> Listing[Record]:
         """`order` and `customer` are whole keys."""
         await self._require(run_id)
-        found = await self._run(
-            overview.records, run_id, order, state, customer, _place(after), limit + 1
-        )
-        following = None
-        if len(found) > limit:
-            last = found[limit - 1][0]
-            following = f"{last.fan_out_id}.{last.position}"
-        return Listing([record for _, record in found[:limit]], following)
+        cursor = _parse_cursor(after)
+        found = await self._run(records.page, run_id, order, state, customer, cursor, limit + 1)
+        return _listing(found, limit)
 
     async def throughput(self, run_id: str, points: int = 120) -> Throughput:
         await self._require(run_id)
-        return await self._run(overview.throughput, run_id, points)
+        return await self._run(throughput.of_run, run_id, points)
 
     async def waiting_approvals(self) -> int:
-        return await self._run(overview.waiting_approvals)
+        return await self._run(approvals.count_waiting)
 
     async def queues(self) -> Queues:
         """A broker that cannot be reached is an answer, not an error."""
@@ -103,9 +101,8 @@ class Overview:
         return json.encode(Queues(queues=queues))
 
     async def _measure(self, names: list[str]) -> list[Queue]:
-        settings = self._client.settings
         queues = []
-        async with broker_connection(settings) as connection:
+        async with broker_connection(self._client.settings) as connection:
             for name in names:
                 # A service that never started has no queue, and asking for one ends the channel.
                 with suppress(ChannelNotFoundEntity):
@@ -116,13 +113,18 @@ class Overview:
         return queues
 
     async def _require(self, run_id: str) -> None:
-        if not await self._run(overview.is_run, storable(run_id)):
+        if not await self._run(runs.version_and_params, storable(run_id)):
             raise NotFound(f"There is no run {run_id!r}.")
 
 
-def _place(cursor: str | None) -> Place:
-    if cursor is None:
-        return Place()
-    if not (parts := _CURSOR.fullmatch(cursor)):
+def _parse_cursor(cursor: str | None) -> tuple[str, int]:
+    """A fan-out's id and a position in it."""
+    if not (parts := _CURSOR.fullmatch("0" if cursor is None else cursor)):
         raise UsageError("`after` must be the `next` of an earlier page.")
-    return Place(parts[1] or "", int(parts[2]))
+    return parts[1] or "", int(parts[2])
+
+
+def _listing(found: list[tuple[str, T]], limit: int) -> Listing[T]:
+    """`found` holds each item with its cursor, and was asked for with one more than the limit."""
+    following = found[limit - 1][0] if len(found) > limit else None
+    return Listing([item for _, item in found[:limit]], following)

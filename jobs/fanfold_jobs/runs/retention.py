@@ -13,7 +13,8 @@ from fanfold_jobs.jobfile.stored import stored_outline
 from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retention, versions
-from fanfold_store.jobs.retention import FanOut, Span
+from fanfold_store.jobs.retention import FanOut
+from fanfold_store.jobs.spans import Span
 
 P = ParamSpec("P")
 T = TypeVar("T")

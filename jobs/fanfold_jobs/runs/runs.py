@@ -1,7 +1,7 @@
 """Applying jobs, starting and steering their runs, and reading the ledger."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from secrets import token_hex
 from time import monotonic
 
@@ -15,7 +15,7 @@ from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
 from fanfold_contracts.engine.tracking import Action
-from fanfold_contracts.jobs.ledger import Problem, Record, Summary
+from fanfold_contracts.jobs.ledger import HistoryRow, Problem, Record, Summary
 from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.runs import arming, steering
@@ -25,15 +25,15 @@ from fanfold_jobs.runs.summary import summaries
 from fanfold_store.control import audit
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.fan_outs import leftovers
-from fanfold_store.jobs import ledger, runs, versions
-from fanfold_store.jobs.ledger import Stretch
+from fanfold_store.jobs import ledger, records, runs, versions
+from fanfold_store.jobs.spans import in_batches
 
 RECORDS_PER_QUERY = 5000
 OPEN_CALLS_SECONDS = 45
 
 
 class Runs:
-    """`by` names whoever acts, for the audit."""
+    """Starts, controls and reads runs, for the command and the API. `by` is for the audit."""
 
     def __init__(self, client: Client) -> None:
         self._run = transaction_runner(client)
@@ -176,9 +176,15 @@ class Runs:
     async def records(self, run_id: str, state: RecordState | None = None) -> AsyncIterator[Record]:
         """Each order's records as its source listed them, read a few thousand at a time."""
         await self.summary(run_id)
-        for stretches in _in_portions(await self._run(ledger.orders, run_id)):
-            for record in await self._run(ledger.records, stretches, state):
+        for spans in in_batches(await self._run(records.whole_run, run_id), RECORDS_PER_QUERY):
+            for record in await self._run(records.in_spans, spans, state, RECORDS_PER_QUERY):
                 yield record
+
+    async def history(
+        self, customer: str, job: str | None = None, limit: int = 100
+    ) -> list[HistoryRow]:
+        """This customer's row in each run, newest first."""
+        return await self._run(records.history, storable(customer), job and storable(job), limit)
 
 
 def _key_prefix(prefix: str, params: Mapping[str, object] | None) -> str:
@@ -187,17 +193,3 @@ def _key_prefix(prefix: str, params: Mapping[str, object] | None) -> str:
 
 def _retried_states(unknown: bool, cancelled: bool) -> list[Outcome]:
     return [Outcome.FAILED, *[Outcome.UNKNOWN] * unknown, *[Outcome.CANCELLED] * cancelled]
-
-
-def _in_portions(orders: Iterable[Stretch]) -> Iterator[list[Stretch]]:
-    portion: list[Stretch] = []
-    size = 0
-    for order in orders:
-        for after in range(0, order.last, RECORDS_PER_QUERY):
-            last = min(after + RECORDS_PER_QUERY, order.last)
-            portion.append(Stretch(order.fan_out_id, order.order_key, after, last))
-            if (size := size + last - after) >= RECORDS_PER_QUERY:
-                yield portion
-                portion, size = [], 0
-    if portion:
-        yield portion

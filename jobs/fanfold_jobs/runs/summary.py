@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from msgspec import json
+from msgspec.structs import asdict
 
-from fanfold_contracts.jobs.ledger import OrderCounts, Summary
+from fanfold_contracts.jobs.ledger import Summary
 from fanfold_contracts.jobs.states import RunState
 from fanfold_jobs.runs import replica_health
 from fanfold_jobs.runs.earlier_runs import earlier_run
@@ -28,7 +29,7 @@ async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
     earlier_rows = await earlier_runs.with_unsent(
         tx,
         with_orders=[run.id for run in runs if run.orders.skipped],
-        without_orders=[run.id for run in runs if run.records.already_taken],
+        without_orders=[run.id for run in runs if run.customers_taken],
     )
     warnings, parked = [], {}
     if any(map(_is_active, runs)):
@@ -49,29 +50,14 @@ def _is_active(run: SummaryRow) -> bool:
 
 
 def _summary(run: SummaryRow, earlier_rows: list[EarlierRunRow], warnings: list[str]) -> Summary:
-    orders, records = run.orders, run.records
-    order_counts = OrderCounts(
-        total=orders.total,
-        pending=orders.pending,
-        completed=orders.completed,
-        failed=orders.failed,
-        skipped=orders.skipped,
-        cancelled=orders.cancelled,
-    )
     return Summary(
         id=run.id,
         job=run.job,
         state=_state(run),
-        total=records.total,
-        pending=records.pending,
-        sent=records.completed,
-        failed=records.failed,
-        skipped=records.skipped,
-        unknown=records.unknown,
-        cancelled=records.cancelled,
-        duplicates=orders.duplicates + records.duplicates,
-        already_taken=orders.skipped + records.already_taken,
-        orders=order_counts if run.has_orders else None,
+        **asdict(run.records),
+        duplicates=run.duplicates,
+        already_taken=run.orders.skipped + run.customers_taken,
+        orders=run.orders if run.has_orders else None,
         error=run.error or _order_error(run),
         reason=run.reason if run.cancelled or run.ended_at is None else None,
         version=run.version,

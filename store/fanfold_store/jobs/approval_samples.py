@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from fanfold_contracts.jobs.signatures import CUSTOMERS, ORDERS
 from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.jobs.records import PENDING
 
 
 class PendingRecord(Struct, frozen=True):
@@ -15,7 +16,7 @@ class PendingRecord(Struct, frozen=True):
 _OF = """f.root_id = :root_id AND f.name = :customers AND f.state <> 'finished'
     AND f.id BETWEEN coalesce(:fan_out_id, '') AND coalesce(:fan_out_id, '~')"""
 _TOTAL = Statement(f"""
-    SELECT coalesce(sum(total - completed - failed - skipped - unknown - cancelled), 0)
+    SELECT coalesce(sum({PENDING}), 0)
     FROM fanfold.fan_outs f WHERE {_OF}
 """)
 _FIRST = Statement(f"""

@@ -20,6 +20,7 @@ _ONE = Statement(f"{_SHOWN} a.id = :id")
 _ALL_WAITING = Statement(f"{_SHOWN} a.state = 'waiting' {_PAGE}")
 _SOME = Statement(f"""{_SHOWN} a.state = ANY(:states)
     AND a.root_id BETWEEN coalesce(:root_id, '') AND coalesce(:root_id, '~') {_PAGE}""")
+_COUNT_WAITING = Statement("SELECT count(*) FROM fanfold.approvals WHERE state = 'waiting'")
 _REJECTED = Statement("""
     SELECT FROM fanfold.approvals
     WHERE root_id = :root_id AND state = 'rejected' AND instance_id = :id AND name = :name LIMIT 1
@@ -28,6 +29,10 @@ _REJECTED = Statement("""
 
 async def was_rejected(tx: Transaction, root_id: str, instance_id: str, name: str) -> bool:
     return bool(await tx.run(_REJECTED, root_id=root_id, id=instance_id, name=name))
+
+
+async def count_waiting(tx: Transaction) -> int:
+    return int((await tx.run(_COUNT_WAITING))[0][0])
 
 
 async def one(tx: Transaction, approval_id: str) -> Approval | None:

@@ -1,36 +1,25 @@
-"""A run's ledger: the items of the fan-outs in which its orders collected their customers."""
+"""The counts of a run's ledger: for the whole run, for each order, and by reason."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from fanfold_contracts.engine.states import Outcome
-from fanfold_contracts.jobs.ledger import Problem, Record
+from fanfold_contracts.jobs.ledger import OrderCounts, Problem, RecordCounts
+from fanfold_contracts.jobs.overview import OrderState, OrderSummary
 from fanfold_contracts.jobs.signatures import CUSTOMERS, ORDERS
 from fanfold_contracts.jobs.states import RecordState
-from fanfold_store.db.transaction import Statement, Transaction, arrays
-
-
-class Sums(Struct, frozen=True):
-    total: int
-    completed: int
-    failed: int
-    skipped: int
-    unknown: int
-    cancelled: int
-    duplicates: int
-    already_taken: int
-
-    @property
-    def pending(self) -> int:
-        settled = self.completed + self.failed + self.skipped + self.unknown + self.cancelled
-        return self.total - settled
+from fanfold_store.db.transaction import Statement, Transaction
+from fanfold_store.jobs.records import PENDING
 
 
 class SummaryRow(Struct, frozen=True):
-    orders: Sums
-    records: Sums
+    """What the store knows of a run, from which its `Summary` is worked out."""
+
+    orders: OrderCounts
+    records: RecordCounts
+    duplicates: int
+    customers_taken: int
     id: str
     job: str
     has_orders: bool
@@ -47,15 +36,15 @@ class SummaryRow(Struct, frozen=True):
     params: bytes
 
 
-_SUMS = """
-    SELECT ARRAY[
-        coalesce(sum(total), 0), coalesce(sum(completed), 0), coalesce(sum(failed), 0),
-        coalesce(sum(skipped), 0), coalesce(sum(unknown), 0), coalesce(sum(cancelled), 0),
-        coalesce(sum(duplicates), 0), coalesce(sum(already_taken), 0)]
-    FROM fanfold.fan_outs WHERE root_id = r.id AND name = """
+def _sums(*columns: str) -> str:
+    return f"ARRAY[{', '.join(f'coalesce(sum({column}), 0)' for column in columns)}]"
+
+
+_RECORD_COUNTS = _sums("total", PENDING, "completed", "failed", "skipped", "unknown", "cancelled")
+_ORDER_COUNTS = _sums("total", PENDING, "completed", "failed", "skipped", "cancelled")
 # One statement, so that the counts are of one moment. A run also ends if its instance fails.
 _SUMMARY_ROWS = Statement(f"""
-    SELECT ({_SUMS} :orders), ({_SUMS} :customers),
+    SELECT o.counts, n.counts, o.duplicates + n.duplicates, n.already_taken,
            r.id, r.job, r.has_orders, r.started_at, coalesce(r.ended_at, root.ended_at),
            coalesce(r.error, root.error), failure.key, failure.error,
            r.version, c.paused_at IS NOT NULL, c.cancelled_at IS NOT NULL, c.reason,
@@ -64,6 +53,13 @@ _SUMMARY_ROWS = Statement(f"""
                            AND state IN ('releasing', 'settling')),
            r.params
     FROM fanfold.runs r
+    CROSS JOIN LATERAL (
+        SELECT {_ORDER_COUNTS} AS counts, coalesce(sum(duplicates), 0) AS duplicates
+        FROM fanfold.fan_outs WHERE root_id = r.id AND name = :orders) o
+    CROSS JOIN LATERAL (
+        SELECT {_RECORD_COUNTS} AS counts, coalesce(sum(duplicates), 0) AS duplicates,
+               coalesce(sum(already_taken), 0) AS already_taken
+        FROM fanfold.fan_outs WHERE root_id = r.id AND name = :customers) n
     LEFT JOIN fanfold.controls c ON c.root_id = r.id
     LEFT JOIN fanfold.instances root ON root.id = r.id
     LEFT JOIN LATERAL (
@@ -84,74 +80,53 @@ _PROBLEMS = Statement("""
     GROUP BY i.state, i.error
     ORDER BY i.state = 'skipped', count(*) DESC, i.error LIMIT :limit
 """)
-_ORDERS = Statement("""
-    SELECT id, nullif(parent_key, ''), rows_read FROM fanfold.fan_outs
-    WHERE root_id = :run_id AND name = :customers AND total > 0
-    ORDER BY length(parent_key), parent_key
+# An order's fan-out is found by a range of keys, in the order of the index `fan_outs_of_order`. For
+# `=`, the planner may pick `fan_outs_of_root`, and read all of the run's fan-outs for each order.
+_ORDERS = Statement(f"""
+    SELECT i.position, nullif(i.key, ''), i.state, i.error, i.instance_id,
+           EXISTS (SELECT FROM fanfold.approvals
+                   WHERE instance_id = i.instance_id AND NOT superseded AND state = 'waiting'
+                   OFFSET 0),
+           (SELECT {_RECORD_COUNTS} FROM (
+                SELECT * FROM fanfold.fan_outs
+                WHERE root_id = :run_id AND name = :customers AND i.instance_id IS NOT NULL
+                  AND parent_key BETWEEN i.key AND i.key
+                ORDER BY parent_key, id OFFSET 0) own)
+    FROM fanfold.fan_outs f, LATERAL (
+        SELECT position, key, state, error, instance_id FROM fanfold.items
+        WHERE fan_out_id = f.id AND position > :after
+          AND (CAST(:state AS text) IS NULL OR state = :state)
+        ORDER BY position LIMIT :limit) i
+    WHERE f.root_id = :run_id AND f.name = :orders
+    ORDER BY i.position LIMIT :limit
 """)
-_RECORDS = Statement("""
-    SELECT s.order_key, i.key, i.state, i.attempts, i.error, i.ended_at, i.result, i.instance_id
-    FROM unnest(
-             CAST(:fan_out_id AS text[]), CAST(:order_key AS text[]),
-             CAST(:after AS int[]), CAST(:last AS int[])
-         ) WITH ORDINALITY AS s(fan_out_id, order_key, after, last, n),
-         LATERAL (SELECT * FROM fanfold.items
-                  WHERE fan_out_id = s.fan_out_id AND position > s.after AND position <= s.last
-                  OFFSET 0) i
-    WHERE CAST(:state AS text) IS NULL OR i.state = :state
-    ORDER BY s.n, i.position
-""")
-
-
-class Stretch(Struct, frozen=True):
-    """Some positions of one order's records."""
-
-    fan_out_id: str
-    order_key: str | None
-    after: int
-    last: int
-
-
-def record_state(item_state: str) -> RecordState:
-    return RecordState.SENT if item_state == Outcome.COMPLETED else RecordState(item_state)
+_NAMES = {"orders": ORDERS, "customers": CUSTOMERS}
 
 
 async def summary_rows(tx: Transaction, run_ids: Sequence[str]) -> list[SummaryRow]:
-    rows = await tx.run(_SUMMARY_ROWS, ids=run_ids, orders=ORDERS, customers=CUSTOMERS)
-    return [SummaryRow(Sums(*row[0]), Sums(*row[1]), *row[2:]) for row in rows]
+    return [
+        SummaryRow(OrderCounts(*orders), RecordCounts(**_by_name(records)), *rest)
+        for orders, records, *rest in await tx.run(_SUMMARY_ROWS, ids=run_ids, **_NAMES)
+    ]
 
 
 async def problems(tx: Transaction, run_id: str, limit: int) -> list[Problem]:
-    rows = await tx.run(_PROBLEMS, run_id=run_id, orders=ORDERS, limit=limit)
     return [
         Problem(count=count, state=RecordState(state), reason=reason or "")
-        for count, state, reason in rows
+        for count, state, reason in await tx.run(_PROBLEMS, run_id=run_id, limit=limit, **_NAMES)
     ]
 
 
-async def orders(tx: Transaction, run_id: str) -> list[Stretch]:
-    rows = await tx.run(_ORDERS, run_id=run_id, customers=CUSTOMERS)
-    return [Stretch(fan_out_id, key, 0, last) for fan_out_id, key, last in rows]
-
-
-async def records(
-    tx: Transaction, stretches: Sequence[Stretch], state: RecordState | None
-) -> list[Record]:
-    rows = await tx.run(
-        _RECORDS,
-        state=Outcome.COMPLETED if state == RecordState.SENT else state,
-        **arrays(stretches, *Stretch.__struct_fields__),
-    )
+async def orders(
+    tx: Transaction, run_id: str, state: OrderState | None, after: int, limit: int
+) -> list[tuple[str, OrderSummary]]:
+    """As the source listed them, each with the cursor that follows it: its position."""
+    rows = await tx.run(_ORDERS, run_id=run_id, state=state, after=after, limit=limit, **_NAMES)
     return [
-        Record(
-            order=order,
-            customer=customer,
-            state=record_state(found),
-            attempts=attempts,
-            error=error,
-            time=time,
-            receiver_id=json.decode(result) if result else None,
-            instance=instance,
-        )
-        for order, customer, found, attempts, error, time, result, instance in rows
+        (str(position), OrderSummary(key, OrderState(found), error, child, waits, **_by_name(n)))
+        for position, key, found, error, child, waits, n in rows
     ]
+
+
+def _by_name(counts: list[int]) -> dict[str, int]:
+    return dict(zip(RecordCounts.__struct_fields__, counts, strict=True))

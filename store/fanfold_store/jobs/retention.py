@@ -14,6 +14,7 @@ from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT, batch_statement
 from fanfold_store.cleanup.retention import delete_trees
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.jobs import notices
+from fanfold_store.jobs.spans import SPANS, Span
 
 
 class DueRun(Struct, frozen=True):
@@ -23,14 +24,6 @@ class DueRun(Struct, frozen=True):
     ended_at: datetime
     trimmed: bool
     now: datetime
-
-
-class Span(Struct, frozen=True):
-    """Some positions of a fan-out's items."""
-
-    fan_out_id: str
-    after: int
-    last: int
 
 
 class FanOut(Struct, frozen=True):
@@ -75,9 +68,8 @@ _FAN_OUTS = Statement("""
     SELECT name, id, rows_read FROM fanfold.fan_outs
     WHERE root_id = :run_id AND (name, id) > (:name, :id) ORDER BY name, id LIMIT :limit
 """)
-_IN_SPANS = """
-    FROM unnest(CAST(:fan_out_id AS text[]), CAST(:after AS int[]), CAST(:last AS int[]))
-             AS s(fan_out_id, after, last),
+_IN_SPANS = f"""
+    FROM {SPANS},
          LATERAL (SELECT ctid, instance_id FROM fanfold.items
                   WHERE fan_out_id = s.fan_out_id AND position > s.after AND position <= s.last
                   OFFSET 0) i

@@ -74,14 +74,14 @@ async def download_report(call: ApiCall, run: str, query: ReportQuery) -> web.St
 @routes.get("/history")
 async def list_history(call: ApiCall, query: HistoryQuery) -> Listing[HistoryRow]:
     """One customer's records in every run."""
-    found = await Instances(call.client).history(query.customer, job=query.job, limit=query.end + 1)
+    found = await Runs(call.client).history(query.customer, job=query.job, limit=query.end + 1)
     return query.by_offset(found)
 
 
 @routes.get("/instances")
 async def list_instances(call: ApiCall, query: InstancesQuery) -> Listing[Instance]:
     """The parked instances, each with its reason as `error`, and then the newest roots."""
-    found = await Instances(call.client).instances(query.service, query.state, query.end + 1)
+    found = await Instances(call.client).listed(query.service, query.state, query.end + 1)
     return query.by_offset(found)
 
 
