@@ -20,7 +20,7 @@ from fanfold_jobs.jobfile.stored import stored_job
 from fanfold_store.control import audit, controls
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import instances
-from fanfold_store.jobs import retry, runs, versions
+from fanfold_store.jobs import runs, versions
 
 
 class RunStart(NamedTuple):
@@ -67,7 +67,7 @@ async def move_to_latest(tx: Transaction, row: runs.RunRow, changes: Mapping[str
             raise UsageError(f"once_per uses the parameter {name!r}; start a new run to change it.")
     await runs.set_version(tx, row.id, version, params)
     run = Run(row.id, row.job, version, row.date, Raw(params))
-    await retry.set_run(tx, row.id, json.encode(run))
+    await runs.set_input(tx, row.id, json.encode(run))
     await _configure(tx, row.id, job)
     return f"version {version}" + (f"; params {encode_params(changes).decode()}" if changes else "")
 

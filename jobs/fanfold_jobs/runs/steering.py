@@ -12,7 +12,7 @@ from fanfold_store import steering
 from fanfold_store.control import audit, controls, pausing
 from fanfold_store.control.controls import Control
 from fanfold_store.db.transaction import Transaction
-from fanfold_store.jobs import retry, runs
+from fanfold_store.jobs import recall, retry, runs, unknowns
 from fanfold_store.jobs.hooks import JobHooks
 from fanfold_store.messaging import approvals
 
@@ -51,7 +51,7 @@ async def resume(
     detail = ""
     if latest:
         same_receiver = await keeps_its_receiver(tx, run, params)
-        if not await retry.recall_released(tx, run_id, same_receiver=same_receiver):
+        if not await recall.recall_released(tx, run_id, same_receiver=same_receiver):
             return False
         detail = await move_to_latest(tx, run, params)
         await approvals.supersede(tx, run_id, approved_too=True)
@@ -136,7 +136,7 @@ async def resolve(
         whom = repr(missing[0]) if len(missing) == 1 else f"any of the {len(missing):,} keys"
         raise NotFound(f"Run {run_id} has no unknown record for {whom}.")
     word, outcome = ("sent", Outcome.COMPLETED) if sent else ("failed", Outcome.FAILED)
-    await retry.resolve(tx, records, outcome, f"Resolved as {word} by {by}.")
+    await unknowns.settle(tx, records, outcome, f"Resolved as {word} by {by}.")
     for line in record_keys.audit_lines(matches):
         await audit.add(tx, run_id, by, "resolve", f"{line} as {word}")
     return len(records), missing

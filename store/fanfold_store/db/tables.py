@@ -312,7 +312,7 @@ approvals = Table(
         unique=True,
         postgresql_where=text("NOT superseded"),
     ),
-    # approvals.listed, ledger.balances
+    # approvals.listed, ledger.summary_rows
     Index("approvals_of_root", "root_id", "state"),
     Index("approvals_waiting", "asked_at", postgresql_where=text("state = 'waiting'")),
 )
@@ -389,7 +389,7 @@ fan_outs = Table(
     CheckConstraint(f"{' + '.join(Outcome)} <= total", name="fan_outs_add_up"),
     # ledger
     Index("fan_outs_of_root", "root_id", "name", "id"),
-    # overview.orders, overview.records
+    # ledger.orders, records.page
     Index("fan_outs_of_order", "root_id", "name", "parent_key", "id"),
     # leftovers.settle
     Index("fan_outs_unfinished", "parent_id", postgresql_where=text("state <> 'finished'")),

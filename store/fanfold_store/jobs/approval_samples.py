@@ -45,7 +45,7 @@ _STILL_LOADING = Statement("""
 async def pending(
     tx: Transaction, root_id: str, fan_out_id: str | None, limit: int
 ) -> tuple[int, list[PendingRecord]]:
-    """How many there are, and the first few."""
+    """How many records are pending, and the first few of them."""
     whose = {"root_id": root_id, "fan_out_id": fan_out_id, "customers": CUSTOMERS}
     [(total,)] = await tx.run(_TOTAL, **whose)
     return total, [PendingRecord(*row) for row in await tx.run(_FIRST, each=limit, **whose)]

@@ -28,7 +28,7 @@ class EarlierRunRow(Struct, frozen=True):
 
 
 _UNSENT = "held.total - held.completed - held.skipped - held.unknown"
-# Customers were counted when they were skipped (see `claims`), and the earlier run's own counters
+# Customers were counted when they were skipped (see `send_once`), and the earlier run's counters
 # lower that count as it sends them. Orders are few enough to be looked up. A row that was refused
 # as it was read has no instance, and no retry can send it. An order is found by a range of keys,
 # since for `=` the planner picks an index that makes it read all of the run's orders for each.
@@ -72,7 +72,7 @@ _WITH_UNSENT = Statement(f"""
 async def with_unsent(
     tx: Transaction, with_orders: Sequence[str], without_orders: Sequence[str]
 ) -> list[EarlierRunRow]:
-    """For these runs, the earlier ones that hold the most first."""
+    """The earlier runs of these runs, the one with the most unsent first."""
     if not (with_orders or without_orders):
         return []
     rows = await tx.run(

@@ -94,12 +94,12 @@ _TRACKING = (
 async def end_abandoned(tx: Transaction) -> None:
     """End the runs whose management instance ended without doing so."""
     if ids := [run_id for (run_id,) in await tx.run(_LOCK_ABANDONED, limit=ROWS_PER_COMMIT)]:
-        told = [
+        ended = [
             Notice(event="run_ended", job=job, run=run_id, detail=error or "")
             for run_id, job, error in await tx.run(_END_ABANDONED, ids=ids)
             if job
         ]
-        await notices.add(tx, told)
+        await notices.add(tx, ended)
 
 
 async def take_due(tx: Transaction) -> DueRun | None:

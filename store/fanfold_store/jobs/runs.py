@@ -3,16 +3,13 @@
 import datetime
 
 from msgspec import Struct
-from sqlalchemy import bindparam, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from msgspec.structs import asdict
 
 from fanfold_contracts.jobs.notices import Notice
-from fanfold_contracts.jobs.signatures import Run
+from fanfold_contracts.jobs.signatures import ORDERS, Run
 from fanfold_store.control import controls
-from fanfold_store.db.tables import instances
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.jobs import notices
-from fanfold_store.jobs.tables import runs
 
 
 class RunRow(Struct, frozen=True):
@@ -27,40 +24,34 @@ class RunRow(Struct, frozen=True):
     ended: bool
 
 
-_now = func.fanfold.now()
-_this = runs.c.id == bindparam("run_id")
-_with_root = runs.outerjoin(instances, instances.c.id == runs.c.id)
-_ended = func.coalesce(runs.c.ended_at, instances.c.ended_at).is_not(None)
-_GIVEN = ("id", "job", "version", "date", "key", "params", "has_orders")
-
-_NOW = Statement(select(_now))
-_ADD = Statement(
-    insert(runs)
-    .values({name: bindparam(name) for name in _GIVEN} | {"started_at": _now})
-    .on_conflict_do_nothing()
-    .returning(runs.c.id)
-)
-_LOCK = Statement(
-    select(*runs.c[RunRow.__struct_fields__[:-1]], _ended)
-    .select_from(_with_root)
-    .where(_this)
-    .with_for_update(of=runs)
-)
-_END = Statement(
-    update(runs)
-    .where(_this, runs.c.ended_at.is_(None))
-    .values(ended_at=_now, tidy_at=_now, error=bindparam("error"))
-    .returning(runs.c.id)
-)
-_REOPEN = Statement(
-    update(runs)
-    .where(_this)
-    .values(ended_at=None, tidy_at=None, error=None, retry_revision=bindparam("revision"))
-)
+_NOW = Statement("SELECT fanfold.now()")
+_ADD = Statement("""
+    INSERT INTO fanfold.runs (id, job, version, date, params, key, has_orders, started_at)
+    VALUES (:id, :job, :version, :date, :params, :key, :has_orders, fanfold.now())
+    ON CONFLICT DO NOTHING RETURNING id
+""")
+_LOCK = Statement("""
+    SELECT r.id, r.job, r.version, r.date, r.params, r.has_orders, r.trimmed, r.retry_revision,
+           coalesce(r.ended_at, root.ended_at) IS NOT NULL
+    FROM fanfold.runs r LEFT JOIN fanfold.instances root ON root.id = r.id
+    WHERE r.id = :run_id FOR UPDATE OF r
+""")
+_END = Statement("""
+    UPDATE fanfold.runs SET ended_at = fanfold.now(), tidy_at = fanfold.now(), error = :error
+    WHERE id = :run_id AND ended_at IS NULL RETURNING id
+""")
+_REOPEN = Statement("""
+    UPDATE fanfold.runs
+    SET ended_at = NULL, tidy_at = NULL, error = NULL, retry_revision = :revision WHERE id = :run_id
+""")
 _SET_VERSION = Statement(
-    update(runs).where(_this).values(version=bindparam("version"), params=bindparam("params"))
+    "UPDATE fanfold.runs SET version = :version, params = :params WHERE id = :run_id"
 )
-_VERSION_AND_PARAMS = Statement(select(runs.c.version, runs.c.params).where(_this))
+_SET_INPUT = Statement("""
+    WITH root AS (UPDATE fanfold.instances SET input = :run WHERE id = :root_id)
+    UPDATE fanfold.fan_outs SET shared = :run WHERE root_id = :root_id AND name = :orders
+""")
+_VERSION_AND_PARAMS = Statement("SELECT version, params FROM fanfold.runs WHERE id = :run_id")
 _NEWEST = Statement("""
     SELECT id FROM fanfold.runs
     WHERE started_at <= coalesce(
@@ -70,19 +61,12 @@ _NEWEST = Statement("""
       AND coalesce(job = CAST(:job AS text), true)
     ORDER BY started_at DESC, id DESC LIMIT :limit
 """)
-_UNFINISHED = Statement(
-    select(runs.c.id)
-    .select_from(_with_root)
-    .where(
-        runs.c.job == bindparam("job"),
-        runs.c.ended_at.is_(None),
-        instances.c.ended_at.is_(None),
-        func.starts_with(runs.c.key, bindparam("key_prefix")),
-        (runs.c.params == bindparam("params")) | func.starts_with(runs.c.key, bindparam("same")),
-    )
-    .order_by(runs.c.started_at)
-    .limit(1)
-)
+_UNFINISHED = Statement("""
+    SELECT r.id FROM fanfold.runs r LEFT JOIN fanfold.instances root ON root.id = r.id
+    WHERE r.job = :job AND r.ended_at IS NULL AND root.ended_at IS NULL
+      AND starts_with(r.key, :key_prefix) AND (r.params = :params OR starts_with(r.key, :same))
+    ORDER BY r.started_at LIMIT 1
+""")
 
 
 async def now(tx: Transaction) -> datetime.datetime:
@@ -92,8 +76,8 @@ async def now(tx: Transaction) -> datetime.datetime:
 
 async def add(tx: Transaction, run: Run, key: str, *, has_orders: bool) -> bool:
     """False if the run exists already."""
-    given = (run.id, run.job, run.version, run.date, key, bytes(run.params), has_orders)
-    return bool(await tx.run(_ADD, **dict(zip(_GIVEN, given, strict=True))))
+    fields = asdict(run) | {"params": bytes(run.params)}
+    return bool(await tx.run(_ADD, **fields, key=key, has_orders=has_orders))
 
 
 async def lock(tx: Transaction, run_id: str) -> RunRow | None:
@@ -130,3 +114,8 @@ async def unfinished(
     """The oldest live run under `key_prefix` with these params, or a key that begins `same`."""
     rows = await tx.run(_UNFINISHED, job=job, key_prefix=key_prefix, params=params, same=same)
     return rows[0]["id"] if rows else None
+
+
+async def set_input(tx: Transaction, root_id: str, run: bytes) -> None:
+    """Replace the encoded `Run`. An order passes it to its records when it reopens its fan-out."""
+    await tx.run(_SET_INPUT, root_id=root_id, run=run, orders=ORDERS)

@@ -91,7 +91,7 @@ async def due(tx: Transaction) -> list[str]:
 
 
 async def try_lock(tx: Transaction, job: str) -> ScheduleRow | None:
-    """None if someone else holds it."""
+    """None if another transaction has locked the row."""
     rows = await tx.run(_TRY_LOCK, job=job)
     return ScheduleRow(*rows[0]) if rows else None
 
@@ -101,7 +101,7 @@ async def has_live_run(tx: Transaction, job: str) -> bool:
 
 
 async def record(tx: Transaction, job: str, ticks: Sequence[Tick], kept: int) -> None:
-    """Add these, and forget all but the job's newest `kept`."""
+    """Add the ticks, and delete all but the job's newest `kept`."""
     await tx.run(_RECORD, job=job, **arrays(ticks, "due_at", "outcome", "run"))
     await tx.run(_PRUNE, job=job, kept=kept)
 

@@ -1,15 +1,6 @@
 """The tables of jobs, their runs, their schedules and the API's tokens."""
 
-from sqlalchemy import (
-    Column,
-    Date,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-    text,
-)
+from sqlalchemy import Column, Date, Index, Integer, LargeBinary, Table, Text, text
 
 from fanfold_store.db.tables import Id, Time, flag, metadata, required
 
@@ -34,10 +25,10 @@ runs = Table(
     required("started_at", Time),
     Column("ended_at", Time),
     Column("error", Text),
-    # When retention next has something to do for it, and whether its instances have gone.
+    # When retention next has work on the run, and whether it has deleted the run's instances.
     Column("tidy_at", Time),
     flag("trimmed"),
-    # While its control has this revision, the run is paused by a retry that takes up its records.
+    # While the run's control has this revision, a retry holds it paused to reset its records.
     Column("retry_revision", Integer),
     Index("runs_to_tidy", "tidy_at", postgresql_where=text("tidy_at IS NOT NULL")),
     # runs.newest

@@ -1,26 +1,17 @@
 """Every version of every job that has been applied."""
 
-from sqlalchemy import bindparam, func, insert, select
-
 from fanfold_store.db.transaction import Statement, Transaction
-from fanfold_store.jobs.tables import jobs
 
-_named = jobs.c.name == bindparam("name")
-
-_LOCK_NAME = Statement(select(func.pg_advisory_xact_lock(func.hashtext(bindparam("name")))))
+_LOCK_NAME = Statement("SELECT pg_advisory_xact_lock(hashtext(:name))")
 _LATEST = Statement(
-    select(jobs.c.version, jobs.c.definition).where(_named).order_by(jobs.c.version.desc()).limit(1)
+    "SELECT version, definition FROM fanfold.jobs WHERE name = :name ORDER BY version DESC LIMIT 1"
 )
-_DEFINITION = Statement(
-    select(jobs.c.definition).where(_named, jobs.c.version == bindparam("version"))
-)
-_ADD = Statement(
-    insert(jobs).values(
-        {name: bindparam(name) for name in ("name", "version", "definition")}
-        | {"applied_at": func.fanfold.now()}
-    )
-)
-_NAMES = Statement(select(jobs.c.name).distinct())
+_DEFINITION = Statement("SELECT definition FROM fanfold.jobs WHERE (name, version) = (:name, :n)")
+_ADD = Statement("""
+    INSERT INTO fanfold.jobs (name, version, definition, applied_at)
+    VALUES (:name, :version, :definition, fanfold.now())
+""")
+_NAMES = Statement("SELECT DISTINCT name FROM fanfold.jobs")
 
 
 async def apply(tx: Transaction, name: str, definition: bytes) -> int:
@@ -39,7 +30,7 @@ async def latest(tx: Transaction, name: str) -> tuple[int, bytes] | None:
 
 
 async def definition(tx: Transaction, name: str, version: int) -> bytes:
-    [(found,)] = await tx.run(_DEFINITION, name=name, version=version)
+    [(found,)] = await tx.run(_DEFINITION, name=name, n=version)
     return bytes(found)
 
 
