@@ -47,6 +47,8 @@ COMMANDS = {
 
 
 class Subcommands(click.Group):
+    """A group that imports only the subcommand that is run."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         refuse_repeats(ctx, args, {})
         return super().parse_args(ctx, args)

@@ -11,13 +11,15 @@ from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.access import Role, Token
 from fanfold_store.jobs import tokens
 
-# Lets a secret scanner know one, and keeps it from starting with a dash.
+# The prefix lets a scanner recognise a secret, and keeps a secret from starting with a dash.
 PREFIX = "fft_"
 SECRET_BYTES = 32
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,99}")
 
 
 class Tokens:
+    """Creates and revokes tokens, and finds the one that a request presents."""
+
     def __init__(self, client: Client) -> None:
         self._run = transaction_runner(client)
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import click
 
-from fanfold_cli import connection, instance
+from fanfold_cli import connection
 from fanfold_cli.arguments import options
 from fanfold_cli.arguments.actor import actor
+from fanfold_cli.commands import instances
 from fanfold_cli.display import approval, output
 from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.approvals import Approval
@@ -28,7 +29,7 @@ async def approvals(run: str | None) -> None:
     async with connection.store() as client:
         if run is not None:
             # A mistyped id is refused, lest it read as nothing to approve.
-            await instance.find_unless_run(client, run)
+            await instances.find_unless_run(client, run)
         while page := await Approvals(client).listed(
             run=run, limit=PAGE, after=found[-1].id if found else None
         ):
@@ -71,4 +72,4 @@ async def _decide(approval_id: str, approve: bool, note: str | None) -> None:
             for warning in (await Runs(client).summary(decided.run)).warnings:
                 output.note(warning)
         else:
-            await instance.note_if_unserved(client, (await client.inspect(decided.run)).service)
+            await instances.note_if_unserved(client, (await client.inspect(decided.run)).service)

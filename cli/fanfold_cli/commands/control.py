@@ -4,14 +4,15 @@ import click
 from msgspec.structs import replace
 
 from fanfold import Client
-from fanfold_cli import connection, instance
+from fanfold_cli import connection
 from fanfold_cli.arguments import options
 from fanfold_cli.arguments.actor import actor
 from fanfold_cli.arguments.key_file import read_keys
+from fanfold_cli.commands import instances
 from fanfold_cli.display import output
 from fanfold_cli.display.summary import print_summary
 from fanfold_cli.display.text import counted
-from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.display.waiting import exit_code, show_run, wait_for
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.jobs.ledger import RecordKey
@@ -44,12 +45,10 @@ _key_files = click.option(
 async def pause(run: str) -> int:
     """Hold a run, or a root instance, until `resume`. The calls that are open finish."""
     async with connection.store() as client:
-        if found := await instance.find_unless_run(client, run):
-            return await instance.steer(client, found, client.pause)
-        runs = Runs(client)
-        await runs.pause(run, by=actor())
-        await print_summary(client, await runs.summary(run))
-    return 0
+        if found := await instances.find_unless_run(client, run):
+            return await instances.steer(client, found, client.pause)
+        await Runs(client).pause(run, by=actor())
+        return await show_run(client, run, wait=False)
 
 
 @command()
@@ -60,11 +59,11 @@ async def pause(run: str) -> int:
 async def resume(run: str, latest: bool, params: dict[str, str], wait: bool) -> int:
     """Let a paused run, or root instance, go on."""
     async with connection.store() as client:
-        if found := await instance.find_unless_run(client, run):
+        if found := await instances.find_unless_run(client, run):
             if latest or params:
                 flag = "--latest" if latest else "--param"
                 raise UsageError(f"{flag} is for a job's run, which {run} is not.")
-            return await instance.steer(client, found, client.resume, wait)
+            return await instances.steer(client, found, client.resume, wait)
         await Runs(client).resume(run, by=actor(), latest=latest, params=params)
         return await _follow(client, run, wait)
 
@@ -78,8 +77,8 @@ async def cancel(run: str, wait: bool) -> int:
     A root instance and its children meet `Cancelled`, and may undo their steps before they end.
     """
     async with connection.store() as client:
-        if found := await instance.find_unless_run(client, run):
-            return await instance.steer(client, found, client.cancel, wait)
+        if found := await instances.find_unless_run(client, run):
+            return await instances.steer(client, found, client.cancel, wait)
         await Runs(client).cancel(run, by=actor())
         return await _follow(client, run, wait)
 
@@ -165,9 +164,8 @@ def _keys(only: tuple[str, ...], key_files: tuple[str, ...]) -> list[RecordKey]:
 
 def _name_unmatched(keys: list[str], states: str) -> None:
     if keys:
-        more = f" and {len(keys) - KEYS_NAMED:,} more, which --json lists" * (
-            len(keys) > KEYS_NAMED
-        )
+        unnamed = len(keys) - KEYS_NAMED
+        more = f" and {unnamed:,} more, which --json lists" if unnamed > 0 else ""
         output.note(f"No record is {states} for {', '.join(map(repr, keys[:KEYS_NAMED]))}{more}.")
 
 

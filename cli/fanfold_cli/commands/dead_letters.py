@@ -38,9 +38,9 @@ async def dead_letters(replay: tuple[str, ...], discard: tuple[str, ...]) -> int
 
 
 def _list(letters: list[queue.DeadLetter]) -> None:
-    rows: list[list[str | int]] = [
+    rows: list[output.Row] = [
         [letter.id, letter.queue, letter.type or "", letter.bytes, letter.reason]
         for letter in letters
     ]
     headings = ["ID", "QUEUE", "TYPE", "BYTES", "REASON"]
-    output.result(letters, output.table(headings, rows) if rows else ["There are no dead letters."])
+    output.listing(letters, headings, rows, "There are no dead letters.")

@@ -7,7 +7,6 @@ import msgspec
 
 from fanfold import Client
 from fanfold_cli.arguments.actor import actor
-from fanfold_cli.dashboard import sign_in_link
 from fanfold_cli.demo import approver, environment
 from fanfold_cli.demo.comparison import Accepted, compare
 from fanfold_cli.display import output
@@ -15,6 +14,7 @@ from fanfold_cli.display.summary import summary_lines
 from fanfold_cli.display.text import counted
 from fanfold_cli.display.waiting import POLL_SECONDS, exit_code, wait_for
 from fanfold_cli.processes import supervisor
+from fanfold_cli.processes.supervisor import sign_in_link
 from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.ledger import Summary
 from fanfold_contracts.jobs.states import RecordState, RunState

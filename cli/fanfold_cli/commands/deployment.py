@@ -77,7 +77,7 @@ async def owners() -> None:
     async with connection.store() as client:
         found = await client.owners()
     headings = ["SERVICE", "HOST", "PID", "LEASE", "BROKER", "LOADED", "HTTP", "STARTED"]
-    rows: list[list[str | int]] = [
+    rows: list[output.Row] = [
         [
             *(owner.service, owner.host, str(owner.pid), "live" if owner.alive else "expired"),
             *(owner.broker, owner.loaded, owner.http, output.local_time(owner.started_at)),

@@ -9,8 +9,7 @@ from fanfold_cli import connection
 from fanfold_cli.arguments import options
 from fanfold_cli.arguments.actor import actor
 from fanfold_cli.display import output
-from fanfold_cli.display.summary import print_summary
-from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.display.waiting import show_run
 from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.schedules import JobInfo
 from fanfold_jobs import Jobs, Runs, read_job
@@ -37,7 +36,7 @@ async def jobs() -> None:
     async with connection.store() as client:
         found = await Jobs(client).listed()
     headings = ["JOB", "VERSION", "APPLIED", "SCHEDULE", "NEXT TICK", "LAST TICK"]
-    rows: list[list[str | int]] = [
+    rows: list[output.Row] = [
         [
             *(job.name, job.version, output.local_time(job.applied_at)),
             f"{job.cron} ({job.timezone})" if job.cron else "none",
@@ -46,7 +45,7 @@ async def jobs() -> None:
         ]
         for job in found
     ]
-    output.result(found, output.table(headings, rows) if rows else ["No job has been applied."])
+    output.listing(found, headings, rows, "No job has been applied.")
 
 
 @command()
@@ -77,16 +76,13 @@ async def enable(job: str) -> None:
 async def start(job: str, key: str | None, params: dict[str, str], wait: bool) -> int:
     """Start a run of a job that `apply` has stored."""
     async with connection.store() as client:
-        runs = Runs(client)
-        run, existed, params_differ = await runs.start_or_find(job, key, params, by=actor())
+        run, existed, params_differ = await Runs(client).start_or_find(job, key, params, by=actor())
         if existed:
             differ = " Its parameters are not those given now." if params_differ else ""
             output.note(f"Nothing was started: run {run} already exists under this key.{differ}")
         if wait:
             output.note(f"Waiting for run {run}. It goes on if this command is stopped.")
-        summary = await (wait_for(client, run) if wait else runs.summary(run))
-        await print_summary(client, summary, existed=existed)
-    return exit_code(summary) if wait else 0
+        return await show_run(client, run, wait, existed=existed)
 
 
 async def _stored(client: Client, name: str) -> JobInfo:

@@ -10,12 +10,12 @@ import click
 from fanfold_cli import connection
 from fanfold_cli.arguments import options
 from fanfold_cli.arguments.actor import actor
-from fanfold_cli.dashboard import sign_in_link
 from fanfold_cli.display import output
 from fanfold_cli.display.output import note
 from fanfold_cli.display.summary import print_summary
 from fanfold_cli.display.waiting import exit_code, wait_for
 from fanfold_cli.processes import supervisor
+from fanfold_cli.processes.supervisor import sign_in_link
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import Unavailable
 from fanfold_contracts.jobs.states import RunState
@@ -42,7 +42,7 @@ async def run(path: Path, params: dict[str, str]) -> int:
     async with connection.migrated_store() as client:
         runs = Runs(client)
         await runs.apply(job, arm=False)
-        # Asked before the services start: if they finished it first, another run would begin.
+        # Look before the services start: if they finished the run first, another would begin.
         run = await runs.unfinished(job.name, key_prefix=KEY_PREFIX, params=params)
         if run is None:
             resolve_params(job, params)  # to refuse them before the services start

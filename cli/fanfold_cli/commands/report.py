@@ -36,12 +36,11 @@ async def report(run: str, state: str | None, excel: bool) -> None:
         # An unknown run is refused before anything is printed.
         summary = await runs.summary(run)
         records = runs.records(summary.id, state=RecordState(state) if state else None)
-        await (_print_json(records) if options.wants_json() else _print_csv(records, excel))
-
-
-async def _print_csv(records: AsyncIterator[Record], excel: bool) -> None:
-    async for portion in as_csv(records, excel=excel):
-        sys.stdout.write(portion)
+        if options.wants_json():
+            await _print_json(records)
+        else:
+            async for portion in as_csv(records, excel=excel):
+                sys.stdout.write(portion)
 
 
 async def _print_json(records: AsyncIterator[Record]) -> None:

@@ -5,8 +5,7 @@ import click
 from fanfold_cli import connection
 from fanfold_cli.arguments import options
 from fanfold_cli.display import output
-from fanfold_cli.display.summary import print_summary
-from fanfold_cli.display.waiting import exit_code, wait_for
+from fanfold_cli.display.waiting import show_run
 from fanfold_cli.subcommand import command
 from fanfold_contracts.jobs.ledger import RecordCounts
 from fanfold_jobs import Runs
@@ -26,7 +25,7 @@ async def runs(limit: int) -> None:
         + [getattr(run, count) for count in COUNTS]
         for run in found
     ]
-    output.result(found, output.table(headings, rows) if rows else ["There are no runs yet."])
+    output.listing(found, headings, rows, "There are no runs yet.")
 
 
 @command()
@@ -35,6 +34,4 @@ async def runs(limit: int) -> None:
 async def status(run: str, wait: bool) -> int:
     """Show how a run stands."""
     async with connection.store() as client:
-        summary = await (wait_for(client, run) if wait else Runs(client).summary(run))
-        await print_summary(client, summary)
-    return exit_code(summary) if wait else 0
+        return await show_run(client, run, wait)

@@ -45,7 +45,7 @@ async def listed() -> None:
         for each in found
     ]
     headings = ["NAME", "ROLE", "CREATED", "REVOKED"]
-    output.result(found, output.table(headings, rows) if rows else ["There are no tokens."])
+    output.listing(found, headings, rows, "There are no tokens.")
 
 
 @click.group(commands={"create": create, "revoke": revoke, "list": listed})

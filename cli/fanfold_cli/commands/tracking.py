@@ -34,7 +34,7 @@ async def history(customer: str, job: str | None, limit: int) -> None:
     async with connection.store() as client:
         found = await Runs(client).history(customer, job=job, limit=limit)
     headings = ["TIME", "JOB", "ORDER", "STATE", "ATTEMPTS", "RECEIVER'S ID", "RUN", "INSTANCE"]
-    rows: list[list[str | int]] = [
+    rows: list[output.Row] = [
         [
             *(output.local_time(each.time), each.job, each.order or ""),
             *(each.state, each.attempts, each.receiver_id or "", each.run, each.instance),
@@ -43,7 +43,7 @@ async def history(customer: str, job: str | None, limit: int) -> None:
         for each in found
     ]
     nothing = f"No run{'' if job is None else f' of {job}'} has a record of {customer!r}."
-    output.result(found, output.table([*headings, "ERROR"], rows) if rows else [nothing])
+    output.listing(found, [*headings, "ERROR"], rows, nothing)
 
 
 @command()
@@ -54,7 +54,7 @@ async def audit(run: str) -> None:
         found = await Instances(client).audit(run)
     rows = [[output.local_time(each.time), each.by, each.action, each.detail] for each in found]
     headings = ["TIME", "BY", "ACTION", "DETAIL"]
-    output.result(found, output.table(headings, rows) if rows else ["Nobody has acted on it."])
+    output.listing(found, headings, rows, "Nobody has acted on it.")
 
 
 def _tree(found: Trace) -> Iterator[str]:

@@ -14,11 +14,13 @@ from fanfold_cli.arguments.options import wants_json
 from fanfold_cli.display.text import one_line
 from fanfold_contracts.jobs.report import visible
 
+Row = Sequence[str | int]
+
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
 def note(text: str) -> None:
-    # Through the console, which keeps a progress bar below the line.
+    # Printing through the console keeps a progress bar below the line.
     stderr.print(visible(text), soft_wrap=True)
 
 
@@ -36,7 +38,7 @@ def as_json(document: object) -> str:
     return json.dumps(msgspec.to_builtins(document))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> list[str]:
+def table(headings: Sequence[str], rows: Iterable[Row]) -> list[str]:
     """Aligned columns, never wrapped or cut, so that an id can be copied whole."""
     cells = [
         [f"{value:,}" if isinstance(value, int) else one_line(value) for value in row]
@@ -44,6 +46,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> list[
     ]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
+
+
+def listing(document: object, headings: Sequence[str], rows: Sequence[Row], if_empty: str) -> None:
+    """Print a command's result as a table."""
+    result(document, table(headings, rows) if rows else [if_empty])
 
 
 def local_time(moment: datetime | None) -> str:

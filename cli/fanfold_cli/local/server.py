@@ -29,6 +29,8 @@ LAUNCHES = 3
 
 
 class LocalServer(ABC):
+    """Starts a server for its first user, and stops it after its last."""
+
     name: ClassVar[str]
     ports_needed: ClassVar[int]
 

@@ -15,6 +15,8 @@ SERVICES = ("management", "processing", "send")
 
 
 class ServiceProcess:
+    """Runs `fanfold serve` for one service, and relays its log to this command's stderr."""
+
     def __init__(self, service: str, log_level: str) -> None:
         self.service = service
         self._began = time.monotonic()
@@ -44,7 +46,7 @@ class ServiceProcess:
 
     @property
     def exit_reason(self) -> str:
-        """Why it ended, as a sentence."""
+        """Why the process ended, as a sentence."""
         code = self._process.returncode
         return self._error or (
             f"It got signal {-code} ({signal.strsignal(-code)})."
@@ -67,7 +69,7 @@ class ServiceProcess:
         for raw in self._process.stdout:
             line = raw.decode(errors="replace").rstrip()
             if line.startswith(ERROR_PREFIX):
-                # Held back, since all three services tend to fail for the same reason.
+                # The error is printed later and once, since all three services tend to share it.
                 self._error = line.removeprefix(ERROR_PREFIX)
             else:
                 note(line)

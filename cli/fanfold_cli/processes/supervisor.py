@@ -1,6 +1,7 @@
 """The three services as local processes, kept up for the length of a block."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
@@ -10,6 +11,8 @@ from fanfold_cli.processes.service_process import SERVICES, ServiceProcess
 from fanfold_contracts.engine.errors import FanfoldError, Unavailable
 
 START_SECONDS = 120
+# An address that means "every interface" is not one to browse to.
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 # A service that ends this many times in a row, each time this soon, is not going to stay up.
 MAX_QUICK_EXITS, QUICK_EXIT_SECONDS = 5, 30
 
@@ -74,3 +77,12 @@ async def _restart_on_exit(
         note(f"The {service} service ended, and is being started again. {replica.exit_reason}")
         await replica.stop()
         replicas[service] = ServiceProcess(service, log_level)
+
+
+async def sign_in_link(client: Client, management: ServiceProcess, secret: str) -> str | None:
+    """The dashboard's link, or None until it is live. Browsers send a fragment to no server."""
+    for owner in await client.owners():
+        if owner.alive and (owner.host, owner.pid) == (socket.gethostname(), management.pid):
+            host, _, port = owner.http.rpartition(":")
+            return f"http://{_LOOPBACK.get(host, host)}:{port}/#token={secret}"
+    return None

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Role(StrEnum):
-    """Each may do all that those above it may."""
+    """Weakest first. A role may do all that a weaker one may."""
 
     VIEWER = "viewer"
     APPROVER = "approver"

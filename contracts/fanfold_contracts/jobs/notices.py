@@ -6,8 +6,6 @@ from msgspec import Struct
 
 
 class Notice(Struct, frozen=True, kw_only=True):
-    """What `[notify]` is told."""
-
     event: Literal["approval_wanted", "paused", "tick_missed", "order_ended", "run_ended"]
     job: str
     run: str | None = None

@@ -11,6 +11,8 @@ from fanfold_store.messaging.approvals import decide
 
 
 class Approvals:
+    """Lists approvals, of jobs and of users' workflows, and records a person's decision."""
+
     def __init__(self, client: Client) -> None:
         self._run = transaction_runner(client)
 

@@ -31,7 +31,7 @@ from fanfold_store.jobs import approvals, ledger, records, runs, throughput
 T = TypeVar("T")
 
 BROKER_SECONDS = 3
-# Asking takes a connection, so every open page shares one answer.
+# Reading the queues' depths takes a connection, so every open page shares one answer.
 DEPTHS_KEPT = timedelta(seconds=3)
 _CURSOR = re.compile(r"(?:([0-9a-f]{1,64})\.)?([0-9]{1,9})")
 

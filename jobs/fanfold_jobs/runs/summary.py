@@ -24,7 +24,7 @@ _PARAMS = json.Decoder(float_hook=lambda text: float(text) if math.isfinite(floa
 
 
 async def summaries(tx: Transaction, run_ids: Sequence[str]) -> list[Summary]:
-    """Of those runs that exist, newest first."""
+    """Newest first. An id that names no run is left out."""
     runs = await ledger.summary_rows(tx, run_ids)
     earlier_rows = await earlier_runs.with_unsent(
         tx,

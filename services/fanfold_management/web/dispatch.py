@@ -10,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 from fanfold import Client, FanfoldError
 from fanfold_contracts.engine.errors import Unavailable
 from fanfold_contracts.jobs.access import Token
-from fanfold_jobs import Overview, Tokens
+from fanfold_jobs import Overview, Runs, Tokens
 from fanfold_management.web.errors import ApiError, api_error
 from fanfold_management.web.routes import ApiCall, Route
 
@@ -18,6 +18,8 @@ BODY_SECONDS = 30
 
 
 class Dispatcher:
+    """Checks and parses each request, calls its route's handler, and encodes the result."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._tokens = Tokens(client)
@@ -32,7 +34,7 @@ class Dispatcher:
             arguments["query"] = _query(request, route.query)
         if route.body:
             arguments["body"] = await _body(request, route.body)
-        call = ApiCall(request, token, self._client, self._overview)
+        call = ApiCall(request, token, self._client, Runs(self._client), self._overview)
         try:
             result = await route.handler(call, **arguments)
         except FanfoldError as error:

@@ -15,6 +15,8 @@ class Error(Struct, frozen=True):
 
 
 class ApiError(Exception):
+    """Ends a request with this status, and the message as JSON."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from fanfold import Client
 from fanfold_contracts.jobs.access import Role, Token
-from fanfold_jobs import Overview
+from fanfold_jobs import Overview, Runs
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
@@ -23,6 +23,7 @@ class ApiCall:
     request: web.Request
     token: Token
     client: Client
+    runs: Runs
     overview: Overview
 
 
@@ -32,7 +33,7 @@ class Route:
     path: str
     role: Role
     handler: Callable[..., Awaitable[Any]]
-    """Takes a `ApiCall`, the path's parameters by name, and `query` and `body` if it has them."""
+    """Takes an `ApiCall`, the path's parameters by name, and `query` and `body` if it has them."""
     topic: str
     description: str
     query: type[Any] | None
@@ -44,6 +45,8 @@ class Route:
 
 @dataclass
 class Routes:
+    """The routes of one topic. `get` and `post` declare one from its handler's annotations."""
+
     topic: str
     listed: list[Route] = field(default_factory=list)
 

@@ -7,7 +7,6 @@ from msgspec.structs import asdict
 
 from fanfold_contracts.jobs.access import Role
 from fanfold_contracts.jobs.ledger import Summary
-from fanfold_jobs import Runs
 from fanfold_management.web.paging import Input
 from fanfold_management.web.routes import ApiCall, Routes
 
@@ -53,9 +52,8 @@ class Resolved(Summary, frozen=True, kw_only=True):
 @routes.post("/runs/{run}/pause", Role.OPERATOR)
 async def pause_run(call: ApiCall, run: str) -> Summary:
     """Pause a run."""
-    runs = Runs(call.client)
-    await runs.pause(run, by=call.token.name)
-    return await runs.summary(run)
+    await call.runs.pause(run, by=call.token.name)
+    return await call.runs.summary(run)
 
 
 @routes.post("/runs/{run}/resume", Role.OPERATOR)
@@ -64,17 +62,15 @@ async def resume_run(call: ApiCall, run: str, body: ResumeBody) -> Summary:
 
     `latest` takes the job as applied now for what is not yet sent, and lets `params` change.
     """
-    runs = Runs(call.client)
-    await runs.resume(run, by=call.token.name, latest=body.latest, params=body.params)
-    return await runs.summary(run)
+    await call.runs.resume(run, by=call.token.name, latest=body.latest, params=body.params)
+    return await call.runs.summary(run)
 
 
 @routes.post("/runs/{run}/cancel", Role.OPERATOR)
 async def cancel_run(call: ApiCall, run: str) -> Summary:
     """Cancel what a run has not yet sent."""
-    runs = Runs(call.client)
-    await runs.cancel(run, by=call.token.name)
-    return await runs.summary(run)
+    await call.runs.cancel(run, by=call.token.name)
+    return await call.runs.summary(run)
 
 
 @routes.post("/runs/{run}/retry", Role.OPERATOR)
@@ -83,26 +79,18 @@ async def retry_run(call: ApiCall, run: str, body: RetryBody) -> Retried:
 
     `unknown` also sends again what may have arrived already.
     """
-    runs = Runs(call.client)
-    unmatched = await runs.unmatched(run, body.only, unknown=body.unknown, cancelled=body.cancelled)
-    retried = await runs.retry(
-        run,
-        by=call.token.name,
-        unknown=body.unknown,
-        cancelled=body.cancelled,
-        only=body.only,
-        latest=body.latest,
-        params=body.params,
+    unmatched = await call.runs.unmatched(
+        run, body.only, unknown=body.unknown, cancelled=body.cancelled
     )
-    return Retried(retried, await runs.summary(run), unmatched)
+    retried = await call.runs.retry(run, by=call.token.name, **asdict(body))
+    return Retried(retried, await call.runs.summary(run), unmatched)
 
 
 @routes.post("/runs/{run}/resolve", Role.OPERATOR)
 async def resolve_record(call: ApiCall, run: str, body: ResolveBody) -> Resolved:
     """Settle records whose outcome is unknown."""
-    runs = Runs(call.client)
     sent = body.outcome == "sent"
-    resolved, unmatched = await runs.resolve(
+    resolved, unmatched = await call.runs.resolve(
         run, by=call.token.name, only=body.only, sent=sent, order=body.order
     )
-    return Resolved(**asdict(await runs.summary(run)), resolved=resolved, unmatched=unmatched)
+    return Resolved(**asdict(await call.runs.summary(run)), resolved=resolved, unmatched=unmatched)

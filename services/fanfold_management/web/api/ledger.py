@@ -1,6 +1,7 @@
 """Records: of a run, of a customer, and one by one."""
 
 from aiohttp import web
+from msgspec.structs import asdict
 
 from fanfold import FanfoldError
 from fanfold_contracts.engine.instances import Instance
@@ -9,7 +10,7 @@ from fanfold_contracts.jobs.ledger import HistoryRow, Record
 from fanfold_contracts.jobs.overview import Listing
 from fanfold_contracts.jobs.report import as_csv
 from fanfold_contracts.jobs.states import RecordState
-from fanfold_jobs import Instances, Runs
+from fanfold_jobs import Instances
 from fanfold_management.web.paging import Input, Paged
 from fanfold_management.web.routes import ApiCall, Routes
 
@@ -39,21 +40,13 @@ class InstancesQuery(Paged, frozen=True):
 @routes.get("/runs/{run}/records")
 async def list_records(call: ApiCall, run: str, query: RecordsQuery) -> Listing[Record]:
     """A run's records, by order. `order` and `customer` are whole keys."""
-    return await call.overview.records(
-        run,
-        order=query.order,
-        state=query.state,
-        customer=query.customer,
-        limit=query.limit,
-        after=query.after,
-    )
+    return await call.overview.records(run, **asdict(query))
 
 
 @routes.get("/runs/{run}/report")
 async def download_report(call: ApiCall, run: str, query: ReportQuery) -> web.StreamResponse:
     """A run's whole ledger as CSV."""
-    runs = Runs(call.client)
-    summary = await runs.summary(run)
+    summary = await call.runs.summary(run)
     response = web.StreamResponse(
         headers={
             "Content-Type": "text/csv; charset=utf-8",
@@ -62,7 +55,7 @@ async def download_report(call: ApiCall, run: str, query: ReportQuery) -> web.St
     )
     try:
         await response.prepare(call.request)
-        async for portion in as_csv(runs.records(summary.id, query.state)):
+        async for portion in as_csv(call.runs.records(summary.id, query.state)):
             await response.write(portion.encode())
     except (FanfoldError, ConnectionError):
         # The status has gone out. Only a broken connection keeps a part from passing for the whole.
@@ -74,7 +67,7 @@ async def download_report(call: ApiCall, run: str, query: ReportQuery) -> web.St
 @routes.get("/history")
 async def list_history(call: ApiCall, query: HistoryQuery) -> Listing[HistoryRow]:
     """One customer's records in every run."""
-    found = await Runs(call.client).history(query.customer, job=query.job, limit=query.end + 1)
+    found = await call.runs.history(query.customer, job=query.job, limit=query.end + 1)
     return query.by_offset(found)
 
 

@@ -8,7 +8,6 @@ from fanfold_contracts.engine.tracking import Action
 from fanfold_contracts.jobs.access import Role
 from fanfold_contracts.jobs.ledger import Problem, Started, Summary
 from fanfold_contracts.jobs.overview import Listing, OrderState, OrderSummary, Throughput
-from fanfold_jobs import Runs
 from fanfold_management.web.paging import Input, Limit, Paged
 from fanfold_management.web.routes import ApiCall, Routes
 
@@ -36,36 +35,34 @@ class StartBody(Input, frozen=True):
 @routes.get("/runs")
 async def list_runs(call: ApiCall, query: RunsQuery) -> Listing[Summary]:
     """The runs, newest first."""
-    found = await Runs(call.client).recent(query.limit + 1, before=query.after, job=query.job)
+    found = await call.runs.recent(query.limit + 1, before=query.after, job=query.job)
     return query.by_key(found, lambda run: run.id)
 
 
 @routes.post("/runs", Role.OPERATOR, refusal=400)
 async def start_run(call: ApiCall, body: StartBody) -> Started:
     """Start a run. The same job and key give the same run, with `existed` set."""
-    runs = Runs(call.client)
-    start = await runs.start_or_find(body.job, body.key, body.params, by=call.token.name)
-    return Started(**asdict(await runs.summary(start.run_id)), existed=start.existed)
+    start = await call.runs.start_or_find(body.job, body.key, body.params, by=call.token.name)
+    return Started(**asdict(await call.runs.summary(start.run_id)), existed=start.existed)
 
 
 @routes.get("/runs/{run}")
 async def get_run(call: ApiCall, run: str) -> Summary:
     """A run's state and counts."""
-    return await Runs(call.client).summary(run)
+    return await call.runs.summary(run)
 
 
 @routes.get("/runs/{run}/orders")
 async def list_orders(call: ApiCall, run: str, query: OrdersQuery) -> Listing[OrderSummary]:
     """A run's orders as their source listed them, with the counts of their records."""
-    return await call.overview.orders(run, state=query.state, limit=query.limit, after=query.after)
+    return await call.overview.orders(run, **asdict(query))
 
 
 @routes.get("/runs/{run}/problems")
 async def list_problems(call: ApiCall, run: str, query: Paged) -> Listing[Problem]:
     """Why records or orders did not go out, the commonest cause first."""
-    runs = Runs(call.client)
-    summary = await runs.summary(run)
-    return query.by_offset(await runs.problems(summary.id, query.end + 1))
+    summary = await call.runs.summary(run)
+    return query.by_offset(await call.runs.problems(summary.id, query.end + 1))
 
 
 @routes.get("/runs/{run}/throughput")
@@ -77,4 +74,4 @@ async def get_throughput(call: ApiCall, run: str, query: ThroughputQuery) -> Thr
 @routes.get("/runs/{run}/audit")
 async def list_actions(call: ApiCall, run: str, query: Paged) -> Listing[Action]:
     """What people did to a run, oldest first."""
-    return query.by_offset(await Runs(call.client).audit(run))
+    return query.by_offset(await call.runs.audit(run))
