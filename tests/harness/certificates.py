@@ -20,7 +20,7 @@ class Certificates:
         authority.cert_pem.write_to_path(self.authority)
         authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(self.server)
         trustme.CA().cert_pem.write_to_path(self.stranger)
-        Access.settle(self.folder, ports_needed=1)
+        Access.choose(self.folder, ports_needed=1)
 
     @property
     def broker_port(self):

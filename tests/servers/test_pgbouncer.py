@@ -54,7 +54,7 @@ async def receipt(ctx: fanfold.Context, number: int) -> int:
 @pytest.fixture
 async def pooler(servers, tmp_path):
     direct = URL(servers.database_url)
-    Access.settle(tmp_path, ports_needed=1)
+    Access.choose(tmp_path, ports_needed=1)
     [port] = Access.read(tmp_path).ports
     (tmp_path / "users").write_text(f'"{direct.user}" "{direct.password}"\n')
     lines = [
