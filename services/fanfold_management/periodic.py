@@ -6,4 +6,4 @@ from fanfold_jobs import Jobs
 from fanfold_management.workflow import app
 
 app.every(timedelta(seconds=1), lambda client: Jobs(client).tick())
-app.every(timedelta(seconds=30), lambda client: Jobs(client).expire())
+app.every(timedelta(seconds=30), lambda client: Jobs(client).apply_retention())

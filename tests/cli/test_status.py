@@ -102,7 +102,7 @@ async def test_no_command_is_named_for_a_run_that_cannot_be_retried(deployment, 
     again = await deployment.run(outside.job())
     await asyncio.gather(*(replica.term() for replica in replicas))
     await deployment.skip_time(timedelta(days=31))
-    await Jobs(deployment.client).expire()
+    await Jobs(deployment.client).apply_retention()
 
     [earlier] = (await deployment.runs.summary(again.id)).earlier_runs
     assert earlier.unsent == 1

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from fanfold import App, Context, DialogEnded, Once, Page, Row
-from fanfold.host.retention import expire
+from fanfold.host.retention import apply_retention
 from fanfold_jobs import Approvals
 from fanfold_store.cleanup import deletion
 from fanfold_store.db.tables import metadata
@@ -77,7 +77,7 @@ async def after(deployment, days):
     """As three replicas would."""
     await deployment.skip_time(days * DAY)
     store = deployment.client._store
-    await asyncio.gather(*(expire(store, app.name, app.retention) for _ in range(3)))
+    await asyncio.gather(*(apply_retention(store, app.name, app.retention) for _ in range(3)))
 
 
 async def sizes(deployment):
@@ -169,7 +169,7 @@ async def test_each_replica_keeps_to_its_apps_retention_and_spares_runs(deployme
     await deployment.sql("UPDATE instances SET state = 'failed', wake_at = NULL, ended_at = now()")
     await deployment.skip_time(40 * DAY)
 
-    await expire(deployment.client._store, "management", DAY)
+    await apply_retention(deployment.client._store, "management", DAY)
     async with deployment.running(keeping), deployment.running(brief):
         await deployment.has(0, "instances WHERE service = 'brief'")
 

@@ -23,9 +23,9 @@ async def filled(deployment, tables):
 async def tidy_at_once(deployment):
     """As several replicas would. One that meets another's lock leaves the run for a minute."""
     jobs = Jobs(deployment.client)
-    await asyncio.gather(*(jobs.expire() for _ in range(3)))
+    await asyncio.gather(*(jobs.apply_retention() for _ in range(3)))
     await deployment.skip_time(timedelta(minutes=2))
-    await jobs.expire()
+    await jobs.apply_retention()
 
 
 async def test_tracking_goes_first_then_the_ledger_and_never_a_claim(deployment, outside):
@@ -86,7 +86,7 @@ async def test_nothing_of_a_live_run_is_deleted(deployment, outside):
     await deployment.reaches(run_id, lambda it: it.sent == 5 and it.orders.completed == 1)
     await until(lambda: len(outside.calls) == 6)
 
-    await Jobs(deployment.client).expire()
+    await Jobs(deployment.client).apply_retention()
 
     assert await deployment.count("instances") == 1 + 2 + 6
     assert await deployment.count("items WHERE data <> 'null'") == 2 + 6
@@ -110,7 +110,7 @@ async def test_a_run_whose_instance_failed_ends_then_with_a_notice(deployment, o
     before = await deployment.runs.summary(run_id)
 
     await deployment.skip_time(timedelta(days=31))
-    await Jobs(deployment.client).expire()
+    await Jobs(deployment.client).apply_retention()
 
     assert [row[0] for row in await deployment.sql("SELECT workflow FROM instances")] == ["notify"]
     assert await deployment.runs.summary(run_id) == before

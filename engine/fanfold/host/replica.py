@@ -20,7 +20,7 @@ from fanfold.host.intake import Intake
 from fanfold.host.liveness import Liveness
 from fanfold.host.loader import Loader
 from fanfold.host.relay import Relay
-from fanfold.host.retention import EXPIRY_SECONDS, expire
+from fanfold.host.retention import RETENTION_SECONDS, apply_retention
 from fanfold.monitoring.meter import Meter
 from fanfold.monitoring.metrics import Metrics
 from fanfold.monitoring.on_scrape import OnScrape
@@ -163,8 +163,8 @@ class Replica:
         beat_seconds = min(self._settings.heartbeat.total_seconds() / 4, 2)
         keep(work, "heartbeat", self._heartbeat.beat, beat_seconds)
         if retention := self._app.retention:
-            expired = partial(expire, self._commits.store, self._app.name, retention)
-            keep(work, "retention", expired, EXPIRY_SECONDS)
+            expired = partial(apply_retention, self._commits.store, self._app.name, retention)
+            keep(work, "retention", expired, RETENTION_SECONDS)
         for chore, interval in self._app._chores:
             keep(work, "chore", partial(chore, self._client), interval.total_seconds())
         liveness.watch_task("loader", work.spawn(self._loader.loop.run()))

@@ -5,10 +5,10 @@ from datetime import timedelta
 from fanfold_store.cleanup import retention
 from fanfold_store.db.store import Store
 
-EXPIRY_SECONDS = 30
+RETENTION_SECONDS = 30
 
 
-async def expire(store: Store, service: str, age: timedelta) -> None:
+async def apply_retention(store: Store, service: str, age: timedelta) -> None:
     """Any number of replicas may do so at once."""
     while True:
         more = await store.run(retention.delete_ended, service, age)

@@ -1,6 +1,6 @@
 """Retention: an ended run first loses its tracking and its data, and later its ledger."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
@@ -13,8 +13,7 @@ from fanfold_jobs.jobfile.stored import stored_outline
 from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retention, versions
-from fanfold_store.jobs.retention import FanOut
-from fanfold_store.jobs.spans import Span
+from fanfold_store.jobs.spans import Span, in_batches
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,7 +33,7 @@ class _RunLocked(Exception):
     """Someone else holds the run's row. It comes due again when the lease ends."""
 
 
-async def expire(client: Client) -> None:
+async def apply_retention(client: Client) -> None:
     run = transaction_runner(client)
     await run(retention.end_abandoned)
     while taken := await run(_take):
@@ -72,7 +71,8 @@ class _Sweep:
             return
         last = None
         while fan_outs := await self._commit(retention.fan_outs, self._id, last):
-            for spans in _in_batches(fan_outs):
+            whole = [Span(each.id, 0, each.rows_read) for each in fan_outs]
+            for spans in in_batches(whole, ROWS_PER_COMMIT):
                 await self._commit(retention.clear_items, spans)
             last = fan_outs[-1]
         await self._commit(retention.delete_instances, [self._id])
@@ -92,18 +92,3 @@ class _Sweep:
             return await work(tx, *args, **kwargs)
 
         return await self._run(holding)
-
-
-def _in_batches(fan_outs: Iterable[FanOut]) -> Iterator[list[Span]]:
-    batch: list[Span] = []
-    size = 0
-    for fan_out in fan_outs:
-        # One with no items still has what they would have shared.
-        for after in range(0, fan_out.rows_read or 1, ROWS_PER_COMMIT):
-            last = min(after + ROWS_PER_COMMIT, fan_out.rows_read)
-            if size + last - after > ROWS_PER_COMMIT:
-                yield batch
-                batch, size = [], 0
-            batch.append(Span(fan_out.id, after, last))
-            size += last - after
-    yield batch

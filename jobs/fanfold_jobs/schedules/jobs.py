@@ -53,9 +53,9 @@ class Jobs:
                 # This job stays the longest overdue, so it must not keep the others from ticking.
                 log.exception("The schedule of %s cannot tick.", job)
 
-    async def expire(self) -> None:
+    async def apply_retention(self) -> None:
         """Delete what is past its retention. Any number of processes may do so at once."""
-        await retention.expire(self._client)
+        await retention.apply_retention(self._client)
 
 
 async def _listed(tx: Transaction) -> list[JobInfo]:
