@@ -13,7 +13,7 @@ from pamqp.exceptions import PAMQPException
 from yarl import URL
 
 from fanfold.base import transports
-from fanfold.broker import odd_properties
+from fanfold.broker import undecodable_properties
 from fanfold_contracts.engine import tls
 from fanfold_contracts.engine.errors import Unavailable, UsageError
 from fanfold_contracts.engine.hosts import Hosts, urls_by_host
@@ -55,7 +55,7 @@ async def connected(url: str, name: str) -> AsyncIterator[Connection]:
 
     Any failure of the connection, on the way in or inside the block, raises `Unavailable`.
     """
-    odd_properties.tolerate()
+    undecodable_properties.tolerate()
     hosts, troubles, entered = _hosts_of(url), [], False
     for each in hosts.urls:
         try:

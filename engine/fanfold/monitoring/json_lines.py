@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from fanfold.monitoring.ambient import current_instance
+from fanfold.monitoring.context_vars import current_instance
 
 
 class JsonLines(logging.Formatter):

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.span import NonRecordingSpan
 
-from fanfold.monitoring.ambient import traceparent
+from fanfold.monitoring.context_vars import traceparent
 from fanfold_store.instances.ownership import Loaded
 
 _TROUBLE = ("failed", "unknown", "try_again", "error")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from fanfold.base import values
-from fanfold.monitoring.ambient import current_instance
+from fanfold.monitoring.context_vars import current_instance
 from fanfold.outcomes import Failed, MissingCode, outcome_of
 from fanfold.workflows.app import Workflow
 from fanfold.workflows.context import Context

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Self, TypeVar, cast
 
 from fanfold.connectors.http.exchange import HttpSessions
-from fanfold_jobs.calls.rate_limits import LocalRateLimiters, RateLimiters
+from fanfold_jobs.calls.limiters import LocalRateLimiters, RateLimiters
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from fanfold_contracts.engine.tracking import Action
 from fanfold_contracts.jobs.ledger import HistoryRow, Problem, Record, Summary
 from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.jobfile.definition import Job
-from fanfold_jobs.runs import arming, steering
+from fanfold_jobs.runs import next_tick, steering
 from fanfold_jobs.runs.record_keys import Keys
 from fanfold_jobs.runs.starting import RunStart, encode_params, start_run
 from fanfold_jobs.runs.summary import summaries
@@ -43,7 +43,7 @@ class Runs:
 
         async def store(tx: Transaction) -> int:
             version = await versions.apply(tx, job.name, json.encode(job))
-            await arming.arm(tx, job, arm=arm)
+            await next_tick.arm(tx, job, arm=arm)
             return version
 
         return await self._run(store)

@@ -10,7 +10,7 @@ from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
-from fanfold_jobs.templates import growth
+from fanfold_jobs.templates import size_checks
 from fanfold_jobs.templates.arithmetic import OPERATORS, calculate
 from fanfold_jobs.templates.budget import BUDGET, bounded_join, charged, counted
 from fanfold_jobs.templates.escaping import ENCODERS, PRINTERS, Escaped
@@ -65,7 +65,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     getattr = getitem  # type: ignore[assignment]
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        growth.check_operator(operator, left, right)
+        size_checks.check_operator(operator, left, right)
         return charged(calculate(operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -88,7 +88,7 @@ def _guarded(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
             subject = as_text(subject, f"the input of {name}")
         if name == "replace" and None in arguments[:2]:
             raise Unrenderable("an argument of replace is null")
-        growth.check_call(name, subject, [*arguments, *kwargs.values()], method=False)
+        size_checks.check_call(name, subject, [*arguments, *kwargs.values()], method=False)
         return charged(run(*args[:position], subject, *arguments, **kwargs))
 
     return guarded
@@ -114,7 +114,7 @@ def _method(context: Context, holder: Any, name: str, label: str, /, *args: Any,
     if isinstance(holder, str):
         if name == "join":
             return charged(OWN_FILTERS["join"](context.eval_ctx, *args, holder))
-        growth.check_call(name, holder, [*args, *kw.values()], method=True)
+        size_checks.check_call(name, holder, [*args, *kw.values()], method=True)
         method = SANDBOXES[False].wrap_str_format(method) or method
     return charged(method(*map(defined, args), **kw))
 

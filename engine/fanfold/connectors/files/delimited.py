@@ -9,8 +9,8 @@ from fanfold.connectors.files.cells import CsvRow
 from fanfold.connectors.files.columns import plain_name
 from fanfold.connectors.files.header import Layout, table_of
 from fanfold.connectors.files.key import RowKey
-from fanfold.connectors.files.notes import with_notes
 from fanfold.connectors.files.options import Csv
+from fanfold.connectors.files.totals_and_notes import with_notes
 from fanfold.connectors.rows import refused, row_of
 from fanfold_contracts.engine.pages import Row
 

@@ -20,7 +20,7 @@ from yarl import URL
 from fanfold.base import lenient_json
 from fanfold.connectors.http.proxies import Proxies
 from fanfold.connectors.redaction import redactor_of
-from fanfold.monitoring.ambient import traceparent
+from fanfold.monitoring.context_vars import traceparent
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 
 # Shorter than any server's, so that a request never meets a connection that is being closed.
