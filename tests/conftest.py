@@ -18,11 +18,15 @@ pytest_plugins = ["tests.harness.fixtures"]
 
 HOME = pytest.StashKey[Path]()
 URL_VARIABLES = ("FANFOLD_DATABASE_URL", "FANFOLD_BROKER_URL")
-# These kill or deploy servers and processes, or wait out real rates. `make test` leaves them out.
+# These kill servers or processes, or deploy the three services for each test. `make test` leaves
+# them out, but for a sample.
 SLOW = (
-    *("tests/faults/", "tests/deploy/", "tests/servers/", "tests/web/test_dashboard.py"),
-    *("tests/cli/test_demo.py", "tests/cli/test_run.py", "tests/cli/test_servers.py"),
-    *("tests/runs/test_pacing.py", "tests/runs/test_throttling.py"),
+    *("tests/cli/", "tests/deploy/", "tests/faults/", "tests/runs/", "tests/servers/"),
+    "tests/web/test_dashboard.py",
+)
+SAMPLE = (
+    *("tests/cli/test_authoring.py", "tests/cli/test_errors.py"),
+    *("tests/runs/test_approvals.py", "tests/runs/test_main_job.py", "tests/runs/test_once.py"),
 )
 NAMED_URLS = [os.environ.get(variable) for variable in URL_VARIABLES]
 
@@ -51,7 +55,7 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.nodeid.startswith(SLOW):
+        if item.nodeid.startswith(SLOW) and not item.nodeid.startswith(SAMPLE):
             item.add_marker("slow")
 
 

@@ -149,3 +149,19 @@ async def test_cancel_withdraws_a_question(deployment, outside, approvals):
     assert (summary.state, summary.cancelled, outside.calls) == ("cancelled", 3, [])
     with pytest.raises(FanfoldError, match="withdrawn"):
         await approvals.decide(asked.id, approve=True, by="tester")
+
+
+async def test_a_rejection_during_a_pause_outlasts_a_new_version(deployment, outside, approvals):
+    outside.orders = {"A": customers(2, "A"), "B": customers(2, "B")}
+    await deployment.serve()
+    run_id = await deployment.start(outside.job() + rule("finance"))
+    asked = {each.order: each for each in await waiting(approvals, 2)}
+    await deployment.runs.pause(run_id, by="tester")
+
+    await approvals.decide(asked["A"].id, approve=False, by="finance-1")
+    await deployment.reaches(run_id, lambda it: it.cancelled == 2, 20)
+    await deployment.apply(outside.job())
+    await deployment.runs.resume(run_id, by="tester", latest=True)
+
+    await deployment.ended(run_id)
+    assert set(outside.received) == {"B0", "B1"}

@@ -29,6 +29,8 @@ class ApprovalWait(Wait[Decision]):
         timeout = question.timeout if isinstance(question, Question) else None
         super().__init__(execution, entry, Decision, timeout, stoppable=True)
         instance, self._question = execution.instance, question
+        # A paused run may move to a version with other approvals. A rejection must act before that.
+        self._ends_while_paused = not isinstance(question, Question)
         self._request = AskApproval(
             instance.fence, instance.root_id, instance.key, name, approve_on_timeout
         )

@@ -24,6 +24,8 @@ T = TypeVar("T")
 class Wait(Coroutine[Any, Any, T]):
     """Await it, or give it to `ctx.pick` or `ctx.all`. Until then nothing has happened."""
 
+    _ends_while_paused = False
+
     def __init__(
         self,
         execution: Execution,
@@ -142,8 +144,9 @@ class Race:
     async def _first(self, waiting: Waiting) -> Won:
         execution = self._execution
         options = [wait._option(waiting.due.get(label)) for label, wait in self._waits.items()]
+        held = self._stoppable and not all(it._ends_while_paused for it in self._waits.values())
         while True:
-            if self._stoppable and execution.control.paused:
+            if held and execution.control.paused:
                 await execution.life.suspend(None, held=True)
                 continue
             try:
@@ -158,7 +161,11 @@ class Race:
             polled = await self._look(options, give_up=self._cancelled)
             if polled.won:
                 return polled.won
-            if not polled.look_again and not self._cancelled:
+            if polled.look_again or self._cancelled:
+                continue
+            if self._stoppable and execution.control.paused:
+                await execution.life.suspend(None, held=True)
+            else:
                 due = (each.due_at for each in options if each.due_at is not None)
                 await execution.life.suspend(min(due, default=None), watchful=True)
 

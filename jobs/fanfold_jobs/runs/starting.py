@@ -127,4 +127,6 @@ async def _latest(tx: Transaction, name: str) -> tuple[int, Job]:
 
 
 async def _configure(tx: Transaction, run_id: str, job: Job) -> None:
-    await controls.manage(tx, run_id, "a job's run", job.tracked, job.name if job.notify else None)
+    await controls.manage(
+        tx, run_id, runs.MANAGED_AS, job.tracked, job.name if job.notify else None
+    )

@@ -14,6 +14,7 @@ from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT, batch_statement
 from fanfold_store.cleanup.retention import delete_trees
 from fanfold_store.db.transaction import Statement, Transaction, arrays
 from fanfold_store.jobs import notices
+from fanfold_store.jobs.runs import MANAGED_AS
 from fanfold_store.jobs.spans import SPANS, Span
 
 
@@ -51,6 +52,11 @@ _TAKE_DUE = Statement("""
     WHERE tidy_at <= (SELECT fanfold.now()) AND ended_at IS NOT NULL
     ORDER BY tidy_at LIMIT 1 FOR UPDATE SKIP LOCKED
 """)
+# A 0.1.0 replica that outlived the migration starts runs without this mark, and the engine's own
+# retention would then delete their ledgers early.
+_MARK_MANAGED = Statement(
+    "UPDATE fanfold.controls SET managed_as = :name WHERE root_id = :run_id AND managed_as IS NULL"
+)
 _HAS_LIVE_WORK = Statement("""
     SELECT EXISTS (SELECT FROM fanfold.instances WHERE id = :run_id AND ended_at IS NULL)
         OR EXISTS (SELECT FROM fanfold.fan_outs WHERE root_id = :run_id AND state <> 'finished')
@@ -103,7 +109,8 @@ async def end_abandoned(tx: Transaction) -> None:
 
 
 async def take_due(tx: Transaction) -> DueRun | None:
-    rows = await tx.run(_TAKE_DUE)
+    if rows := await tx.run(_TAKE_DUE):
+        await tx.run(_MARK_MANAGED, run_id=rows[0]["id"], name=MANAGED_AS)
     return DueRun(*rows[0]) if rows else None
 
 

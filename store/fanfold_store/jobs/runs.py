@@ -11,6 +11,8 @@ from fanfold_store.control import controls
 from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.jobs import notices
 
+MANAGED_AS = "a job's run"
+
 
 class RunRow(Struct, frozen=True):
     id: str
