@@ -37,17 +37,12 @@ class Deployment:
         self.expects_tracebacks = False
         self.shows_logs = True
         self.forks = forks
+        # Tests poll with `sql`, and a new connection costs both sides far more than the query.
+        self._pool = None
 
     @asynccontextmanager
     async def open(self):
         await fanfold.migrate(self.settings)
-        # Tests poll with `sql`, and a new connection costs both sides far more than the query.
-        self._pool = await asyncpg.create_pool(
-            self.database_url,
-            min_size=0,
-            statement_cache_size=0,
-            server_settings={"search_path": self.namespace},
-        )
         try:
             async with fanfold.Client(self.settings) as self.client:
                 self.runs = Runs(self.client)
@@ -57,7 +52,6 @@ class Deployment:
                 await replica.kill()
                 if self.shows_logs and (output := replica.output):
                     print(f"--- {replica.log.name}\n{output[-6000:]}")
-            self._pool.terminate()
             await self._remove()
         if not self.expects_tracebacks:
             assert [each.log.name for each in self.replicas if "Traceback" in each.output] == []
@@ -134,6 +128,12 @@ class Deployment:
         return process.returncode, output.decode(), errors.decode()
 
     async def sql(self, statement, *arguments):
+        self._pool = self._pool or await asyncpg.create_pool(
+            self.database_url,
+            min_size=0,
+            statement_cache_size=0,
+            server_settings={"search_path": self.namespace},
+        )
         return await self._pool.fetch(statement, *arguments)
 
     async def count(self, rows):
@@ -173,6 +173,8 @@ class Deployment:
             return queue.declaration_result.message_count
 
     async def _remove(self):
+        if self._pool:
+            self._pool.terminate()
         async with self.connection() as connection:
             await connection.execute(f"DROP SCHEMA {self.namespace} CASCADE")
         async with self.channel() as channel:
