@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fanfold.base.text import CONTROL
-from fanfold.connectors.http.exchange import HttpSessions, Reply, Request, basic_header, described
+from fanfold.connectors.http.exchange import HttpPool, Reply, Request, basic_header, described
 from fanfold.connectors.http.oauth2 import AccessToken, Grant
 from fanfold.connectors.http.throttling import try_again
 from fanfold.connectors.http.urls import WEB
@@ -123,7 +123,7 @@ class Endpoint:
 
     def exchange(self, request: Request, limit: int, host: str | None = None) -> Awaitable[Reply]:
         """`host` names another origin than the job's, which gets no access token."""
-        via: HttpSessions | AccessToken = self._pools.http
+        via: HttpPool | AccessToken = self._pools.http
         if not host and isinstance(request, OAuth2Request):
             via = self._token(request.grant)
         reply = via.exchange(request, host=host or self.shown, timeout=self._timeout, limit=limit)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AsyncExitStack
 from typing import Self, TypeVar, cast
 
-from fanfold.connectors.http.exchange import HttpSessions
+from fanfold.connectors.http.exchange import HttpPool
 from fanfold_jobs.calls.limiters import LocalRateLimiters, RateLimiters
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ class Pools:
     """What outlives one version of a job. A job can be compiled before this is entered."""
 
     def __init__(self, limiters: RateLimiters | None = None) -> None:
-        self.http = HttpSessions()
+        self.http = HttpPool()
         self.limiters = limiters or LocalRateLimiters()
         self._shared: dict[Hashable, object] = {}
         self._closing = AsyncExitStack()

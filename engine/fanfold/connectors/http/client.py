@@ -10,7 +10,7 @@ from msgspec import DecodeError, json, to_builtins
 from fanfold.base.text import scalar_text
 from fanfold.connectors.http.exchange import (
     IDEMPOTENCY_HEADER,
-    HttpSessions,
+    HttpPool,
     Reply,
     Request,
     described,
@@ -34,7 +34,7 @@ class HttpClient:
         oauth2: OAuth2 | None = None,
         timeout: timedelta = timedelta(seconds=30),
     ) -> None:
-        self._http, self._headers, self._seconds = HttpSessions(), headers, timeout.total_seconds()
+        self._http, self._headers, self._seconds = HttpPool(), headers, timeout.total_seconds()
         self._via = AccessToken(_grant(oauth2), self._http, self._seconds) if oauth2 else self._http
 
     async def __aenter__(self) -> Self:

@@ -1,5 +1,6 @@
 """A process's HTTP client: one exchange at a time, with no cookies, redirects or resending."""
 
+import asyncio
 import base64
 import errno
 import math
@@ -14,10 +15,14 @@ from functools import lru_cache
 from typing import Any, Self
 
 import aiohttp
+from aiohttp import EofStream
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDictProxy
 from yarl import URL
 
 from fanfold.base import lenient_json
+from fanfold.connectors.http import wire
 from fanfold.connectors.http.proxies import Proxies
 from fanfold.connectors.redaction import redactor_of
 from fanfold.monitoring.context_vars import traceparent
@@ -26,6 +31,8 @@ from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
 # Shorter than any server's, so that a request never meets a connection that is being closed.
 _KEEP_ALIVE_SECONDS = 1.0
 _REFUSAL_BYTES = 64 * 1024
+_MAX_ORIGINS = 1000
+_BROKEN = (aiohttp.ClientError, HttpProcessingError, EofStream, OSError)
 
 
 @dataclass(slots=True, repr=False)
@@ -37,7 +44,7 @@ class Request:
     secrets: dict[str, str]
     login: tuple[str, str] | None = None
     """The user and the password, for a protocol that has no headers."""
-    sink: Callable[[aiohttp.ClientResponse], Awaitable[None]] | None = None
+    sink: Callable[[wire.Response], Awaitable[None]] | None = None
     """Reads a 2xx reply's body, however long. The timeout then bounds each silence instead."""
     reuse: bool = True
     """False gives it a connection of its own."""
@@ -82,15 +89,14 @@ def moment_of(header: str) -> datetime | None:
         return None
 
 
-class HttpSessions:
-    """The connections of a process: one pool that keeps them alive, and one that does not."""
+class HttpPool:
+    """A process's connections to HTTP servers. Use it with `async with`."""
 
     async def __aenter__(self) -> Self:
         self._proxies = Proxies()
-        self._reusing = _session(
-            aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
-        )
-        self._closing = _session(aiohttp.TCPConnector(limit=0, force_close=True))
+        self._origins: dict[tuple[str, str | None, int | None], wire.Origin] = {}
+        self._reusing = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
+        self._closing = aiohttp.TCPConnector(limit=0, force_close=True)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -99,21 +105,54 @@ class HttpSessions:
 
     async def exchange(self, request: Request, *, host: str, timeout: float, limit: int) -> Reply:
         """Raise only if no status came. aiohttp's messages hold URLs, so none is passed on."""
-        headers = request.headers
-        if (parent := traceparent.get()) and "traceparent" not in map(str.lower, headers):
-            headers = headers | {"traceparent": parent}
-        if proxy := self._proxies.of(request.url):
-            host = f"{host} (through a proxy)"
+        headers, url = request.headers, request.url
+        if parent := traceparent.get():
+            headers = {"traceparent": parent} | headers
         try:
-            response = await (self._reusing if request.reuse else self._closing).request(
-                request.method,
-                request.url,
-                headers=headers,
-                data=request.body,
-                allow_redirects=False,
-                proxy=proxy,
-                timeout=_limits(timeout, streamed=request.sink is not None),
-            )
+            origin = self._origin(url)
+            encoded = origin.encode(request.method, url, headers, request.body, request.reuse)
+        except ValueError:
+            raise Failed(f"the URL or a header for {host} is not valid") from None
+        if origin.request.proxy:
+            host = f"{host} (through a proxy)"
+        deadline = None if request.sink else asyncio.get_running_loop().time() + timeout
+        connection = await self._connect(origin, request.reuse, host, timeout)
+
+        # From here on the receiver may have the request, so an error leaves a doubt.
+        response = reply = None
+        try:
+            async with asyncio.timeout_at(deadline):
+                response = await wire.send(connection, encoded, timeout if request.sink else None)
+                reply = Reply(url, response.status, response.headers)
+                if reply.ok and request.sink:
+                    await request.sink(response)
+                else:
+                    await _read_body(response, reply, limit if reply.ok else _REFUSAL_BYTES)
+        except _BROKEN as error:
+            if reply is None:
+                raise _no_answer(error, host, timeout) from None
+            if request.sink:
+                raise
+            reply.cut = True
+        finally:
+            wire.release(connection, response)
+        return reply
+
+    def _origin(self, url: URL) -> wire.Origin:
+        key = url.scheme, url.raw_host, url.port
+        if (origin := self._origins.get(key)) is None:
+            if len(self._origins) >= _MAX_ORIGINS:
+                self._origins.clear()
+            origin = self._origins[key] = wire.Origin(url, self._proxies.of(url))
+        return origin
+
+    async def _connect(
+        self, origin: wire.Origin, reuse: bool, host: str, timeout: float
+    ) -> Connection:
+        """Whatever this raises, nothing of the request has been sent."""
+        connector = self._reusing if reuse else self._closing
+        try:
+            connection = await connector.connect(origin.request, [], _connect_limit(timeout))
         except aiohttp.ClientConnectorCertificateError:
             raise Failed(f"the certificate of {host} is not trusted") from None
         except aiohttp.ClientSSLError:
@@ -122,55 +161,39 @@ class HttpSessions:
             raise TryAgain(f"the name of {host} was not found") from None
         except aiohttp.ClientConnectorError as error:
             cause = os.strerror(error.errno or errno.ECONNREFUSED).lower()
-            raise TryAgain(f"cannot connect to {host}: {cause}") from None
-        except aiohttp.ConnectionTimeoutError:
-            raise TryAgain(f"cannot connect to {host}: timed out") from None
         except TimeoutError:
-            raise OutcomeUnknown(f"no answer from {host} within {timeout:g}s") from None
+            cause = "timed out"
         except aiohttp.ClientHttpProxyError as refusal:
-            kind = Unauthorized if refusal.status in (401, 403, 407) else TryAgain
-            raise kind(
-                f"cannot connect to {host}: the proxy answered HTTP {refusal.status}"
-            ) from None
-        except aiohttp.ClientResponseError:
-            raise OutcomeUnknown(f"the answer from {host} is not valid HTTP") from None
+            cause = f"the proxy answered HTTP {refusal.status}"
+            if refusal.status in (401, 403, 407):
+                raise Unauthorized(f"cannot connect to {host}: {cause}") from None
         except ValueError:
             raise Failed(f"the URL or a header for {host} is not valid") from None
-        except (aiohttp.ClientError, OSError):
-            raise Disconnected(f"{host} closed the connection without an answer") from None
-        try:
-            reply = Reply(request.url, response.status, response.headers)
-            if reply.ok and request.sink:
-                await request.sink(response)
-            else:
-                await _read_body(response, reply, limit if reply.ok else _REFUSAL_BYTES)
-            return reply
-        finally:
-            response.release()
-
-
-def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    session = aiohttp.ClientSession(
-        connector=connector,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        max_field_size=65_536,
-        # aiohttp drops a reply's status along with a body that it cannot decompress.
-        auto_decompress=False,
-        headers={"Accept-Encoding": "gzip"},
-    )
-    # Or it would silently repeat a GET, PUT or DELETE whose connection was closed.
-    session._retry_connection = False
-    return session
+        except _BROKEN:
+            cause = "the connection was closed"
+        else:
+            if wire.is_open(connection):
+                return connection
+            connection.close()
+            cause = "the connection was closed"
+        raise TryAgain(f"cannot connect to {host}: {cause}")
 
 
 @lru_cache(maxsize=256)
-def _limits(timeout: float, *, streamed: bool) -> aiohttp.ClientTimeout:
-    total, silence = (None, timeout) if streamed else (timeout, None)
-    # Connecting gives up first, since only that timeout proves that nothing was sent.
-    return aiohttp.ClientTimeout(total, timeout * 0.8, silence, ceil_threshold=math.inf)
+def _connect_limit(timeout: float) -> aiohttp.ClientTimeout:
+    """A request that goes out at the last moment would only end in doubt, so this is shorter."""
+    return aiohttp.ClientTimeout(connect=timeout * 0.8, ceil_threshold=math.inf)
 
 
-async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int) -> None:
+def _no_answer(error: Exception, host: str, timeout: float) -> OutcomeUnknown:
+    if isinstance(error, TimeoutError):
+        return OutcomeUnknown(f"no answer from {host} within {timeout:g}s")
+    if isinstance(error, HttpProcessingError):
+        return OutcomeUnknown(f"the answer from {host} is not valid HTTP")
+    return Disconnected(f"{host} closed the connection without an answer")
+
+
+async def _read_body(response: wire.Response, reply: Reply, limit: int) -> None:
     if reply.ok and (response.content_length or 0) > limit:
         reply.oversized = True
         return
@@ -184,11 +207,12 @@ async def _read_body(response: aiohttp.ClientResponse, reply: Reply, limit: int)
             if inflater and inflater.unused_data:
                 break
         reply.cut = bool(chunks and inflater and (inflater.unused_data or not inflater.eof))
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error):
+    except (*_BROKEN, zlib.error):
         reply.cut = True
-    reply.oversized = size > limit
-    if not (reply.oversized and reply.ok):
-        reply.body = b"".join(chunks)
+    finally:
+        reply.oversized = size > limit
+        if not (reply.oversized and reply.ok):
+            reply.body = b"".join(chunks)
 
 
 def described(reply: Reply, request: Request, remark: str = "") -> str:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from fanfold.connectors.http.exchange import HttpSessions, Reply, Request, basic_header
+from fanfold.connectors.http.exchange import HttpPool, Reply, Request, basic_header
 from fanfold.connectors.http.throttling import is_temporary_refusal, try_again
 from fanfold.connectors.redaction import redactor_of
 from fanfold.outcomes import Failed, OutcomeUnknown, TryAgain, Unauthorized
@@ -57,7 +57,7 @@ class _Issued(msgspec.Struct):
 class AccessToken:
     """The current token of one grant. Concurrent calls share one request for a new token."""
 
-    def __init__(self, grant: Grant, http: HttpSessions, timeout: float) -> None:
+    def __init__(self, grant: Grant, http: HttpPool, timeout: float) -> None:
         self._grant, self._http, self._timeout = grant, http, timeout
         self._token, self._good_until = "", 0.0
         self._asking: asyncio.Task[str] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from fanfold.connectors.http.exchange import HttpSessions, Reply, Request
+from fanfold.connectors.http.exchange import HttpPool, Reply, Request
 from fanfold.connectors.http.plain_request import plain_request
 from fanfold.connectors.transfer.options import DEADLINE, FILE_BYTES, TransferOptions
 from fanfold.connectors.transfer.protocols import SCHEMES, Downloaded, transfer
@@ -38,7 +38,7 @@ async def get_file(
         deadline=deadline,
         max_bytes=max_bytes,
     )
-    async with HttpSessions() as http:
+    async with HttpPool() as http:
 
         async def exchange(request: Request, limit: int, host: str | None) -> Reply:
             return await http.exchange(

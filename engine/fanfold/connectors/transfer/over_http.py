@@ -9,6 +9,7 @@ import aiohttp
 
 from fanfold.connectors.http.exchange import Request, moment_of
 from fanfold.connectors.http.fetching import Exchange, whole_reply
+from fanfold.connectors.http.wire import Response
 from fanfold.connectors.transfer.network import connected, cut_off
 from fanfold.connectors.transfer.options import TransferOptions
 from fanfold.connectors.transfer.partial_file import PartialFile, Stat
@@ -25,9 +26,7 @@ async def receive(
     await whole_reply(exchange, replace(request, sink=sink), options.max_bytes)
 
 
-async def _read(
-    partial_file: PartialFile, options: TransferOptions, response: aiohttp.ClientResponse
-) -> None:
+async def _read(partial_file: PartialFile, options: TransferOptions, response: Response) -> None:
     packed = _is_packed(response)
     _check_whole(response, packed)
     if options.check_headers:
@@ -45,14 +44,14 @@ async def _read(
         raise TryAgain("the reply's compression is damaged") from None
 
 
-def _is_packed(response: aiohttp.ClientResponse) -> bool:
+def _is_packed(response: Response) -> bool:
     encoding = response.headers.get("Content-Encoding", "").lower()
     if encoding in ("br", "zstd", "compress"):
         raise Failed(f"the reply is compressed with {encoding}, and only gzip can be read")
     return encoding in ("gzip", "x-gzip", "deflate")
 
 
-def _check_whole(response: aiohttp.ClientResponse, packed: bool) -> None:
+def _check_whole(response: Response, packed: bool) -> None:
     if response.status == 202:
         raise TryAgain("HTTP 202: the file is not ready")
     if response.status == 206:
