@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 from aio_pika import Connection
 from msgspec import json
@@ -53,6 +53,30 @@ async def permits(client: Client) -> AsyncIterator[Permits]:
         yield Permits(client._store, tasks)
     finally:
         await tasks.cancel()
+
+
+class Draft:
+    """A block of durable calls that have no effect, so that a crash may lose their results.
+
+    Those are written with the instance's next commit. The instance may not have other branches.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        self._journal = ctx._journal
+
+    def __enter__(self) -> Self:
+        self._journal.defers = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._journal.defers = False
+
+    def has(self, name: str) -> bool:
+        return self._journal.has_ended(name)
+
+    def discard(self, name: str) -> None:
+        """Leave this result out of the store, unless it is there already."""
+        self._journal.deferred.pop(name, None)
 
 
 async def approval(ctx: Context, name: str, ask: Ask | None, approve_on_timeout: bool) -> Decision:

@@ -1,8 +1,9 @@
 """Jobs and their runs, for the three services and the command. It is not public."""
 
+from fanfold.extension import Draft
 from fanfold_jobs.approvals.asker import Asker
 from fanfold_jobs.approvals.deciding import Approvals
-from fanfold_jobs.catalog import Catalog, Variables
+from fanfold_jobs.catalog import Catalog
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.preview.dry_run import preview
 from fanfold_jobs.runs.instances import Instances
@@ -12,11 +13,13 @@ from fanfold_jobs.schedules.jobs import Jobs
 from fanfold_jobs.service import job_service
 from fanfold_jobs.tokens import Tokens
 from fanfold_jobs.validation import check_functions, check_secrets, read_job
+from fanfold_jobs.variables import Variables
 
 __all__ = [
     "Approvals",
     "Asker",
     "Catalog",
+    "Draft",
     "Instances",
     "Jobs",
     "Overview",

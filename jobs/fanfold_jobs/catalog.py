@@ -3,13 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import lru_cache
-from typing import Any, Self
-
-from msgspec import Raw
+from typing import Self
 
 from fanfold import Client
-from fanfold.base import exact_json
 from fanfold.extension import permits, transaction_runner
 from fanfold.outcomes import MissingCode
 from fanfold_contracts.engine.errors import UsageError
@@ -20,7 +16,6 @@ from fanfold_jobs.plan import Plan
 from fanfold_store.jobs import versions
 
 MAX_PLANS = 200
-LARGE_BYTES = 4096
 
 
 class Catalog:
@@ -60,22 +55,3 @@ class Catalog:
                 except (NewerJob, UsageError) as problem:
                     raise MissingCode(str(problem)) from None
             return self._plans[version]
-
-
-class Variables(dict[str, Any]):
-    """What a job's templates can name: `run`, `params`, and the JSON values added."""
-
-    def __init__(self, run: Run, **values: Raw) -> None:
-        super().__init__(run={"id": run.id, "date": run.date})
-        self.add("params", run.params)
-        for name, value in values.items():
-            self.add(name, value)
-
-    def add(self, name: str, value: Raw) -> None:
-        large = len(value) > LARGE_BYTES
-        self[name] = _shared_copy(bytes(value)) if large else exact_json.loads(value)
-
-
-# The records of an order would otherwise each parse, and hold, their own copy of a large order or
-# lookup reply. Templates cannot change a value.
-_shared_copy = lru_cache(maxsize=32)(exact_json.loads)

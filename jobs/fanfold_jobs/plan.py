@@ -1,6 +1,6 @@
 """A job compiled for running: its templates, and its calls bound to the process's pools."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from datetime import timedelta
 from typing import Any
 
@@ -81,11 +81,19 @@ class Plan:
             known = known.knowing(name)
 
         self.delivery = job.deliver.compile(known.at("deliver"), pools)
+        self.lookups_for_sending = self._read_by(self.delivery.reads)
         self.hook = NotifyHook(job.notify, of_run.at("notify"), pools) if job.notify else None
 
         parts = self.orders, self.customers, *self.lookups, self.hook, self.delivery
         self.secrets = [name for part in parts if part for name in part.secrets]
         self.functions = [function for part in parts if part for function in part.functions]
+
+    def _read_by(self, variables: Collection[str] | None) -> list[Lookup]:
+        """The lookups up to the last of these, since each may read those before it."""
+        lookups = self.lookups[:]
+        while lookups and variables is not None and lookups[-1].name not in variables:
+            lookups.pop()
+        return lookups
 
     def once_scope(self, variables: Variables) -> str | None:
         """The value under which orders are taken once. None if every run takes them anew."""

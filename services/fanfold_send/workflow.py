@@ -4,7 +4,7 @@ from msgspec import Raw
 
 from fanfold import Context, Skipped
 from fanfold_contracts.jobs.signatures import SEND_DOCUMENT, Order
-from fanfold_jobs import Catalog, Variables, job_service
+from fanfold_jobs import Catalog, Draft, Variables, job_service
 
 app = job_service("send", prefetch=40)
 
@@ -17,22 +17,26 @@ async def send_document(ctx: Context, customer: Raw, order: Order) -> str | None
     if reason := plan.skip_reason(variables):
         raise Skipped(reason)
 
-    # Each call has the job's own timeout, so the steps need none.
-    for lookup in plan.lookups:
-        reply = await ctx.step(
-            f"lookup {lookup.name}",
-            lookup.fetch,
-            variables,
-            retry=lookup.retry,
-            timeout=None,
-            slot=lookup.slot,
-            rate=lookup.rate,
-            pause_on=plan.job.pause_on,
-        )
-        variables.add(lookup.name, reply)
-
     delivery = plan.delivery
-    document = ctx.remember("document", delivery.compose, variables, ctx.id)
+    with Draft(ctx) as draft:
+        # Once there is a document, only the lookups that `delivery.send` reads still matter.
+        for lookup in plan.lookups_for_sending if draft.has("document") else plan.lookups:
+            reply = await ctx.step(
+                lookup.step,
+                lookup.fetch,
+                variables,
+                retry=lookup.retry,
+                timeout=None,  # each call has the job's own
+                slot=lookup.slot,
+                rate=lookup.rate,
+                pause_on=plan.job.pause_on,
+            )
+            variables.add(lookup.name, reply)
+        document = ctx.remember("document", delivery.compose, variables, ctx.id)
+        for lookup in plan.lookups:
+            if lookup not in plan.lookups_for_sending:
+                draft.discard(lookup.step)
+
     return await ctx.step(
         "deliver",
         delivery.send,

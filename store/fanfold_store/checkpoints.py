@@ -1,13 +1,14 @@
 """The one commit: journal entries, tracking, an unload or an end, and what that sends."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fanfold_contracts.engine.messages import Outgoing
+from fanfold_contracts.engine.states import Outcome
 from fanfold_store.control import controls, tracking
 from fanfold_store.control.committed import Committed
 from fanfold_store.control.controls import Control
@@ -62,7 +63,7 @@ async def write(
     made_due = await instances.unload(tx, list(_unloads(valid, holding)))
     ended = [(each.instance, each.leave) for each in valid if isinstance(each.leave, End)]
     with tx.gathering() as writes:
-        await steps.record(tx, [entry for each in valid for entry in each.entries.values()])
+        await steps.record(tx, [entry for each in valid for entry in _needed(each, hooks)])
         messages += await _end(tx, ended, hooks)
     found = await controls.read_with(tx, writes, {each.instance.root_id for each in checkpoints})
     restarts = [each.leave for each in valid if isinstance(each.leave, Restart)]
@@ -82,6 +83,14 @@ async def close_out(
     sent = await dialogs_out.send(tx, await dialogs_out.closing_messages(tx, leaving))
     await dialogs_out.abandon(tx, [way.id for way in leaving if isinstance(way, Restart)])
     return sent
+
+
+def _needed(checkpoint: Checkpoint, hooks: Hooks) -> Iterable[Entry]:
+    """If such a workflow completes, its end says all that its last step's entry would."""
+    completed = isinstance(checkpoint.leave, End) and checkpoint.leave.state == Outcome.COMPLETED
+    if completed and checkpoint.instance.workflow in hooks.end_with_their_effect:
+        return ()
+    return checkpoint.entries.values()
 
 
 def _to_close_out(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:

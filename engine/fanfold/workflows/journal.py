@@ -42,6 +42,9 @@ class Journal:
         """The instance may have dialogs or approvals open."""
         self.intents: list[tuple[float, int]] = []
         """As in `LateOutcome`."""
+        self.defers = False
+        """New results with no effect behind them wait for the next write, and cause no commit."""
+        self.deferred: dict[str, Entry] = {}
         self._life = life
         self._instance = instance
         self._commits = commits
@@ -63,7 +66,12 @@ class Journal:
         )
 
     def record(self, entry: Entry) -> None:
-        self.entries[entry.name] = self._checkpoint().entries[entry.name] = entry
+        is_plain = entry.state == Outcome.COMPLETED and not entry.may_have_effect
+        if self.defers and is_plain and entry.name not in self.entries:
+            self.deferred[entry.name] = entry
+        else:
+            self._checkpoint().entries[entry.name] = entry
+        self.entries[entry.name] = entry
 
     def has_ended(self, name: str) -> bool:
         return name in self.entries and self.entries[name].state != TRYING
@@ -119,6 +127,9 @@ class Journal:
             self._last = self._commits.submit(
                 checkpoints.write, Checkpoint(self._instance), self._written
             )
+        if self.deferred:
+            self._last.request.entries |= self.deferred
+            self.deferred = {}
         return self._last.request
 
     def _written(self, ticket: Ticket[Checkpoint, bool]) -> None:

@@ -12,9 +12,9 @@ from fanfold.outcomes import Cancelled, Failed, Skipped, TryAgain
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.approvals import Sample
 from fanfold_contracts.jobs.signatures import Order, Run
-from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.plan import ApprovalStep, Plan
+from fanfold_jobs.variables import Variables
 from fanfold_store.jobs import approval_samples, approvals
 from fanfold_store.messaging.approvals import Question
 

@@ -64,7 +64,8 @@ class Endpoint:
         if credentials := self._login or self._grant:
             parts += credentials.parts
         self.secrets = sorted({name for part in parts for name in part.secrets})
-        self._varies = any(part.variables - {"secret"} for part in parts)
+        self.variables = frozenset(name for part in parts for name in part.variables) - {"secret"}
+        """What its URL, headers and login use."""
 
     def request(
         self, variables: Variables, body: bytes | None, content_type: str | None
@@ -99,7 +100,7 @@ class Endpoint:
 
     def check(self, variables: Variables) -> None:
         """Fail if the URL or a header cannot render for a reason other than an unset secret."""
-        if not self._varies:
+        if not self.variables:
             return
         secrets = read_secrets(self.secrets, stand_in="[secret]")
         variables = {**variables, "secret": secrets}

@@ -53,6 +53,8 @@ class Delivery(Connector, ABC):
 
     remembered: timedelta | None = None
     """How long the receiver drops repeats of a key. None if it does not."""
+    reads: frozenset[str] | None = None
+    """The variables that `send` uses beside the document. None if that may be any."""
 
     @abstractmethod
     def compose(self, variables: Variables, key: str) -> Any:

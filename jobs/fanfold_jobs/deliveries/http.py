@@ -81,6 +81,7 @@ class HttpDelivery(Delivery):
         self._reuse = table.reuse
         self._runs_without_reuse: set[str] = set()
         self._judge = ReplyJudge(table.reply, scope.at("reply"), idempotent=bool(idempotent))
+        self.reads = self._endpoint.variables | self._judge.variables
 
     def compose(self, variables: Variables, key: str) -> Document:
         self._endpoint.check(variables)

@@ -5,6 +5,7 @@ from typing import Annotated
 from fanfold.outcomes import MustPause, MustPauseInDoubt, OutcomeUnknown
 from fanfold_jobs.calls.reply_rules import is_met, reply_condition
 from fanfold_jobs.keys.table import Table, doc
+from fanfold_jobs.templates.expressions import variables_of
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -22,6 +23,7 @@ class OverrideRules:
     def __init__(self, rules: OverrideTable, scope: Scope) -> None:
         self.unknown_if = reply_condition(rules.unknown_if, scope.at("unknown_if"))
         self.pause_if = reply_condition(rules.pause_if, scope.at("pause_if"))
+        self.variables = variables_of(self.unknown_if, self.pause_if)
 
     def __bool__(self) -> bool:
         return bool(self.unknown_if or self.pause_if)

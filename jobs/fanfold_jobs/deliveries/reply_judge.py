@@ -13,7 +13,7 @@ from fanfold.outcomes import Failed, OutcomeUnknown, Skipped
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_jobs.deliveries.override_rules import OverrideRules, OverrideTable
 from fanfold_jobs.keys.table import doc
-from fanfold_jobs.templates.expressions import Condition, Expression
+from fanfold_jobs.templates.expressions import Condition, Expression, variables_of
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -37,6 +37,8 @@ class ReplyJudge:
         }
         self._id = Expression(rules.id, scope.at("id")) if rules.id else None
         self._idempotent = idempotent
+        own = variables_of(self._id, *self._conditions.values())
+        self.variables = own | self._overrides.variables
         self._reads_reply = rules != ReplyTable()
 
     def judge(self, reply: Reply, request: Request, variables: Variables) -> str | None:

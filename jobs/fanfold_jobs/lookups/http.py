@@ -17,6 +17,7 @@ from fanfold_jobs.calls.endpoint import Endpoint, OAuth2Request
 from fanfold_jobs.calls.errors import prefixed_errors
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.request_keys import ReadRequestKeys
+from fanfold_jobs.calls.shared_json import shared_value
 from fanfold_jobs.keys.table import Placement
 from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable, as_file
 from fanfold_jobs.templates.program import Variables
@@ -51,7 +52,7 @@ class HttpLookup(Lookup):
             return msgspec.json.encode(self._as_text(reply))
         body = reply.body.removeprefix(codecs.BOM_UTF8).strip()
         try:
-            exact_json.shallow_loads(body)
+            exact_json.shallow_loads(body, shared_value)
         except exact_json.TooDeep as depth:
             raise Failed(f"{self.key}: the reply is {depth}") from None
         except ValueError:

@@ -37,6 +37,8 @@ class Lookup(Connector, ABC):
     def __init__(self, name: str, table: LookupTable, scope: Scope, pools: Pools) -> None:
         super().__init__(table, scope, pools)
         self.name, self._format, self._limiters = name, table.format, pools.limiters
+        self.step = f"lookup {name}"
+        """The name of its entry in a record's journal."""
         self._cache = Cache(table.cache) if table.cache else None
         self._rate_of_misses = self.rate
         if self._cache:

@@ -14,7 +14,6 @@ from fanfold_contracts.jobs.preview import Preview, Rendered
 from fanfold_contracts.jobs.signatures import Run
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secret
-from fanfold_jobs.catalog import Variables
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.plan import Plan
@@ -22,6 +21,7 @@ from fanfold_jobs.preview.local_reader import LocalReader, RetriesExhausted
 from fanfold_jobs.preview.warnings import warnings_about
 from fanfold_jobs.runs.starting import encode_params
 from fanfold_jobs.validation import check_functions
+from fanfold_jobs.variables import Variables
 
 RECORDS_AT_ONCE = 100
 # A system that is down or refuses the login would do the same for all the rest.

@@ -13,9 +13,9 @@ from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row, clash, conte
 from fanfold_contracts.engine.policies import Rate
 from fanfold_contracts.engine.retry import Retry, wait_after
 from fanfold_jobs.calls.limiters import RateLimiters
-from fanfold_jobs.catalog import Variables
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.sources.source import Source
+from fanfold_jobs.variables import Variables
 
 T = TypeVar("T")
 

@@ -36,7 +36,7 @@ class Expression:
         if node is None:
             raise scope.wrong("must be a single expression.")
         with compiling(scope, source):
-            scope.check(nodes.Template([nodes.Output([node])]))
+            self.variables, _ = scope.check(nodes.Template([nodes.Output([node])]))
             self._path, self._label = path_of(node), label_of(node)
             value = through(":json", self._rewritten(node), self._label)
             assignment = nodes.Assign(nodes.Name("result", "store"), value)
@@ -97,3 +97,7 @@ class Condition(Expression):
                 " compare it or use the bool filter"
             )
         return value
+
+
+def variables_of(*expressions: Expression | None) -> frozenset[str]:
+    return frozenset(name for each in expressions if each for name in each.variables)

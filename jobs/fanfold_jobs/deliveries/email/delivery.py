@@ -115,6 +115,7 @@ class MailDelivery(Delivery):
         )
         self._ehlo = table.ehlo
         self._overrides = OverrideRules(table.reply, scope.at("reply"))
+        self.reads = self._overrides.variables | {it.lookup for it in table.email.attachments}
         if "{" not in table.url:
             try:
                 SmtpServer.at(URL(table.url.strip()), None, self._url.shown, {})
