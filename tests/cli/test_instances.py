@@ -1,5 +1,7 @@
 """An operator's commands, on instances of a user's own workflows."""
 
+import asyncio
+
 from fanfold import Signature
 from tests.engine import desk
 from tests.harness.waiting import until
@@ -39,10 +41,11 @@ async def test_listing_steering_and_deciding(deployment, outside, fanfold):
         await fanfold("resume", trip, "--latest", code=2)
         assert (await fanfold.json("resume", trip))["paused"] is False
         await until(lambda: world.done == ["book"])
-        await fanfold("cancel", trip)
+        cancelling = asyncio.create_task(fanfold.json("cancel", trip, "--wait", code=1))
         await deployment.has(1, "steps WHERE name = 'cool off'")
+        await fanfold("cancel", trip)
         await deployment.skip_time(desk.DAY)
-        ended = await fanfold.json("cancel", trip, "--wait", code=1)
+        ended = await cancelling
         assert (await fanfold.json("cancel", lost, "--wait", code=1))["state"] == "cancelled"
 
     assert (ended["state"], world.done) == ("cancelled", ["book", "unbook", "apologise"])

@@ -210,8 +210,11 @@ async def test_latest_reloads_a_half_loaded_order_and_spares_a_record_in_doubt(d
     outside.orders = {"A": customers(1, "A"), "B": customers(700, "B")}
 
     async def busy_halfway(order, skip):
-        busy = web.Response(status=503, headers={"Retry-After": "60"})
-        return busy if order == "B" and skip else None
+        if order == "A" or not skip:
+            return None
+        # The wait holds the source for all orders, so A must have loaded first.
+        await until(lambda: outside.calls)
+        return web.Response(status=503, headers={"Retry-After": "60"})
 
     outside.on_page = busy_halfway
     answering(outside, lambda _: 500)
