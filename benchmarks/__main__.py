@@ -11,7 +11,8 @@ import uvloop
 from benchmarks import chart, rows, statements
 from benchmarks.bench import bench
 
-TABLE = [rows.compare, rows.tiny, rows.large, rows.slow, rows.hanging, rows.latency, rows.idle]
+TABLE = [rows.compare, rows.tiny, rows.mail, rows.large]
+TABLE += [rows.slow, rows.idempotent, rows.hanging, rows.latency, rows.idle]
 ROWS = {row.__name__: row for row in [*TABLE, rows.alone, statements.statements]}
 
 
@@ -26,7 +27,7 @@ async def main(options):
 
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}; by default the first seven")
+parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}; by default all but the last two")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the comparison")
 options = parser.parse_args()

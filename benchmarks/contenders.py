@@ -22,20 +22,20 @@ class Contender:
 
 
 @asynccontextmanager
-async def fanfold(bench, send_replicas=1, concurrency=100):
+async def fanfold(bench, send_replicas=1, job=work.job):
     async with bench.deployment() as deployment, deployment.channel() as channel:
         services = ["management", "processing", *["send"] * send_replicas]
         pids = {service: [] for service in services}
         for replica in await deployment.serve(*services):
             pids[replica.service].append(replica.process.pid)
-        job = await deployment.apply(work.job(bench.receiver.base, concurrency))
+        name = await deployment.apply(job(bench.receiver))
         exchange, answers = await channel.get_exchange(deployment.namespace), asyncio.Queue()
         queue = await channel.declare_queue(exclusive=True)
         await queue.consume(answers.put, no_ack=True)
 
         async def run():
             named = {"type": "run.start", "message_id": token_hex(8), "reply_to": queue.name}
-            start = aio_pika.Message(json.dumps({"job": job}).encode(), **named)
+            start = aio_pika.Message(json.dumps({"job": name}).encode(), **named)
             await exchange.publish(start, "management")
             summary = json.loads((await answers.get()).body)
             if summary.get("state") != "completed":
@@ -45,8 +45,9 @@ async def fanfold(bench, send_replicas=1, concurrency=100):
 
 
 @asynccontextmanager
-async def floor(bench):
-    async with _process(dict(os.environ), "benchmarks.floor", bench.receiver.base) as process:
+async def floor(bench, by_mail=False):
+    addresses = [bench.receiver.base, *([bench.receiver.smtp_port] if by_mail else [])]
+    async with _process(dict(os.environ), "benchmarks.floor", *addresses) as process:
         await _ready(process)
         yield Contender(lambda: _ask(process), {"floor": [process.pid]})
 

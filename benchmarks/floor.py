@@ -1,14 +1,20 @@
-"""The same calls from one bare aiohttp process, 100 at a time, with no broker or store."""
+"""The same calls from one bare aiohttp process, 100 at a time, with no broker or store.
+
+Given a mail server's port, it sends each document as an e-mail, over three aiosmtplib connections.
+"""
 
 import asyncio
 import sys
+from functools import partial
 
 import aiohttp
+import aiosmtplib
 import uvloop
 
-from benchmarks.work import document
+from benchmarks.work import SENDER, document
 
 AT_ONCE = 100
+MAIL_CONNECTIONS = 3
 
 
 async def get(session, url):
@@ -21,6 +27,14 @@ async def post(session, url, content):
         await response.read()
 
 
+async def mail(connections, content):
+    """As preformatted text, since `EmailMessage` would halve the floor's rate."""
+    headers = f"From: {SENDER}\r\nTo: {content['to']}\r\nSubject: Your statement\r\n"
+    smtp = await connections.get()
+    await smtp.sendmail(SENDER, [content["to"]], f"{headers}\r\n{content['text']}")
+    connections.put_nowait(smtp)
+
+
 async def customers(session, base, order):
     cursor = 0
     while cursor is not None:
@@ -30,7 +44,7 @@ async def customers(session, base, order):
             yield customer
 
 
-async def send_all(session, base):
+async def send_all(session, base, deliver):
     waiting = asyncio.Queue(2000)
 
     async def load(orders):
@@ -42,7 +56,7 @@ async def send_all(session, base):
         while True:
             customer = await waiting.get()
             cms = await get(session, f"{base}/cms/{customer['id']}")
-            await post(session, f"{base}/messages", document(customer, cms))
+            await deliver(document(customer, cms))
             waiting.task_done()
 
     orders = iter(await get(session, f"{base}/orders"))
@@ -62,10 +76,17 @@ async def on_each_line(work):
         print(flush=True)
 
 
-async def main(base):
+async def main(base, smtp_port=None):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-        await on_each_line(lambda: send_all(session, base))
+        deliver = partial(post, session, f"{base}/messages")
+        if smtp_port:
+            deliver = partial(mail, connections := asyncio.Queue())
+            for _ in range(MAIL_CONNECTIONS):
+                smtp = aiosmtplib.SMTP(hostname="127.0.0.1", port=int(smtp_port))
+                await smtp.connect()
+                connections.put_nowait(smtp)
+        await on_each_line(lambda: send_all(session, base, deliver))
 
 
 if __name__ == "__main__":
-    uvloop.run(main(sys.argv[1]))
+    uvloop.run(main(*sys.argv[1:]))

@@ -43,16 +43,21 @@ class Outside:
     async def messages(self, request, _number):
         sent = json.decode(await request.read())
         number = sent["id"]
-        text = f"Dear Customer {number}, your statement is ready. Offer {number % 97}."
-        if self.seen[number] or (sent["to"], sent["text"]) != (f"c{number}@example.com", text):
-            self.wrong += 1
-        self.seen[number] = 1
         if self.shape.delay:
             await asyncio.sleep((number % 100 == 50 and self.shape.hang) or self.shape.delay)
+        self.count(number, (sent["to"], sent["text"]) == (f"c{number}@example.com", _text(number)))
+        return {"status": "queued"}
+
+    def mail(self, recipient, content):
+        number = int(recipient[1:].partition(b"@")[0])
+        self.count(number, _text(number).encode() in content)
+
+    def count(self, number, is_right):
+        self.wrong += self.seen[number] or not is_right
+        self.seen[number] = 1
         self.times.append(time())
         if len(self.times) >= self.shape.records:
             self.complete.set()
-        return {"status": "queued"}
 
     async def reset(self, request, _number):
         self.expect(Shape(**await request.json()))
@@ -64,9 +69,37 @@ class Outside:
         return {"wrong": self.wrong, "missing": self.seen.count(0), "tenths": tenths}
 
 
+def _text(number):
+    return f"Dear Customer {number}, your statement is ready. Offer {number % 97}."
+
+
+class MailSink(asyncio.Protocol):
+    """A mail server that answers at once. aiosmtpd would be the slowest part of the benchmark."""
+
+    def __init__(self, take):
+        self.take, self.buffer, self.in_data = take, bytearray(), False
+
+    def connection_made(self, transport):
+        self.transport = transport
+        transport.write(b"220 ready\r\n")
+
+    def data_received(self, data):
+        self.buffer += data
+        if not self.buffer.endswith(b"\r\n.\r\n" if self.in_data else b"\r\n"):
+            return
+        received, self.buffer = self.buffer, bytearray()
+        if self.in_data:
+            self.take(self.recipient, received)
+        elif received.startswith(b"RCPT"):
+            self.recipient = received.partition(b"<")[2]
+        self.in_data = received == b"DATA\r\n"
+        self.transport.write(b"354 go on\r\n" if self.in_data else b"250 OK\r\n")
+
+
 @dataclass
 class Receiver:
     base: str
+    smtp_port: int
     pid: int
     session: aiohttp.ClientSession
 
@@ -88,19 +121,21 @@ async def receiving():
         sys.executable, "-m", __name__, stdout=asyncio.subprocess.PIPE
     )
     try:
-        base = f"http://127.0.0.1:{int(await process.stdout.readline())}"
+        http_port, smtp_port = map(int, (await process.stdout.readline()).split())
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(3600)) as session:
-            yield Receiver(base, process.pid, session)
+            yield Receiver(f"http://127.0.0.1:{http_port}", smtp_port, process.pid, session)
     finally:
         process.terminate()
         await process.wait()
 
 
 async def serve():
-    runner = web.ServerRunner(web.Server(Outside().answer, access_log=None))
+    outside, loop = Outside(), asyncio.get_running_loop()
+    runner = web.ServerRunner(web.Server(outside.answer, access_log=None))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
-    print(runner.addresses[0][1], flush=True)
+    mail = await loop.create_server(lambda: MailSink(outside.mail), "127.0.0.1", 0)
+    print(runner.addresses[0][1], mail.sockets[0].getsockname()[1], flush=True)
     await asyncio.Event().wait()
 
 

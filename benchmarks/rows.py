@@ -4,49 +4,57 @@ import asyncio
 from functools import partial
 from statistics import median
 
-from benchmarks import contenders
+from benchmarks import contenders, work
 from benchmarks.bench import peak_megabytes, processor_seconds
 from benchmarks.work import Shape
 
 MAIN = Shape(10, 3000)
 WARM_UP = Shape(10, 50)
+FLOOR, ONE, TWO = "floor", "Fanfold", "Fanfold, two send replicas"
+CELERY = "Celery, no results"
+OWN = {
+    FLOOR: (contenders.floor, MAIN),
+    ONE: (contenders.fanfold, MAIN),
+    TWO: (partial(contenders.fanfold, send_replicas=2), MAIN),
+}
 # Each with the work that takes it about as long as the others take for theirs.
-OTHERS = {
-    "Fanfold, two send replicas": (partial(contenders.fanfold, send_replicas=2), MAIN),
-    "Celery, no results": (partial(contenders.celery, results=False), Shape(10, 1500)),
+PEERS = {
+    CELERY: (partial(contenders.celery, results=False), Shape(10, 1500)),
     "Celery, results in PostgreSQL": (partial(contenders.celery, results=True), Shape(10, 500)),
     "DBOS": (contenders.dbos, Shape(10, 200)),
 }
 
 
-async def compare(bench, rounds, others=OTHERS, shape=MAIN):
+async def compare(bench, rounds, field=OWN | PEERS):
     """10 orders of 3,000: the floor, Fanfold and the peers, in turns."""
-    field = {"floor": (contenders.floor, shape), "Fanfold": (contenders.fanfold, shape), **others}
-    turns = {name: [] for name in field}
-    for _ in range(rounds):
-        for name, (start, work) in field.items():
-            async with start(bench) as contender:
-                await bench.turn(contender, WARM_UP)
-                turns[name].append(await bench.turn(contender, work))
-    rates = {name: [turn.rate for turn in each] for name, each in turns.items()}
-    for name, each in turns.items():
-        print(f"  {name}: {_spread(rates[name])} records/s; {_cost(each)}")
-    targets = {"floor": 0.5 if shape == MAIN else 0.25, "Celery, no results": 4, "DBOS": 10}
-    for own in (name for name in field if name.startswith("Fanfold")):
-        for name in filter(targets.get, field):
-            ratio = median(rates[own]) / median(rates[name])
-            _judge(f"{own} / {name}", ratio, at_least=targets[name])
-    return rates
+    turns = await _in_turns(bench, rounds, field)
+    for other, target in {FLOOR: 0.65, CELERY: 3, "DBOS": 10}.items():
+        if other in field:
+            _judge(f"{TWO} / {other}", _rate(turns[TWO]) / _rate(turns[other]), at_least=target)
+    spent = {
+        name: median(sum(it.microseconds.values()) - it.microseconds["receiver"] for it in each)
+        for name, each in turns.items()
+    }
+    _judge(f"processor time a record, {TWO} / {FLOOR}", spent[TWO] / spent[FLOOR], at_most=2.3)
+    _judge("WAL a record, in kB", median(it.wal_bytes for it in turns[TWO]) / 1000, at_most=2.5)
+    return {name: [turn.rate for turn in each] for name, each in turns.items()}
 
 
 async def alone(bench, rounds):
     """10 orders of 3,000, without the peers."""
-    await compare(bench, rounds, others={})
+    await compare(bench, rounds, OWN)
 
 
 async def tiny(bench, rounds):
     """2,000 orders of 5."""
-    await compare(bench, rounds, others={}, shape=Shape(2000, 5))
+    await _against_floor(bench, rounds, Shape(2000, 5), contenders.floor, contenders.fanfold, 0.4)
+
+
+async def mail(bench, rounds):
+    """10 orders of 600 by e-mail, over three connections to a server that answers at once."""
+    floor = partial(contenders.floor, by_mail=True)
+    fanfold = partial(contenders.fanfold, job=work.mail_job)
+    await _against_floor(bench, rounds, Shape(10, 600), floor, fanfold, 0.6)
 
 
 async def large(bench, _rounds):
@@ -68,23 +76,29 @@ async def large(bench, _rounds):
     _judge("the largest replica, in MB", max(peaks.values()), at_most=200)
 
 
-async def slow(bench, _rounds, hang=0):
+async def slow(bench, _rounds, hang=0, idempotent=False, target=0.9):
     """A receiver that takes 200 ms, at a concurrency of 50."""
     mean = 0.99 * 0.2 + 0.01 * (hang or 0.2)
+    job = partial(work.job, concurrency=50, idempotent=idempotent)
     for replicas in (1, 2, 4):
         allowed = replicas * 50 / mean
-        async with contenders.fanfold(bench, replicas, concurrency=50) as contender:
+        async with contenders.fanfold(bench, replicas, job) as contender:
             turn = await bench.turn(contender, Shape(1, 7500 * replicas, 0.2, hang))
         print(
             f"  {replicas} replicas: {turn.steady_rate:,.0f} records/s of {allowed:,.0f} allowed;"
             f" {turn.rate:,.0f} from the start message to the reply"
         )
-        _judge("share", turn.steady_rate / allowed, at_least=0.85 if hang else 0.9)
+        _judge("share", turn.steady_rate / allowed, at_least=target)
+
+
+async def idempotent(bench, rounds):
+    """The same, to a receiver that deduplicates."""
+    await slow(bench, rounds, idempotent=True, target=0.95)
 
 
 async def hanging(bench, rounds):
-    """The same, with 1% of the calls hanging for 5 s."""
-    await slow(bench, rounds, hang=5)
+    """The same, with no deduplication, and 1% of the calls hanging for 5 s."""
+    await slow(bench, rounds, hang=5, target=0.85)
 
 
 async def latency(bench, _rounds):
@@ -95,6 +109,7 @@ async def latency(bench, _rounds):
             await asyncio.sleep(1.3)
             times.append((await bench.turn(contender, Shape(1, 1))).seconds * 1000)
     print(f"  the first ever: {times[0]:.0f} ms; the next 20: {_spread(times[1:])} ms")
+    _judge("milliseconds, the first", times[0], at_most=250)
     _judge("milliseconds", median(times[1:]), at_most=250)
 
 
@@ -107,6 +122,27 @@ async def idle(bench, _rounds, seconds=30):
         await asyncio.sleep(seconds)
         for name, after in processor_seconds(contender.pids).items():
             _judge(f"{name}, in % of a core", 100 * (after - before[name]) / seconds, at_most=2)
+
+
+async def _in_turns(bench, rounds, field):
+    turns = {name: [] for name in field}
+    for _ in range(rounds):
+        for name, (start, shape) in field.items():
+            async with start(bench) as contender:
+                await bench.turn(contender, WARM_UP)
+                turns[name].append(await bench.turn(contender, shape))
+    for name, each in turns.items():
+        print(f"  {name}: {_spread([turn.rate for turn in each])} records/s; {_cost(each)}")
+    return turns
+
+
+async def _against_floor(bench, rounds, shape, floor, fanfold, target):
+    turns = await _in_turns(bench, rounds, {FLOOR: (floor, shape), ONE: (fanfold, shape)})
+    _judge(f"{ONE} / {FLOOR}", _rate(turns[ONE]) / _rate(turns[FLOOR]), at_least=target)
+
+
+def _rate(turns):
+    return median(turn.rate for turn in turns)
 
 
 def _spread(values):

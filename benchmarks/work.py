@@ -6,6 +6,7 @@ from jinja2 import Template
 
 PAGE = 1000
 LETTER = "Dear {{ customer.name }}, your statement is ready. {{ cms.offer }}"
+SENDER = "statements@example.com"
 _letter = Template(LETTER)
 
 
@@ -35,8 +36,29 @@ def document(customer, cms):
     }
 
 
-def job(base, concurrency=100):
-    """Defaults throughout, and a receiver that does not deduplicate."""
+def job(receiver, concurrency=100, idempotent=False):
+    """Defaults throughout, and so a receiver that does not deduplicate."""
+    return f"""{_sources(receiver.base)}
+deliver.url = "{receiver.base}/messages"
+deliver.concurrency = {concurrency}
+deliver.idempotent = {str(idempotent).lower()}
+deliver.json.id = "{{{{ customer.id }}}}"
+deliver.json.to = "{{{{ customer.email }}}}"
+deliver.json.text = "{LETTER}"
+"""
+
+
+def mail_job(receiver):
+    return f"""{_sources(receiver.base)}
+deliver.url = "smtp://127.0.0.1:{receiver.smtp_port}"
+deliver.email.from = "{SENDER}"
+deliver.email.to = "{{{{ customer.email }}}}"
+deliver.email.subject = "Your statement"
+deliver.email.text = "{LETTER}"
+"""
+
+
+def _sources(base):
     return f"""
 name = "bench"
 once_per = "run"
@@ -45,9 +67,4 @@ customers.url = "{base}/customers/{{{{ order.id }}}}"
 customers.items = "data"
 customers.next = {{ cursor = "next", param = "from" }}
 lookups.cms.url = "{base}/cms/{{{{ customer.id }}}}"
-deliver.url = "{base}/messages"
-deliver.concurrency = {concurrency}
-deliver.json.id = "{{{{ customer.id }}}}"
-deliver.json.to = "{{{{ customer.email }}}}"
-deliver.json.text = "{LETTER}"
 """
