@@ -27,7 +27,9 @@ async def main(options):
 
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}; by default all but the last two")
+parser.add_argument(
+    "rows", nargs="*", help=f"of {', '.join(ROWS)}; by default all but the last two"
+)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the comparison")
 options = parser.parse_args()

@@ -15,6 +15,9 @@ from fanfold.settings import Settings
 from fanfold.workflows.app import App
 from fanfold.workflows.approval import ApprovalWait, Ask
 from fanfold.workflows.context import Context
+from fanfold.workflows.slots import LookaheadSlots as LookaheadSlots
+from fanfold.workflows.slots import OverlappingSlots as OverlappingSlots
+from fanfold.workflows.slots import intent_check as intent_check
 from fanfold_contracts.engine.approvals import Decision
 from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.transaction import Transaction

@@ -1,7 +1,7 @@
 """The one commit: journal entries, tracking, an unload or an end, and what that sends."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import compress
 
 from msgspec import Struct, field
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fanfold_contracts.engine.messages import Outgoing
 from fanfold_contracts.engine.states import Outcome
+from fanfold_store import fenced_write
 from fanfold_store.control import controls, tracking
 from fanfold_store.control.committed import Committed
 from fanfold_store.control.controls import Control
@@ -41,36 +42,44 @@ class Checkpoint(Struct):
     def fence(self) -> Fence:
         return self.instance.fence
 
+    @property
+    def end(self) -> End | None:
+        return self.leave if isinstance(self.leave, End) else None
+
 
 async def write(
     tx: Transaction, checkpoints: Sequence[Checkpoint], hooks: Hooks
 ) -> Committed[bool]:
-    """Answer False for a checkpoint whose instance has a new owner, and write nothing of it."""
+    """Answer False for a checkpoint whose instance has a new owner, and write nothing of it.
+
+    Most batches take one statement, since each of the others runs only if it has rows.
+    """
     held = {
         it.instance.root_id for it in checkpoints if isinstance(it.leave, Unload) and it.leave.held
     }
     holding = await controls.read(tx, held, "share") if held else {}
-    sends = [send for each in checkpoints for _, send in each.sends]
-    peers = await dialogs_out.recipients(tx, sends, [way.id for way in _to_close_out(checkpoints)])
-    fences = await instances.lock(tx, peers | {each.fence.id for each in checkpoints})
-    answers = [each.fence in fences for each in checkpoints]
+    messages, woke = await _send_in_dialogs(tx, checkpoints)
+    replies = _replies(checkpoints)
+    lost, found = await fenced_write.write(
+        tx,
+        [(each.fence, _needed(each, hooks), each.end) for each in checkpoints],
+        replies,
+        {each.instance.root_id for each in checkpoints},
+    )
+    answers = [each.fence not in lost for each in checkpoints]
     valid = list(compress(checkpoints, answers))
 
-    messages, woke = await dialogs_out.send(tx, await _unsent(tx, valid))
     await callbacks.add(tx, [bookmark for each in valid for bookmark in each.bookmarks])
     await tracking.add(tx, [event for each in valid for event in each.events])
     await instances.reset_recoveries(tx, [each.fence.id for each in valid if _made_progress(each)])
     made_due = await instances.unload(tx, list(_unloads(valid, holding)))
-    ended = [(each.instance, each.leave) for each in valid if isinstance(each.leave, End)]
-    with tx.gathering() as writes:
-        await steps.record(tx, [entry for each in valid for entry in _needed(each, hooks)])
-        messages += await _end(tx, ended, hooks)
-    found = await controls.read_with(tx, writes, {each.instance.root_id for each in checkpoints})
+    ended = [(each.instance, each.end) for each in valid if each.end]
+    messages += replies + await _announce_ends(tx, ended, hooks)
     restarts = [each.leave for each in valid if isinstance(each.leave, Restart)]
     await _restart(tx, restarts)
     last_messages, last_woke = await close_out(tx, _to_close_out(valid))
     made_due = made_due or woke or last_woke or bool(restarts)
-    return Committed(answers, messages + last_messages, made_due, list(found.values()))
+    return Committed(answers, messages + last_messages, made_due, found)
 
 
 async def close_out(
@@ -85,7 +94,7 @@ async def close_out(
     return sent
 
 
-def _needed(checkpoint: Checkpoint, hooks: Hooks) -> Iterable[Entry]:
+def _needed(checkpoint: Checkpoint, hooks: Hooks) -> Collection[Entry]:
     """If such a workflow completes, its end says all that its last step's entry would."""
     completed = isinstance(checkpoint.leave, End) and checkpoint.leave.state == Outcome.COMPLETED
     if completed and checkpoint.instance.workflow in hooks.end_with_their_effect:
@@ -97,6 +106,19 @@ def _to_close_out(checkpoints: Sequence[Checkpoint]) -> list[End | Restart]:
     return [
         it.leave for it in checkpoints if it.needs_close_out and isinstance(it.leave, End | Restart)
     ]
+
+
+async def _send_in_dialogs(
+    tx: Transaction, checkpoints: Sequence[Checkpoint]
+) -> tuple[list[Outgoing], bool]:
+    """Also lock the peers that `close_out` will write to, so that all are locked in one order."""
+    sends = [send for each in checkpoints for _, send in each.sends]
+    peers = await dialogs_out.recipients(tx, sends, [way.id for way in _to_close_out(checkpoints)])
+    if not (sends or peers):
+        return [], False
+    fences = await instances.lock(tx, peers | {each.fence.id for each in checkpoints})
+    valid = [each for each in checkpoints if each.fence in fences]
+    return await dialogs_out.send(tx, await _unsent(tx, valid))
 
 
 async def _unsent(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> list[DialogSend]:
@@ -126,20 +148,22 @@ def _unloads(checkpoints: Sequence[Checkpoint], found: Mapping[str, Control]) ->
             yield replace(unload, wake_at=each.instance.now) if resumed_meanwhile else unload
 
 
-async def _end(
+def _replies(checkpoints: Sequence[Checkpoint]) -> list[Outgoing]:
+    positions: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+    for child in (each.instance for each in checkpoints if each.end):
+        if child.reply_to and child.fan_out_id and child.position:
+            positions[child.reply_to, child.fan_out_id].append(child.position)
+    return [reply for route, listed in positions.items() for reply in packs.replies(*route, listed)]
+
+
+async def _announce_ends(
     tx: Transaction, ended: Sequence[tuple[Loaded, End]], hooks: Hooks
 ) -> list[Outgoing]:
-    await instances.end(tx, [end for _, end in ended])
-    messages = await callers.answers(tx, [end for it, end in ended if it.fan_out_id is None])
-    replies: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for child, end in ended:
-        if child.reply_to and child.fan_out_id and child.position:
-            replies[child.reply_to, child.fan_out_id].append(child.position)
-            if child.control.subscriber:
-                await hooks.on_child_end(
-                    tx, child.control, child.workflow, child.key or "", end.state, end.error
-                )
-    for (reply_to, fan_out_id), positions in replies.items():
-        messages += packs.replies(reply_to, fan_out_id, positions)
-    await outbox.add(tx, messages)
-    return messages
+        if child.fan_out_id and child.control.subscriber:
+            await hooks.on_child_end(
+                tx, child.control, child.workflow, child.key or "", end.state, end.error
+            )
+    answers = await callers.answers(tx, [end for it, end in ended if it.fan_out_id is None])
+    await outbox.add(tx, answers)
+    return answers

@@ -74,8 +74,10 @@ class Tasks:
         return task
 
     async def finish(self, seconds: float) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=seconds)
+        """Wait for the tasks, and for those that they spawn meanwhile."""
+        deadline = monotonic() + seconds
+        while self._tasks and (left := deadline - monotonic()) > 0:
+            await asyncio.wait(self._tasks, timeout=left)
 
     async def cancel(self, seconds: float = 0.5) -> None:
         for task in self._tasks:

@@ -1,20 +1,23 @@
 """The outbox's way to the broker."""
 
+import asyncio
 import logging
 from collections.abc import Iterable
 
 from fanfold.base.loops import Tasks
 from fanfold.broker.publisher import Published, Publisher, properties_of
 from fanfold_contracts.engine.conversations import DIALOG
-from fanfold_contracts.engine.messages import ANSWER, Outgoing
+from fanfold_contracts.engine.messages import ANSWER, REPLY, Outgoing
 from fanfold_store.db.store import Store
-from fanfold_store.messaging import dialogs_in, outbox
+from fanfold_store.messaging import dialogs_in, outbox, packs
 
 log = logging.getLogger(__name__)
 
 MAX_UNCONFIRMED = 2000
 # About a minute, for a caller that is reconnecting to declare its reply queue again.
 ATTEMPTS_FOR_A_REPLY = 8
+# After a reply, the next ones gather for this long, so that small commits share a message.
+GATHER_SECONDS = 0.05
 
 
 class Relay:
@@ -25,6 +28,7 @@ class Relay:
         self._publisher = publisher
         self._unconfirmed: set[str] = set()
         self._done: list[str] = []
+        self._replies: list[Outgoing] | None = None
         self.tasks = Tasks()
 
     def send(self, messages: Iterable[Outgoing]) -> None:
@@ -32,9 +36,16 @@ class Relay:
         for message in messages:
             if not self._publisher.ready or len(self.tasks) >= MAX_UNCONFIRMED:
                 return
-            if message.id not in self._unconfirmed:
-                self._unconfirmed.add(message.id)
-                self.tasks.spawn(self._publish(message))
+            if message.id in self._unconfirmed:
+                continue
+            self._unconfirmed.add(message.id)
+            if message.type != REPLY or message.attempts:
+                self.tasks.spawn(self._publish(message, [message.id]))
+            elif self._replies is None:
+                self._replies = [message]
+                self.tasks.spawn(self._publish_replies())
+            else:
+                self._replies.append(message)
 
     async def send_overdue(self) -> None:
         """Publish what a process that committed it could not."""
@@ -52,7 +63,15 @@ class Relay:
             self._done = [each for each in self._done if each not in removed]
             self._unconfirmed -= removed
 
-    async def _publish(self, message: Outgoing) -> None:
+    async def _publish_replies(self) -> None:
+        while replies := self._replies:
+            self._replies = []
+            for message, row_ids in packs.merged(replies):
+                self.tasks.spawn(self._publish(message, row_ids))
+            await asyncio.sleep(GATHER_SECONDS)
+        self._replies = None
+
+    async def _publish(self, message: Outgoing, row_ids: list[str]) -> None:
         done = False
         try:
             published = await self._publisher.publish(message)
@@ -61,9 +80,9 @@ class Relay:
             )
         finally:
             if done:
-                self._done.append(message.id)
+                self._done += row_ids
             else:
-                self._unconfirmed.discard(message.id)
+                self._unconfirmed.difference_update(row_ids)
 
     async def _give_up(self, message: Outgoing) -> bool:
         if message.queue is None or message.attempts < ATTEMPTS_FOR_A_REPLY:

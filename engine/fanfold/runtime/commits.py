@@ -14,7 +14,6 @@ from fanfold_store.db.store import Store
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.fan_outs import fan_outs, late_outcomes, leftovers, loading, send_once
 from fanfold_store.fan_outs.loading import NextPage
-from fanfold_store.instances.instances import End
 from fanfold_store.messaging import approvals, callbacks, dialogs_in, inbox, waits
 
 # What a row costs beyond its data, so that many small rows also fill a batch.
@@ -82,7 +81,7 @@ class Commits:
 
 
 def _checkpoint_bytes(checkpoint: Checkpoint) -> int:
-    size = len(checkpoint.leave.result or b"") if isinstance(checkpoint.leave, End) else 0
+    size = len(checkpoint.end.result or b"") if checkpoint.end else 0
     for entry in checkpoint.entries.values():
         size += len(entry.value)
     for _, sent in checkpoint.sends:

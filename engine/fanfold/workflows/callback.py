@@ -11,7 +11,8 @@ from fanfold.base import values
 from fanfold.base.threads import awaitable
 from fanfold.outcomes import TryAgain, outcome_of
 from fanfold.workflows.race import Wait
-from fanfold.workflows.step import Step, StepSettings
+from fanfold.workflows.step import Step
+from fanfold.workflows.step_settings import StepSettings
 from fanfold_store.messaging import inbox
 from fanfold_store.messaging.callbacks import Bookmark
 from fanfold_store.messaging.waits import Option

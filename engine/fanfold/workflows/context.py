@@ -15,7 +15,13 @@ from fanfold.workflows.collection import Collection, Once, Pages
 from fanfold.workflows.dialog import Dialog, peer_of
 from fanfold.workflows.execution import Execution
 from fanfold.workflows.fan_out import Release, Tally
-from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, Step, StepOptions, StepSettings
+from fanfold.workflows.step import Step
+from fanfold.workflows.step_settings import (
+    DEFAULT_RETRY,
+    DEFAULT_TIMEOUT,
+    StepOptions,
+    StepSettings,
+)
 from fanfold.workflows.transaction import TransactionAttempt
 from fanfold.workflows.wait_calls import WaitCalls
 from fanfold_contracts.engine.ids import derive_id

@@ -12,7 +12,8 @@ from fanfold.outcomes import Cancelled, Failed, Skipped
 from fanfold.workflows import collection
 from fanfold.workflows.collection import Collection, Once, Pages
 from fanfold.workflows.execution import Execution
-from fanfold.workflows.step import DEFAULT_RETRY, Step, StepSettings
+from fanfold.workflows.step import Step
+from fanfold.workflows.step_settings import DEFAULT_RETRY, StepSettings
 from fanfold_contracts.engine.limits import RECORD_BYTES
 from fanfold_contracts.engine.pages import Page, Row
 from fanfold_contracts.engine.signatures import Signature

@@ -5,15 +5,13 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_never
 
 from fanfold.monitoring.meter import call_outcome
 from fanfold.outcomes import (
-    Failed,
     MustPause,
     MustPauseInDoubt,
     OutcomeUnknown,
@@ -25,11 +23,13 @@ from fanfold.outcomes import (
 )
 from fanfold.runtime.control_cache import LossCounter
 from fanfold.workflows.execution import Execution
+from fanfold.workflows.slots import LookaheadSlots, OverlappingSlots, intent_check
 from fanfold.workflows.step_record import INTERRUPTED, StepRecord
+from fanfold.workflows.step_settings import StepSettings
 from fanfold.workflows.throttles import Throttles
-from fanfold_contracts.engine.policies import Event, PauseOn, Rate
+from fanfold_contracts.engine.policies import Event
 from fanfold_contracts.engine.reasons import describe
-from fanfold_contracts.engine.retry import Retry, wait_after
+from fanfold_contracts.engine.retry import wait_after
 from fanfold_contracts.engine.states import Outcome
 from fanfold_store.control import pausing
 from fanfold_store.control.pausing import Pause
@@ -42,39 +42,6 @@ IN_MEMORY_SECONDS = 2
 STOP_CHECK_SECONDS = 0.25
 # A call that is throttled time after time meets a limit of its own, such as one per recipient.
 THROTTLES_THAT_SLOW_ALL = 2
-DEFAULT_RETRY = Retry(attempts=3)
-DEFAULT_TIMEOUT = timedelta(minutes=5)
-
-
-@dataclass(slots=True)
-class StepSettings:
-    """How a step is to be called. `Context.step` says what each means."""
-
-    retry: Retry
-    timeout: timedelta | None = None
-    once: bool = False
-    remembered: timedelta | None = None
-    slot: asyncio.Semaphore | None = None
-    rate: Rate | None = None
-    pause_on: PauseOn | None = None
-    stoppable: bool = True
-    resumable: bool = False
-    """The call commits its own progress, so a drain need not wait for it."""
-
-    def __post_init__(self) -> None:
-        if not (self.timeout is None or isinstance(self.timeout, timedelta)):
-            raise Failed(f"A timeout is a timedelta, not {self.timeout!r}.")
-
-
-class StepOptions(TypedDict, total=False):
-    retry: Retry
-    timeout: timedelta | None
-    once: bool
-    remembered: timedelta | None
-    slot: asyncio.Semaphore | None
-    rate: Rate | None
-    pause_on: PauseOn | None
-    stoppable: bool
 
 
 class Step:
@@ -92,6 +59,8 @@ class Step:
         self._call = call
         self._settings = settings
         self._record = StepRecord(execution.journal, name, settings.once, settings.remembered)
+        self._place_in_line: asyncio.Semaphore | None = None
+        self._may_have_effect = False
         runtime = execution.runtime
         line = runtime.permits.line(settings.rate) if settings.rate else None
         self._throttles = Throttles(
@@ -151,24 +120,69 @@ class Step:
             return
         if not self._settings.once:  # or its intent's commit follows those writes anyway
             await execution.journal.recorded()
+        try:
+            if isinstance(slot, LookaheadSlots):
+                await self._intend_in_line(slot)
+            await self._call_in_slot(slot)
+        except Postponed as postponed:
+            self._record.withdraw_intent()
+            if postponed.seconds:
+                self._record.progress.due_at = execution.life.now() + postponed.seconds
+                execution.life.queue_time.add(postponed.seconds)
+            raise
+        finally:
+            self._leave_line()
+
+    async def _intend_in_line(self, slots: LookaheadSlots) -> None:
+        await self._throttles.take(slots.next_in_line)
+        self._place_in_line = slots.next_in_line
+        # The wait for a permit can be long, and so the intent comes after it.
+        if self._throttles.needs_no_permit:
+            self._record.intend(self._execution.life.now())
+            await self._execution.journal.recorded()
+
+    def _leave_line(self) -> None:
+        if self._place_in_line:
+            self._place_in_line.release()
+            self._place_in_line = None
+
+    async def _call_in_slot(self, slot: asyncio.Semaphore | None) -> None:
         # Writes commit in order, so a slot's last outcome is safe no later than its next intent,
         # and a crash leaves one record a slot in doubt at most.
         if slot:
             await self._throttles.take(slot)
         try:
             await self._throttles.wait()
-            await execution.life.begin_attempt()
+            await self._execution.life.begin_attempt()
             await self._call_and_judge()
-        except Postponed as postponed:
-            if postponed.seconds:
-                self._record.progress.due_at = execution.life.now() + postponed.seconds
-                execution.life.queue_time.add(postponed.seconds)
-            raise
         finally:
             if slot:
                 slot.release()
 
     async def _call_and_judge(self) -> None:
+        execution, settings, record = self._execution, self._settings, self._record
+        if settings.resumable:
+            execution.life.end_attempt()
+        try:
+            if settings.once:
+                record.intend(execution.life.now())
+            self._may_have_effect = False
+            if isinstance(settings.slot, OverlappingSlots):
+                intent_check.set(self._check_intent)
+                await self._check_root()
+            else:
+                await self._check_intent()
+            began = execution.life.now()
+            if not record.may_call(began):
+                record.conclude(Outcome.UNKNOWN, "")
+                return
+            self._leave_line()
+            await self._make_call(began, execution.control.revision)
+        finally:
+            if not settings.resumable:
+                execution.life.end_attempt()
+
+    async def _check_intent(self) -> None:
         """For a step that must happen once, the order here is what keeps the promise.
 
         1. The intent is committed first, so that a crash during the call leaves a doubt and not a
@@ -179,33 +193,22 @@ class Step:
            seen now, and the intent is withdrawn.
         4. Nothing is awaited between these checks and the call.
         """
-        execution, settings, record = self._execution, self._settings, self._record
-        if settings.resumable:
-            execution.life.end_attempt()
-        try:
-            if settings.once:
-                record.intend(execution.life.now())
-                await execution.journal.recorded()
-                await execution.runtime.lease.held()
-            execution.life.check_open()
-            if not self._throttles.may_call:
-                record.withdraw_intent()
-                raise Postponed
-            began, revision = execution.life.now(), execution.control.revision
-            if (losses := self._losses) and losses.cause_to_pause:
-                await self._pause_root(revision, losses.cause_to_pause)
-                raise Postponed
-            if not record.may_call(began):
-                record.conclude(Outcome.UNKNOWN, "")
-                return
-            await self._make_call(began, revision)
-        finally:
-            if not settings.resumable:
-                execution.life.end_attempt()
+        if self._settings.once:
+            await self._execution.journal.recorded()
+            await self._execution.runtime.lease.held()
+        await self._check_root()
+        self._may_have_effect = True
+
+    async def _check_root(self) -> None:
+        self._execution.life.check_open()
+        if not self._throttles.may_call:
+            raise Postponed
+        if (losses := self._losses) and losses.cause_to_pause:
+            await self._pause_root(self._execution.control.revision, losses.cause_to_pause)
+            raise Postponed
 
     async def _make_call(self, began: float, revision: int) -> None:
         execution, settings, record = self._execution, self._settings, self._record
-        record.count_attempt()
         span, reason = None, ""
         if execution.span:
             label = execution.runtime.meter.label_of(self._name)
@@ -220,16 +223,20 @@ class Step:
             raise
         except Exception as error:
             self._observe(call_outcome(error), began, span)
+            record.count_attempt()
             planned = outcome_of(error) or isinstance(error, TryAgain)
             reason = str(error) if planned else describe(error)
             await self._judge(error, reason, began, revision)
         except BaseException:
             self._observe("interrupted", began, span)
-            record.mark(began, INTERRUPTED)
+            if self._may_have_effect:
+                record.count_attempt()
+                record.mark(began, INTERRUPTED)
             raise
         else:
             self._observe("completed", began, span)
             self._answered()
+            record.count_attempt()
             record.complete(result, began)
         finally:
             execution.life.awaited_answers -= settings.once

@@ -51,7 +51,9 @@ class StepRecord:
             self.progress = _marked(self.progress, began, storable(doubt))
 
     def intend(self, now: float) -> None:
-        """Record what will be true if the process dies during the call."""
+        """Record what will be true if the process dies during the call, unless that is done."""
+        if self._intended:
+            return
         if_interrupted = _marked(self.progress, now, INTERRUPTED)
         self._write(TRYING, json.encode(if_interrupted), self._attempts + 1, may_have_effect=True)
         self._journal.intents.append((if_interrupted.marked_at, self._attempts + 1))

@@ -40,6 +40,10 @@ class Throttles:
         """Nothing has happened since `wait` that would have made it wait longer."""
         return not self.stopped and (self._line is None or self._line.revision == self._revision)
 
+    @property
+    def needs_no_permit(self) -> bool:
+        return self._line is None or self._line.is_open
+
     def take(self, slot: asyncio.Semaphore) -> Awaitable[bool]:
         return self._queue_for(slot.acquire) if slot.locked() else slot.acquire()
 

@@ -10,7 +10,7 @@ from fanfold.workflows.approval import ApprovalWait
 from fanfold.workflows.callback import CallbackWait
 from fanfold.workflows.execution import Execution
 from fanfold.workflows.race import Wait
-from fanfold.workflows.step import DEFAULT_RETRY, DEFAULT_TIMEOUT, StepSettings
+from fanfold.workflows.step_settings import DEFAULT_RETRY, DEFAULT_TIMEOUT, StepSettings
 from fanfold.workflows.waits import MessageWait, TimerWait
 from fanfold_contracts.engine.approvals import Decision
 from fanfold_contracts.engine.reasons import storable

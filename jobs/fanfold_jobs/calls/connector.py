@@ -1,5 +1,6 @@
 """What every source, lookup, delivery and hook has: limits on its calls, and their retries."""
 
+import asyncio
 import math
 import re
 from datetime import timedelta
@@ -71,10 +72,16 @@ class Connector:
     The workflow that calls it takes the `slot`, keeps to the `rate` and follows the `retry`.
     """
 
-    def __init__(self, table: ConnectorTable, scope: Scope, pools: Pools) -> None:
+    def __init__(
+        self,
+        table: ConnectorTable,
+        scope: Scope,
+        pools: Pools,
+        slots: type[asyncio.Semaphore] = asyncio.Semaphore,
+    ) -> None:
         self.key, self.retry, self.concurrency = scope.key, table.retry, table.concurrency
         self.timeout = table.timeout.total_seconds()
-        self.slot = pools.slot(scope.job, scope.key, table.concurrency)
+        self.slot = pools.slot(scope.job, scope.key, table.concurrency, slots)
         # With no limit there is a rate too, under which replicas share the throttling they meet.
         self.rate: Rate | None = Rate(f"{scope.job}\n{scope.key}", table.rate or math.inf)
         self.secrets: list[str] = []

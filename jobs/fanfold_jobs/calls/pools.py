@@ -40,5 +40,7 @@ class Pools:
                 self._closing.push_async_callback(close, made)
         return cast(T, self._shared[key])
 
-    def slot(self, job: str, call: str, size: int) -> asyncio.Semaphore:
-        return self.shared(("slot", job, call, size), lambda: asyncio.Semaphore(size))
+    def slot(
+        self, job: str, call: str, size: int, kind: type[asyncio.Semaphore]
+    ) -> asyncio.Semaphore:
+        return self.shared(("slot", job, call, size, kind.__name__), lambda: kind(size))

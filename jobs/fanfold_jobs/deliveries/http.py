@@ -1,8 +1,10 @@
 """A delivery that is an HTTP request."""
 
+from asyncio import Semaphore
 from typing import Annotated, Self
 
 from fanfold.connectors.http.exchange import IDEMPOTENCY_HEADER, Disconnected, Request
+from fanfold.extension import LookaheadSlots
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.document import Document
 from fanfold_jobs.calls.endpoint import Endpoint
@@ -64,7 +66,7 @@ class HttpDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="http"):
 
 class HttpDelivery(Delivery):
     def __init__(self, table: HttpDeliveryTable, scope: Scope, pools: Pools) -> None:
-        super().__init__(table, scope, pools)
+        super().__init__(table, scope, pools, LookaheadSlots if table.idempotent else Semaphore)
         self._endpoint = Endpoint(table.request, self.timeout, scope, pools)
         self._shown_url = ShownUrl(table.request.url, scope)
         self.secrets = self._endpoint.secrets

@@ -1,10 +1,12 @@
 """A delivery that is a function."""
 
+from asyncio import Semaphore
 from typing import Annotated
 from uuid import UUID
 
 from msgspec import Raw
 
+from fanfold.extension import LookaheadSlots
 from fanfold.outcomes import OutcomeUnknown
 from fanfold_contracts.engine.reasons import storable
 from fanfold_jobs.calls.body import Body, BodyKeys
@@ -47,7 +49,7 @@ class PythonDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="python"
 
 class PythonDelivery(Delivery):
     def __init__(self, table: PythonDeliveryTable, scope: Scope, pools: Pools) -> None:
-        super().__init__(table, scope, pools)
+        super().__init__(table, scope, pools, LookaheadSlots if table.idempotent else Semaphore)
         self._function = Function(table.function, self.timeout, scope, "document", "key")
         self.functions = [self._function]
         self.remembered = table.idempotent.remembered if table.idempotent else None

@@ -7,7 +7,7 @@ from asyncpg import Record
 from msgspec import Struct
 
 from fanfold_contracts.engine.policies import PROFILES, Event
-from fanfold_store.db.transaction import Bound, Statement, Transaction
+from fanfold_store.db.transaction import Statement, Transaction
 
 
 class Control(Struct, frozen=True):
@@ -28,16 +28,16 @@ OF_CANCELLED_ROOT = """(SELECT cancelled_at IS NOT NULL FROM fanfold.controls WH
     coalesce((SELECT root_id FROM fanfold.fan_outs WHERE id = i.fan_out_id), i.id))"""
 """A condition on the instance `i`."""
 
-_COLUMNS = """root_id, revision, paused_at IS NOT NULL, cancelled_at IS NOT NULL, reason, tracked,
+COLUMNS = """root_id, revision, paused_at IS NOT NULL, cancelled_at IS NOT NULL, reason, tracked,
     notify, managed_as"""
-_SELECT = f"SELECT {_COLUMNS} FROM fanfold.controls WHERE root_id = ANY(:ids) ORDER BY root_id"
+_SELECT = f"SELECT {COLUMNS} FROM fanfold.controls WHERE root_id = ANY(:ids) ORDER BY root_id"
 _READ = {
     None: Statement(_SELECT),
     "share": Statement(f"{_SELECT} FOR SHARE"),
     "update": Statement(f"{_SELECT} FOR NO KEY UPDATE"),
 }
 _SHARE_FOR_FAN_OUTS = Statement(f"""
-    SELECT {_COLUMNS} FROM fanfold.controls
+    SELECT {COLUMNS} FROM fanfold.controls
     WHERE root_id = ANY(ARRAY(SELECT root_id FROM fanfold.fan_outs WHERE id = ANY(:ids)))
     ORDER BY root_id FOR SHARE
 """)
@@ -53,7 +53,7 @@ _SET = Statement(f"""
     SET revision = revision + 1, reason = :reason,
         paused_at = CASE WHEN :paused THEN coalesce(paused_at, fanfold.now()) END,
         cancelled_at = CASE WHEN :cancelled THEN fanfold.now() END
-    WHERE root_id = :id RETURNING {_COLUMNS}
+    WHERE root_id = :id RETURNING {COLUMNS}
 """)
 _PAUSED_FOR = Statement("""
     SELECT extract(epoch FROM fanfold.now() - paused_at)::float8
@@ -79,12 +79,6 @@ async def read(
     """Whoever changes a control or wakes a whole tree locks it for update. Whoever adds to the
     tree, or goes to sleep on what it read, shares it, so that neither can miss the other."""
     return _by_root(await tx.run(_READ[lock], ids=list(root_ids)))
-
-
-async def read_with(
-    tx: Transaction, writes: Sequence[Bound], root_ids: Collection[str]
-) -> dict[str, Control]:
-    return _by_root(await tx.run_with(writes, _READ[None], ids=list(root_ids)))
 
 
 async def share_for_fan_outs(tx: Transaction, ids: Collection[str]) -> dict[str, Control]:

@@ -12,11 +12,7 @@ large the tables have grown since PostgreSQL last counted them.
 - `(SELECT fanfold.now())` reads the clock once for the statement, and not once for each row.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
-from itertools import chain
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, cast
 
@@ -25,8 +21,6 @@ from msgspec import Struct
 from sqlalchemy import ClauseElement, text
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.sql.compiler import SQLCompiler
-
-Bound = tuple[str, list[Any]]
 
 
 class Statement:
@@ -40,7 +34,7 @@ class Statement:
         self._source = text(source) if isinstance(source, str) else source
         self._compiled: dict[str, tuple[str, Sequence[str], dict[str, Any]]] = {}
 
-    def bind(self, namespace: str, values: dict[str, Any]) -> Bound:
+    def bind(self, namespace: str, values: dict[str, Any]) -> tuple[str, list[Any]]:
         if namespace not in self._compiled:
             dialect = postgresql.asyncpg.dialect()  # type: ignore[no-untyped-call]
             compiled = cast(SQLCompiler, self._source.compile(dialect=dialect))
@@ -65,7 +59,6 @@ class Transaction:
         self._connection = connection
         self._timeout = timeout
         self.namespace = namespace
-        self._gathered: list[Bound] | None = None
 
     @property
     def is_open(self) -> bool:
@@ -79,47 +72,8 @@ class Transaction:
         sql, arguments = statement.bind(self.namespace, values)
         return await self._connection.fetch(sql, *arguments, timeout=self._timeout)
 
-    async def write(self, statement: Statement, **values: Any) -> None:
-        """For a statement that has no `WITH` and gives no rows, and so may be gathered."""
-        if self._gathered is None:
-            await self.run(statement, **values)
-        else:
-            self._gathered.append(statement.bind(self.namespace, values))
-
-    @contextmanager
-    def gathering(self) -> Iterator[list[Bound]]:
-        """Hold back the block's writes for `run_with`. None may need to see another's rows."""
-        self._gathered = []
-        try:
-            yield self._gathered
-        finally:
-            self._gathered = None
-
-    async def run_with(
-        self, writes: Sequence[Bound], statement: Statement, **values: Any
-    ) -> list[Record]:
-        """All in one round trip."""
-        parts = [*writes, statement.bind(self.namespace, values)]
-        sql = _joined(tuple((sql, len(arguments)) for sql, arguments in parts))
-        arguments = chain(*(arguments for _, arguments in parts))
-        return await self._connection.fetch(sql, *arguments, timeout=self._timeout)
-
     async def script(self, statements: str) -> None:
         await self._connection.execute(statements, timeout=self._timeout)
-
-
-@lru_cache(maxsize=1024)
-def _joined(parts: tuple[tuple[str, int], ...]) -> str:
-    texts, before = [], 0
-    for sql, parameters in parts:
-        texts.append(_renumbered(sql, before))
-        before += parameters
-    writes = ", ".join(f"write{number} AS ({sql})" for number, sql in enumerate(texts[:-1]))
-    return f"WITH {writes} {texts[-1]}" if writes else texts[-1]
-
-
-def _renumbered(sql: str, by: int) -> str:
-    return re.sub(r"\$([0-9]+)", lambda parameter: f"${int(parameter[1]) + by}", sql)
 
 
 def arrays(rows: Iterable[Struct], *fields: str) -> dict[str, list[Any]]:

@@ -85,15 +85,6 @@ _RESTART = Statement("""
     FROM unnest(CAST(:id AS text[]), CAST(:input AS bytea[])) AS r(id, input)
     WHERE i.id = r.id
 """)
-_END = Statement("""
-    UPDATE fanfold.instances i
-    SET state = e.state, owner_id = NULL, ended_at = (SELECT fanfold.now()),
-        attempts = e.attempts, result = e.result, error = e.error
-    FROM unnest(
-        CAST(:id AS text[]), CAST(:state AS text[]), CAST(:attempts AS int[]),
-        CAST(:result AS bytea[]), CAST(:error AS text[])) AS e(id, state, attempts, result, error)
-    WHERE i.id = e.id
-""")
 _WAKE = Statement("""
     UPDATE fanfold.instances
     SET woken = state = 'running',
@@ -151,11 +142,6 @@ async def unload(tx: Transaction, unloads: Sequence[Unload]) -> bool:
 async def restart(tx: Transaction, restarts: Sequence[Restart]) -> None:
     if restarts:
         await tx.run(_RESTART, **arrays(restarts, "id", "input"))
-
-
-async def end(tx: Transaction, ends: Sequence[End]) -> None:
-    if ends:
-        await tx.write(_END, **arrays(ends, *End.__struct_fields__))
 
 
 async def wake(tx: Transaction, ids: Collection[str]) -> None:

@@ -64,7 +64,7 @@ _SOME = Statement("""
 async def record(tx: Transaction, entries: Sequence[Entry]) -> None:
     """The caller has fenced the instances, and names no step twice."""
     if entries:
-        await tx.write(_RECORD, **arrays(entries, *Entry.__struct_fields__))
+        await tx.run(_RECORD, **arrays(entries, *Entry.__struct_fields__))
 
 
 async def journals(tx: Transaction, ids: Sequence[str]) -> defaultdict[str, dict[str, Entry]]:

@@ -44,7 +44,7 @@ def new_id() -> str:
 async def add(tx: Transaction, messages: Sequence[Outgoing], *, head_start: bool = True) -> None:
     if messages:
         fields = ("id", "service", "queue", "type", "reply_to", "correlation_id", "body")
-        await tx.write(_ADD, wait=HEAD_START_SECONDS * head_start, **arrays(messages, *fields))
+        await tx.run(_ADD, wait=HEAD_START_SECONDS * head_start, **arrays(messages, *fields))
 
 
 async def take_due(tx: Transaction, max_rows: int) -> list[Outgoing]:

@@ -1,8 +1,11 @@
 """Packing starts and replies into outbox messages."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from fanfold_contracts.engine.messages import (
     MAX_PACK,
@@ -50,6 +53,21 @@ def replies(reply_to: str, fan_out_id: str, positions: list[int]) -> Iterator[Ou
             correlation_id=fan_out_id,
             body=json.encode(ReplyPack(VERSION, pack)),
         )
+
+
+def merged(replies: Iterable[Outgoing]) -> Iterator[tuple[Outgoing, list[str]]]:
+    """As few messages as say the same, each with the ids of the outbox rows that it stands for."""
+    groups: defaultdict[object, list[tuple[list[Outgoing], list[int]]]] = defaultdict(list)
+    for reply in replies:
+        positions = json.decode(reply.body, type=ReplyPack).positions
+        group = groups[reply.queue, reply.correlation_id]
+        if not group or len(group[-1][1]) + len(positions) > MAX_PACK:
+            group.append(([], []))
+        group[-1][0].append(reply)
+        group[-1][1].extend(positions)
+    for parts, positions in chain(*groups.values()):
+        body = json.encode(ReplyPack(VERSION, positions))
+        yield replace(parts[0], body=body), [part.id for part in parts]
 
 
 def _split(positions: Sequence[int], size: int) -> Iterator[list[int]]:

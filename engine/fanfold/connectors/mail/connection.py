@@ -5,9 +5,9 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import cast
+from typing import NamedTuple, cast
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException, SMTPStatus
 from aiosmtplib.protocol import SMTPProtocol
@@ -28,6 +28,14 @@ Review = Callable[[SMTPResponse, Exception | None, bool], Exception | None]
 to raise in its place."""
 
 
+class Callbacks(NamedTuple):
+    """What the sender of one message may add to its way."""
+
+    review: Review | None = None
+    before_data: Callable[[], Awaitable[None]] | None = None
+    """Awaited once the server has taken the envelope. If it raises, nothing is delivered."""
+
+
 class ConnectionLost(TryAgain):
     """The connection ended before the message did, so a new one might work at once."""
 
@@ -44,8 +52,8 @@ class SmtpConnection:
     def __init__(self, server: SmtpServer, timeout: float) -> None:
         self.server, self.timeout = server, timeout
         self.reusable = False
-        self.review: Review | None = None
-        """Applies to the message that is being sent."""
+        self.callbacks = Callbacks()
+        """Those of the message that is being sent."""
         self._transport: asyncio.WriteTransport | None = None
         self._smtp = SMTP(
             hostname=server.host,
@@ -137,6 +145,11 @@ class SmtpConnection:
         try:
             async with asyncio.timeout(self.timeout):
                 await self._send_envelope(envelope)
+            # This wait may be long, so DATA follows it, and shows that the server is still there.
+            if self.callbacks.before_data:
+                await self.callbacks.before_data()
+            async with asyncio.timeout(self.timeout):
+                self._expect(3, await self._smtp.execute_command(b"DATA"), "the message")
             await self._write(envelope.content)
         except (SMTPException, OSError) as error:
             raise ConnectionLost(f"{self._no_reply(error)} before it had the message") from None
@@ -149,7 +162,8 @@ class SmtpConnection:
         self.reusable = (
             not isinstance(outcome, OutcomeUnknown) and reply.code != SMTPStatus.domain_unavailable
         )
-        if outcome := (self.review and self.review(reply, outcome, True)) or outcome:
+        review = self.callbacks.review
+        if outcome := (review and review(reply, outcome, True)) or outcome:
             raise outcome
         return self.server.queue_id(reply) or envelope.message_id
 
@@ -182,7 +196,6 @@ class SmtpConnection:
                 await self._reset()
             others = ", so nobody was sent it" if len(envelope.recipients) > 1 else ""
             self._expect(2, reply, f"the recipient {recipient}{others}")
-        self._expect(3, await smtp.execute_command(b"DATA"), "the message")
 
     def _expect(self, first_digit: int, reply: SMTPResponse, what: str) -> None:
         if reply.code // 100 != first_digit:
@@ -194,8 +207,8 @@ class SmtpConnection:
         refusal = self.server.refusal(reply.code, reply.message, what, of_all=opening)
         if reply.code == SMTPStatus.domain_unavailable and isinstance(refusal, TryAgain):
             refusal = ServerClosing(str(refusal))
-        said = SMTPResponse(reply.code, reply.message)
-        return (self.review and self.review(said, refusal, False)) or refusal
+        said, review = SMTPResponse(reply.code, reply.message), self.callbacks.review
+        return (review and review(said, refusal, False)) or refusal
 
     async def _reset(self) -> None:
         with suppress(SMTPException, OSError):

@@ -3,11 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from fanfold.connectors.mail.connection import ConnectionLost, Review, SmtpConnection
+from fanfold.connectors.mail.connection import Callbacks, ConnectionLost, SmtpConnection
 from fanfold.connectors.mail.envelope import Envelope
 from fanfold.connectors.mail.server import SmtpServer
 
 IDLE_SECONDS = 5.0
+_NO_CALLBACKS = Callbacks()
 
 
 class SmtpPool:
@@ -20,7 +21,11 @@ class SmtpPool:
         self._keeps_connections = reuse
 
     async def send(
-        self, server: SmtpServer, envelope: Envelope, timeout: float, review: Review | None = None
+        self,
+        server: SmtpServer,
+        envelope: Envelope,
+        timeout: float,
+        callbacks: Callbacks = _NO_CALLBACKS,
     ) -> str:
         """One try. Returns the receiver's id, or raises one of the outcomes."""
         async with self._slots:
@@ -28,15 +33,15 @@ class SmtpPool:
                 if (kept.server, kept.timeout) == (server, timeout):
                     # Servers drop a connection that has been idle or has carried many messages.
                     with suppress(ConnectionLost):
-                        return await self._send_on(kept, envelope, review)
+                        return await self._send_on(kept, envelope, callbacks)
                 else:
                     await kept.quit()
-            return await self._send_on(SmtpConnection(server, timeout), envelope, review)
+            return await self._send_on(SmtpConnection(server, timeout), envelope, callbacks)
 
     async def _send_on(
-        self, connection: SmtpConnection, envelope: Envelope, review: Review | None
+        self, connection: SmtpConnection, envelope: Envelope, callbacks: Callbacks
     ) -> str:
-        connection.review = review
+        connection.callbacks = callbacks
         try:
             if not connection.reusable:
                 await connection.open()

@@ -9,10 +9,12 @@ from typing import Annotated
 from aiosmtplib import SMTPResponse
 from yarl import URL
 
+from fanfold.connectors.mail.connection import Callbacks
 from fanfold.connectors.mail.limits import CONNECTIONS, TIMEOUT
 from fanfold.connectors.mail.pool import SmtpPool
 from fanfold.connectors.mail.server import SCHEMES, SmtpServer
 from fanfold.connectors.redaction import redactor_of
+from fanfold.extension import OverlappingSlots, intent_check
 from fanfold.outcomes import Failed, MustPause, MustPauseInDoubt, OutcomeUnknown, Unauthorized
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.calls.auth import AuthTable, LoginTemplate
@@ -98,7 +100,7 @@ class MailDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="email"):
 
 class MailDelivery(Delivery):
     def __init__(self, table: MailDeliveryTable, scope: Scope, pools: Pools) -> None:
-        super().__init__(table, scope, pools)
+        super().__init__(table, scope, pools, OverlappingSlots)
         # Connections are shared, so a record has no say in the server or the login.
         of_server = scope.only("params").knowing("secret")
         self._url = UrlTemplate(table.url, of_server.at("url"), SCHEMES)
@@ -131,7 +133,9 @@ class MailDelivery(Delivery):
     async def send(self, document: ComposedEmail, variables: Variables) -> str | None:
         server, envelope = self._server(variables), envelope_of(document, variables)
         review = partial(self._review, server, variables) if self._overrides else None
-        return await self._pool.send(server, envelope, self.timeout, review)
+        return await self._pool.send(
+            server, envelope, self.timeout, Callbacks(review, intent_check.get(None))
+        )
 
     def _review(
         self,
