@@ -1,4 +1,4 @@
-FROM python:3.11.14-slim-bookworm AS base
+FROM python:3.14.8-slim-trixie AS base
 
 FROM base AS build
 WORKDIR /source
