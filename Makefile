@@ -42,11 +42,11 @@ install: $(READY)
 # Run after changing a dependency. ARGS=--upgrade also moves the pins that still fit.
 constraints: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev --group peers --output-file constraints.txt $(ARGS)
+		pyproject.toml --all-extras --group dev --group peers --output-file constraints.txt $(ARGS)
 
 $(READY): pyproject.toml constraints.txt | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		--compile-bytecode --editable . --group dev
+		--compile-bytecode --editable ".[cloud,pdf]" --group dev
 	@touch $@
 
 # Debian's Python cannot put pip into an environment until python3-venv is installed, but a pip or

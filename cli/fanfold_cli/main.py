@@ -14,8 +14,9 @@ from fanfold_contracts.engine.errors import FanfoldError, UsageError
 # stands here, so that `--help` imports none of them.
 COMMANDS = {
     "demo": ("demo", "Send a whole run to built-in stand-in systems."),
-    "init": ("authoring", "Write a small job with its data and its template."),
+    "init": ("authoring", "Write a job that mails PDF statements, with its data and templates."),
     "preview": ("authoring", "Check a job and render its documents, sending nothing."),
+    "test": ("authoring", "Really send a customer's document, to your own address."),
     "run": ("local", "Run a job file once, with the services as local processes."),
     "up": ("local", "Keep the servers, services and dashboard up until Ctrl-C."),
     "migrate": ("deployment", "Create or upgrade the store's schema."),
@@ -32,6 +33,7 @@ COMMANDS = {
     "instances": ("instances", "List the instances of your own workflows."),
     "trace": ("tracking", "Show an instance's tree and timeline."),
     "history": ("tracking", "List what a customer was sent."),
+    "show": ("show", "Show the document that one record was sent."),
     "audit": ("tracking", "List what people did to a run or an instance."),
     "approvals": ("approvals", "List the open approvals, with sample documents."),
     "approve": ("approvals", "Grant an approval, which lets its records go out."),

@@ -1,7 +1,7 @@
 """What Fanfold's own jobs get from the engine, beyond what users get. It is not public."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 from aio_pika import Connection
@@ -10,6 +10,8 @@ from msgspec import json
 from fanfold.base.loops import Tasks
 from fanfold.broker.connection import connected
 from fanfold.client import Client
+from fanfold.outcomes import Failed
+from fanfold.runtime.group_commit import GroupCommit
 from fanfold.runtime.permits import Permits
 from fanfold.settings import Settings
 from fanfold.workflows.app import App
@@ -19,8 +21,10 @@ from fanfold.workflows.slots import LookaheadSlots as LookaheadSlots
 from fanfold.workflows.slots import OverlappingSlots as OverlappingSlots
 from fanfold.workflows.slots import intent_check as intent_check
 from fanfold_contracts.engine.approvals import Decision
+from fanfold_store.control.committed import Committed
 from fanfold_store.control.hooks import Hooks
 from fanfold_store.db.transaction import Transaction
+from fanfold_store.instances.steps import Entry
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,6 +60,37 @@ async def permits(client: Client) -> AsyncIterator[Permits]:
         yield Permits(client._store, tasks)
     finally:
         await tasks.cancel()
+
+
+@asynccontextmanager
+async def group_commit(
+    client: Client,
+    write: Callable[[Transaction, Sequence[T]], Awaitable[Committed[None]]],
+    weigh: Callable[[T], int],
+) -> AsyncIterator[Callable[[T], Awaitable[None]]]:
+    """Gives a function that stores one request, in a commit shared with those that come with it."""
+    group = GroupCommit[T, None](write.__name__, client._store, write, (), lambda _: None, weigh)
+
+    async def commit(request: T) -> None:
+        await (ticket := group.submit(request)).wait()
+        if ticket.refusal:
+            raise Failed(str(ticket.refusal))
+
+    tasks = Tasks()
+    tasks.spawn(group.run())
+    try:
+        yield commit
+    finally:
+        await tasks.cancel()
+
+
+def queueing(ctx: Context) -> AbstractContextManager[None]:
+    """A block that waits its turn, and whose time does not count towards the deadline."""
+    return ctx._execution.life.queue_time
+
+
+def journal_of(ctx: Context) -> Mapping[str, Entry]:
+    return ctx._journal.entries
 
 
 class Draft:

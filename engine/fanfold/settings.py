@@ -12,9 +12,11 @@ from yarl import URL
 from fanfold_contracts.engine.durations import parse_duration
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.hosts import urls_by_host
+from fanfold_contracts.engine.limits import MIB
 
 # RabbitMQ's quorum queues allow no more.
 MAX_PREFETCH = 2000
+MIN_MEMORY = 16 * MIB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,10 @@ class Settings:
     http: tuple[str, int] = ("127.0.0.1", 0)
     public_url: str | None = None
     """Where outside systems reach `http`, for callbacks."""
+    memory: int = 256 * MIB
+    """In bytes: half for loaded instances, and half for what a job's records fetch and render."""
+    files_url: str | None = field(default=None, repr=False)
+    """An object store for jobs' files. None keeps them in PostgreSQL."""
 
     @property
     def _required_broker_url(self) -> str:
@@ -98,6 +104,23 @@ def _base_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def _memory(text: str) -> int:
+    if not (size := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *([MG])(I?)B?", text.upper())):
+        raise ValueError(f"{text!r} is not a size such as 256MiB or 1GiB")
+    count = int(float(size[1]) * (1024 if size[3] else 1000) ** (2 if size[2] == "M" else 3))
+    if count < MIN_MEMORY:
+        raise ValueError(f"{text!r} is less than {MIN_MEMORY // MIB}MiB")
+    return count
+
+
+def _files_url(text: str) -> str:
+    if not re.fullmatch(r"(s3|gs|az)://[^/@?#]+(/[^?#]*)?|file:///[^?#]+", text):
+        raise ValueError(
+            "expected s3://bucket/prefix, gs://…, az://… or file:///folder, with no login or query"
+        )
+    return text
+
+
 _PARSERS: dict[str, Callable[[str], object]] = {
     "database_url": _url_of("postgresql", "postgres", "postgresql+asyncpg"),
     "broker_url": _url_of("amqp", "amqps"),
@@ -107,4 +130,6 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "heartbeat": parse_duration,
     "http": _address,
     "public_url": _base_url,
+    "memory": _memory,
+    "files_url": _files_url,
 }

@@ -6,11 +6,14 @@ from fanfold_jobs.approvals.deciding import Approvals
 from fanfold_jobs.catalog import Catalog
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.preview.dry_run import preview
+from fanfold_jobs.preview.trial import send_test
+from fanfold_jobs.record_content import RecordContent
 from fanfold_jobs.runs.instances import Instances
 from fanfold_jobs.runs.overview import Overview
 from fanfold_jobs.runs.runs import Runs
 from fanfold_jobs.schedules.jobs import Jobs
 from fanfold_jobs.service import job_service
+from fanfold_jobs.storage.file_store import WritableFileStore
 from fanfold_jobs.tokens import Tokens
 from fanfold_jobs.validation import check_functions, check_secrets, read_job
 from fanfold_jobs.variables import Variables
@@ -23,13 +26,16 @@ __all__ = [
     "Instances",
     "Jobs",
     "Overview",
+    "RecordContent",
     "Runs",
     "Tokens",
     "Variables",
+    "WritableFileStore",
     "check_functions",
     "check_secrets",
     "job_service",
     "preview",
     "read_job",
     "resolve_params",
+    "send_test",
 ]

@@ -30,7 +30,9 @@ class Catalog:
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        async with permits(client) as limiters, Pools(limiters) as pools:
+        # The other half is the engine's, for the rows.
+        memory = client.settings.memory // 2
+        async with permits(client) as limiters, Pools(limiters, memory) as pools:
             yield cls(client, pools)
 
     async def plan(self, run: Run) -> Plan:

@@ -1,23 +1,30 @@
 """A job compiled for running: its templates, and its calls bound to the process's pools."""
 
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from fanfold.base import exact_json
-from fanfold.base.text import CONTROL
+from fanfold.base.text import CONTROL, trimmed
 from fanfold.outcomes import Failed, Skipped
 from fanfold_contracts.engine.durations import MAX_DURATION
 from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_contracts.engine.retry import wait_after
+from fanfold_jobs.assets import Assets
+from fanfold_jobs.calls.document import Composed
+from fanfold_jobs.calls.file import File
+from fanfold_jobs.calls.memory import Stage
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.jobfile.policies import ApprovalRule
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.notify_hook import NotifyHook
 from fanfold_jobs.sources.source import Source
+from fanfold_jobs.storage.content import abridged
 from fanfold_jobs.templates.expressions import Condition
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import FIXED_FIELDS, Scope, Usage
@@ -44,17 +51,28 @@ class Plan:
     Raises UsageError if a template is wrong. Each part can name the parts that come before it.
 
     A `stored` job may be from a release that did not check filters' arguments. A wrong one then
-    fails the records that reach it, and the others are sent.
+    fails the records that reach it, and the others are sent. With the job file's `folder`,
+    `assets` takes in the files that templates include or link to.
     """
 
-    def __init__(self, job: Job, pools: Pools, *, stored: bool = False) -> None:
+    def __init__(
+        self, job: Job, pools: Pools, *, stored: bool = False, folder: Path | None = None
+    ) -> None:
         self.job = job
         self.deadline = job.deadline or _default_deadline(job)
         self.usage = Usage()
+        self.assets = Assets(job.files, job.resources, folder)
 
         fields = FIXED_FIELDS | ({} if job.params is None else {"params": tuple(job.params)})
         known = of_run = Scope(
-            "", ("run", "params"), job.files, fields, job.timezone, not stored, self.usage, job.name
+            "",
+            ("run", "params"),
+            self.assets,
+            fields,
+            job.timezone,
+            not stored,
+            self.usage,
+            job.name,
         )
         self._once_per = Text(job.once_per, known.at("once_per"))
 
@@ -75,13 +93,30 @@ class Plan:
         skip_if = job.customers.skip_if
         self._skip_if = Condition(skip_if, known.at("customers.skip_if")) if skip_if else None
 
+        # Only from here on, so that a locale cannot change `once_per` or what a source is asked.
+        locale = Text(job.locale, known.knowing(*job.lookups).at("locale")) if job.locale else None
+        known = replace(known, locale=locale.render if locale else None)
+
         self.lookups: list[Lookup] = []
-        for name, table in job.lookups.items():
-            self.lookups.append(table.compile(name, known.at(f"lookups.{name}"), pools))
-            known = known.knowing(name)
+        """With the PDFs at the end."""
+        for section, tables in ("lookups", job.lookups), ("documents", job.documents):
+            for name, table in tables.items():
+                self.lookups.append(table.compile(name, known.at(f"{section}.{name}"), pools))
+                known = known.knowing(name)
+        self._file_names = [lookup.name for lookup in self.lookups if lookup.gives_file]
+
+        source = job.deliver.recipient
+        self.recipient = Text(source, known.at("deliver.recipient")) if source else None
+        # A lookup may have had this name before the key existed, and keeps it.
+        self.has_recipient_variable = bool(source) and "recipient" not in known.variables
+        known = known.knowing("recipient") if self.has_recipient_variable else known
 
         self.delivery = job.deliver.compile(known.at("deliver"), pools)
-        self.lookups_for_sending = self._read_by(self.delivery.reads)
+        self.document_memory = Stage(pools.memory, len(known.variables))
+        reads = self.delivery.reads
+        self.lookups_for_sending = self._read_by(
+            reads and reads.union(locale.variables if locale else ())
+        )
         self.hook = NotifyHook(job.notify, of_run.at("notify"), pools) if job.notify else None
 
         parts = self.orders, self.customers, *self.lookups, self.hook, self.delivery
@@ -111,15 +146,47 @@ class Plan:
             return f"skip_if: {' '.join(self._skip_if.source.split())}"
         return None
 
-    async def render_sample(
-        self, variables: dict[str, Any], look_up: Callable[[Lookup, Any], Awaitable[Raw]]
-    ) -> tuple[str | None, str | None]:
-        """A record's document as a person is shown it. Raises what would end the record."""
+    def recipient_of(self, variables: Variables) -> str | None:
+        """Raises Failed."""
+        if self.recipient is None:
+            return None
+        recipient = trimmed(self.recipient.render(variables))
+        if not 0 < len(recipient) <= KEY_CHARACTERS or CONTROL.search(recipient):
+            problem = f"the value must be one line of 1 to {KEY_CHARACTERS} characters"
+            raise Failed(f"{self.recipient.key}: {problem}")
+        return recipient
+
+    def name_recipient(self, variables: dict[str, Any], recipient: str | None) -> None:
+        if self.has_recipient_variable:
+            variables["recipient"] = recipient or self.recipient_of(variables)
+
+    def compose(
+        self, variables: dict[str, Any], key: str, version: int | None = None, to: str | None = None
+    ) -> Composed:
+        """`to` takes the place of the record's own recipient. Raises Failed."""
+        recipient = to or self.recipient_of(variables)
+        self.name_recipient(variables, recipient)
+        document: Composed = self.delivery.compose(variables, key)
+        return structs.replace(document, version=version, recipient=recipient or document.recipient)
+
+    def files_of(self, variables: Variables) -> list[File]:
+        """Those that the record's document may hold."""
+        return [*(variables[name] for name in self._file_names), *self.delivery.files]
+
+    async def gather(
+        self, variables: dict[str, Any], look_up: Callable[[Lookup, Any], Awaitable[Raw | File]]
+    ) -> None:
+        """Add the lookups and PDFs of a record that is in no run. Raises what would end it."""
         if reason := self.skip_reason(variables):
             raise Skipped(reason)
         for lookup in self.lookups:
-            variables[lookup.name] = exact_json.loads(await look_up(lookup, variables))
-        return self.delivery.readable(self.delivery.compose(variables, "sample"))
+            reply = await look_up(lookup, variables)
+            variables[lookup.name] = reply if isinstance(reply, File) else exact_json.loads(reply)
+
+    def readable(self, document: Composed, variables: Variables) -> tuple[str | None, str | None]:
+        """A sample's content type, and its text with a few words in the place of each PDF."""
+        content_type, text = document.readable()
+        return content_type, abridged(text, (variables[name] for name in self.job.documents))
 
 
 def _default_deadline(job: Job) -> timedelta:

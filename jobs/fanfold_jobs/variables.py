@@ -6,6 +6,7 @@ from msgspec import Raw
 
 from fanfold.base import exact_json
 from fanfold_contracts.jobs.signatures import Run
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.shared_json import shared_value
 
 
@@ -20,5 +21,5 @@ class Variables(dict[str, Any]):
         if customer is not None:
             self["customer"] = exact_json.loads(customer)
 
-    def add(self, name: str, value: Raw) -> None:
-        self[name] = shared_value(bytes(value))
+    def add(self, name: str, value: Raw | File) -> None:
+        self[name] = value if isinstance(value, File) else shared_value(bytes(value))

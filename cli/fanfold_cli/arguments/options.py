@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -86,6 +87,10 @@ def limit(default: int) -> Callable[[F], F]:
         default=default,
         help=f"How many. [{default}]",
     )
+
+
+def out(meaning: str) -> Callable[[F], F]:
+    return click.option("--out", metavar="DIR", type=Path, help=meaning)
 
 
 def wait(function: F) -> F:

@@ -1,10 +1,9 @@
-"""`init` and `preview`: writing a job, with no servers."""
+"""`init`, `preview` and `test`: writing a job, with no servers."""
 
 import json
 import shlex
 import sys
 from contextlib import redirect_stdout
-from importlib.resources import files
 from pathlib import Path
 
 import click
@@ -12,26 +11,30 @@ import click
 import fanfold_jobs
 from fanfold_cli.arguments import options
 from fanfold_cli.display import output
-from fanfold_cli.display.preview import preview_lines
+from fanfold_cli.display.preview import preview_lines, trial_lines
+from fanfold_cli.starter_job import as_installed, starter_files
 from fanfold_cli.subcommand import command
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.jobfile.schema import job_schema
 
 
 @command()
 @click.argument("folder", metavar="[DIR]", type=Path, default=Path())
 async def init(folder: Path) -> None:
-    """Write a small job, its customers, its template, and the schema that editors complete from.
+    """Write a job that mails PDF statements, with its customers, templates and editors' schema.
 
     It overwrites nothing.
     """
     paths = _write_starter(folder)
-    next_step = f"Next: fanfold preview {shlex.quote(str(folder / 'job.toml'))}"
+    arguments = shlex.join([str(folder / "job.toml"), "--out", str(folder / "samples")])
+    next_step = f"Next: fanfold preview {arguments}"
     output.result({"files": list(map(str, paths))}, [*(f"Wrote {it}" for it in paths), next_step])
 
 
 def _write_starter(folder: Path) -> list[Path]:
-    contents = {it.name: it.read_bytes() for it in (files("fanfold_cli") / "starter").iterdir()}
+    contents = starter_files()
+    contents["job.toml"] = as_installed(contents["job.toml"].decode()).encode()
     contents["job.schema.json"] = json.dumps(job_schema(), indent=1).encode()
     paths = [folder / name for name in sorted(contents)]
     if taken := [str(path) for path in paths if path.exists() or path.is_symlink()]:
@@ -46,8 +49,11 @@ def _write_starter(folder: Path) -> list[Path]:
 @click.argument("path", metavar="JOB.toml", type=Path)
 @click.option("--all", "everyone", is_flag=True, help="Try every record, and count the errors.")
 @options.limit(3)
+@options.out("Write each document that is shown, and its files, to a folder in DIR.")
 @options.params
-async def preview(path: Path, everyone: bool, limit: int, params: dict[str, str]) -> int:
+async def preview(
+    path: Path, everyone: bool, limit: int, out: Path | None, params: dict[str, str]
+) -> int:
     """Check a job, load its records and render the first documents. Nothing is sent or stored.
 
     Sources and lookups are really called. It exits 1 if a source or a record would fail.
@@ -55,7 +61,28 @@ async def preview(path: Path, everyone: bool, limit: int, params: dict[str, str]
     # What a job's functions print is no part of the result.
     with redirect_stdout(sys.stderr):
         found = await fanfold_jobs.preview(
-            fanfold_jobs.read_job(path), params, show=limit, everyone=everyone
+            fanfold_jobs.read_job(path), params, show=limit, everyone=everyone, out=out
         )
     output.result(found, preview_lines(found))
     return int(bool(found.failed or found.failed_sources))
+
+
+@command()
+@click.argument("path", metavar="JOB.toml", type=Path)
+@click.option("--to", metavar="ADDRESS", type=options.text, required=True, help="Who gets it.")
+@click.option("--customer", metavar="KEY", type=options.text, help="Whose document. [the first]")
+@options.limit(1)
+@options.params
+async def test(
+    path: Path, to: str, customer: str | None, limit: int, params: dict[str, str]
+) -> int:
+    """Really send a customer's document, to one address alone. Nothing is taken or stored.
+
+    An e-mail loses its cc and bcc. Any other job must set deliver.recipient and use
+    {{ recipient }}. It exits 1 unless every record was sent.
+    """
+    with redirect_stdout(sys.stderr):
+        fanfold_jobs.check_secrets(job := fanfold_jobs.read_job(path))
+        tried = await fanfold_jobs.send_test(job, to, params, customer=customer, limit=limit)
+    output.result(tried, trial_lines(tried, to))
+    return int(any(each.state is not RecordState.SENT for each in tried))

@@ -26,11 +26,11 @@ from fanfold_jobs import Runs, Tokens
     "--records",
     metavar="N",
     type=click.IntRange(0, 10_000_000),
-    default=10_000,
-    help="How many customers to send to. [10000]",
+    default=3000,
+    help="How many customers to send to. [3000]",
 )
 async def demo(records: int) -> int:
-    """Send a whole run to built-in stand-in systems, and compare the ledger with what arrived.
+    """Send PDF statements to built-in stand-in systems, and compare the ledger with what arrived.
 
     One order waits for an approval, which the demo gives unless you decide it on the dashboard.
     Nothing leaves this machine, and the demo's data is removed afterwards.
@@ -43,7 +43,7 @@ async def demo(records: int) -> int:
             link = await sign_in_link(client, replicas["management"], secret)
             output.note(f"The dashboard, while the demo lasts: {link}")
             output.note(
-                f"Sending to {counted(records, 'customer')}, with a CMS lookup for each."
+                f"Sending statements to {counted(records, 'customer')}, with a CMS lookup for each."
                 " The delivery system is busy now and then."
             )
             summary = await _wait_and_approve(client, await runs.start(job.name, by=actor()))

@@ -21,6 +21,7 @@ from fanfold_cli.demo.comparison import Accepted
 from fanfold_cli.demo.stand_ins import TOKEN_VARIABLE
 from fanfold_cli.processes import child_process
 from fanfold_cli.processes.service_process import SERVICES
+from fanfold_cli.starter_job import as_installed, starter_files
 from fanfold_contracts.engine.errors import FanfoldError
 from fanfold_jobs import read_job
 from fanfold_jobs.jobfile.definition import Job
@@ -60,8 +61,10 @@ async def stand_ins(records: int) -> AsyncIterator[str]:
 def job_for(address: str) -> Job:
     text = files("fanfold_cli.demo").joinpath("job.toml").read_text()
     with TemporaryDirectory() as folder:
+        for name, content in starter_files().items():
+            Path(folder, name).write_bytes(content)
         path = Path(folder, "demo.toml")
-        path.write_text(text.replace("STAND_IN", address))
+        path.write_text(as_installed(text).replace("STAND_IN", address))
         return read_job(path)
 
 

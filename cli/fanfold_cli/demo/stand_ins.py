@@ -16,6 +16,10 @@ ORDERS = 4
 PAGE_SIZE = 1000
 BUSY_EVERY = 500
 SEGMENTS = ("new", "regular", "loyal")
+GOODS = {
+    "en": ("House espresso", "Filter roast", "Grinder service"),
+    "de": ("Hausespresso", "Filterkaffee", "Wartung der Mühle"),
+}
 
 
 class Message(msgspec.Struct):
@@ -23,6 +27,7 @@ class Message(msgspec.Struct):
     customer: str
     to: str
     text: str
+    pdf: bytes | None = None
 
 
 class StandIns:
@@ -50,15 +55,7 @@ class StandIns:
         numbers = self._customers[request.match_info["order"]]
         start = int(request.query.get("cursor", 0))
         end = start + PAGE_SIZE
-        page = [
-            {
-                "id": f"customer-{n}",
-                "name": f"Customer {n}",
-                "email": f"customer-{n}@example.com",
-                "segment": SEGMENTS[n % len(SEGMENTS)],
-            }
-            for n in numbers[start:end]
-        ]
+        page = list(map(_customer, numbers[start:end]))
         return _json({"data": page, "meta": {"cursor": str(end) if end < len(numbers) else None}})
 
     async def offer(self, request: web.Request) -> web.Response:
@@ -68,6 +65,8 @@ class StandIns:
         if request.headers.get("Authorization") != self._authorization:
             raise web.HTTPUnauthorized
         message = msgspec.json.decode(await request.read(), type=Message)
+        if message.pdf is not None and not message.pdf.startswith(b"%PDF-"):
+            raise web.HTTPUnprocessableEntity
         self._calls += 1
         # The first call too, so that even the smallest demo has a retry.
         if self._calls % BUSY_EVERY == 1:
@@ -78,6 +77,23 @@ class StandIns:
 
     async def accepted(self, request: web.Request) -> web.Response:
         return _json(list(self._by_key.values()))
+
+
+def _customer(number: int) -> dict[str, object]:
+    language = "de" if number % 3 == 0 else "en"
+    return {
+        "id": f"customer-{number}",
+        "name": f"Customer {number}",
+        "email": f"customer-{number}@example.com",
+        "street": f"{number} Example Street",
+        "city": "Example City",
+        "language": language,
+        "segment": SEGMENTS[number % len(SEGMENTS)],
+        "lines": [
+            {"day": f"2026-11-{day:02}", "text": GOODS[language][day % 3], "amount": day * 7.25}
+            for day in range(1 + number % 5, 30, 4)
+        ],
+    }
 
 
 def _json(document: object) -> web.Response:

@@ -1,10 +1,11 @@
-"""A preview, in words."""
+"""A preview and a test send, in words."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from fanfold_cli.display.text import counted
+from fanfold_contracts.jobs.documents import TestSend
 from fanfold_contracts.jobs.preview import Failure, Preview, Rendered
 
 MAX_CAUSES = 20
@@ -16,6 +17,7 @@ def preview_lines(found: Preview) -> Iterator[str]:
         kind = f" ({document.content_type})" if document.content_type else ""
         yield f"Customer {_who(document)}, to {document.to}{kind}:"
         yield from (f"  | {line}" for line in (document.body or "").splitlines())
+        yield from (f"  Wrote {path}" for path in document.files)
         yield ""
     yield from _by_cause(found.failures, "record", "would fail")
     yield from _by_cause(found.source_failures, "source", "would fail, with nothing sent")
@@ -35,6 +37,13 @@ def preview_lines(found: Preview) -> Iterator[str]:
         yield f"The first {records}: {counts}. Nothing was sent; --all tries the rest."
 
 
+def trial_lines(tried: list[TestSend], to: str) -> Iterator[str]:
+    for each in tried:
+        receipt = f", as {each.receiver_id}" if each.receiver_id else ""
+        outcome = f"{each.state}: {each.error}" if each.error else f"sent to {to}{receipt}."
+        yield f"The document of customer {_who(each) or '?'}: {outcome}"
+
+
 def _by_cause(failures: list[Failure], noun: str, verdict: str) -> Iterator[str]:
     causes: defaultdict[str, list[Failure]] = defaultdict(list)
     for failure in failures:
@@ -48,7 +57,7 @@ def _by_cause(failures: list[Failure], noun: str, verdict: str) -> Iterator[str]
         yield f"And {counted(len(causes) - MAX_CAUSES, 'more cause')}; --json lists every record."
 
 
-def _who(record: Failure | Rendered) -> str:
+def _who(record: Failure | Rendered | TestSend) -> str:
     if record.order is None or record.customer is None:
         return record.customer or (f"order {record.order}" if record.order else "")
     return f"{record.customer} of order {record.order}"

@@ -9,6 +9,8 @@ class Rendered(Struct, frozen=True):
     to: str
     content_type: str | None
     body: str | None
+    files: list[str] = []
+    """The paths that `--out` has written."""
 
 
 class Failure(Struct, frozen=True):

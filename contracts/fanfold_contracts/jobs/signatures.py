@@ -35,3 +35,5 @@ OF_JOBS = (MANAGE_RUN, EXISTING_RUN, PROCESS_ORDER, NOTIFY, SEND_DOCUMENT)
 # read by them.
 ORDERS = "orders"
 CUSTOMERS = "customers"
+# The name under which a record's journal holds what it sends.
+DOCUMENT = "document"

@@ -1,8 +1,8 @@
-"""Which instances this replica runs: never more than prefetch times the pack size."""
+"""Which instances this replica runs: at most prefetch times the pack size, and fewer large ones."""
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from time import monotonic
 
@@ -11,6 +11,7 @@ from fanfold.broker.incoming import IncomingMessage
 from fanfold.workflows import invoke
 from fanfold.workflows.branches import watch_tasks
 from fanfold.workflows.execution import Execution, Runtime
+from fanfold_contracts.engine.limits import RECORD_BYTES
 from fanfold_store.db.store import Refused
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.instances import instances, ownership
@@ -54,12 +55,17 @@ class Loader:
     """Claims starts and takes due instances while there is room, and runs each as a task."""
 
     def __init__(
-        self, runtime: Runtime, prefetch: int, refuse: Callable[[IncomingMessage, str], None]
+        self,
+        runtime: Runtime,
+        prefetch: int,
+        memory: int,
+        refuse: Callable[[IncomingMessage, str], None],
     ) -> None:
         self._runtime = runtime
         self._app = runtime.app
         self._store = runtime.commits.store
         self._capacity = prefetch * self._app._pack
+        self._free_bytes = memory
         self._refuse = refuse
         self._packs: deque[Pack] = deque()
         self._look_at = self._sweep_at = 0.0
@@ -83,7 +89,15 @@ class Loader:
 
     @property
     def _room(self) -> int:
-        return 0 if self._suspect else self._capacity - len(self.executions)
+        if self._suspect or self._free_bytes <= 0:
+            return 0
+        # An instance's size is known only once it is loaded, so each may be as large as a row.
+        affordable = max(self._free_bytes // RECORD_BYTES, self._app._pack)
+        return min(self._capacity - len(self.executions), affordable)
+
+    def _nudge_if_more_fit(self) -> None:
+        if (self._packs or not self._look_at) and self._room >= self._app._pack:
+            self.loop.nudge()
 
     async def _load(self) -> None:
         owner_id = await self._runtime.lease.held()
@@ -101,6 +115,8 @@ class Loader:
                 break
             fitting.append(pack)
         await self._claim(fitting, owner_id)
+        if fitting:
+            self._nudge_if_more_fit()
         held_since = monotonic() - HOLD_SECONDS
         if stale := list(takewhile(lambda pack: pack.incoming.arrived < held_since, self._packs)):
             await self._claim(stale, None)
@@ -123,10 +139,11 @@ class Loader:
 
         self._look_at = monotonic() + POLL_SECONDS * 0.8
         loaded, self._clearing_for_suspect = await self._store.run(take)
+        for instance, size in _with_sizes(loaded):
+            self._run(instance, size, owner_id, None)
         if len(loaded) == room:
             self._look_at = 0.0
-        for instance in loaded:
-            self._run(instance, owner_id, None)
+            self._nudge_if_more_fit()
 
     async def _claim(self, packs: Sequence[Pack], owner_id: str | None) -> None:
         """Claim the packs at the head of the line; with no owner, for whoever has room first."""
@@ -155,9 +172,9 @@ class Loader:
             (pack.start.fan_out_id, at): pack for pack in packs for at in pack.start.positions
         }
         counts: Counter[Pack] = Counter()
-        for instance in claimed.loaded:
+        for instance, size in _with_sizes(claimed.loaded):
             pack = pack_of[str(instance.fan_out_id), instance.position or 0]
-            counts[pack] += self._run(instance, owner_id, pack)
+            counts[pack] += self._run(instance, size, owner_id, pack)
         for pack in packs:
             self._packs.popleft()
             if pack.start in claimed.unmatched:
@@ -165,15 +182,17 @@ class Loader:
             else:
                 pack.hold_for(counts[pack])
 
-    def _run(self, instance: Loaded, owner_id: str | None, pack: Pack | None) -> bool:
+    def _run(self, instance: Loaded, size: int, owner_id: str | None, pack: Pack | None) -> bool:
         if owner_id != self._runtime.lease.owner_id:
             return False
         execution = Execution(instance, self._runtime)
+        self._free_bytes -= size
         if instance.recoveries >= RECOVERIES_TO_RUN_ALONE:
             self._suspect = execution
 
         def left(_: object) -> None:
             del self.executions[execution]
+            self._free_bytes += size
             if isinstance(way := execution.journal.left, End):
                 self._runtime.meter.ended(instance.workflow, way.state)
             if execution.span and isinstance(way, End | Restart):
@@ -184,8 +203,8 @@ class Loader:
                 self._suspect = None
             if self._clearing_for_suspect and not self.executions:
                 self.look_for_due()
-            elif (self._packs or not self._look_at) and self._room >= self._app._pack:
-                self.loop.nudge()
+            else:
+                self._nudge_if_more_fit()
 
         self.executions[execution] = task = invoke.start(execution)
         task.add_done_callback(left)
@@ -205,3 +224,13 @@ class Loader:
         if extensions := {each: seconds for each, seconds in queued.items() if seconds}:
             await self._store.run(instances.extend_deadlines, extensions)
         self._sweep_at = monotonic() + SWEEP_SECONDS
+
+
+def _with_sizes(loaded: Sequence[Loaded]) -> Iterator[tuple[Loaded, int]]:
+    """Each with its bytes, counted twice since they are held both as JSON and parsed."""
+    siblings = Counter(instance.fan_out_id for instance in loaded)
+    for instance in loaded:
+        size = len(instance.input) + len(instance.shared or b"") // siblings[instance.fan_out_id]
+        for entry in instance.journal.values():
+            size += len(entry.value)
+        yield instance, 2 * size

@@ -89,7 +89,7 @@ class Replica:
             self._meter,
             tracer,
         )
-        self._loader = Loader(runtime, prefetch, self._refuse)
+        self._loader = Loader(runtime, prefetch, settings.memory // 2, self._refuse)
         client._made_due = self._loader.look_for_due
         self._intake = Intake(
             app, client, self._commits, self._publisher, self._relay, self._loader.offer

@@ -12,6 +12,7 @@ from fanfold.outcomes import Cancelled, Failed, Skipped, TryAgain
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.jobs.approvals import Sample
 from fanfold_contracts.jobs.signatures import Order, Run
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.lookups.lookup import Lookup
 from fanfold_jobs.plan import ApprovalStep, Plan
 from fanfold_jobs.variables import Variables
@@ -84,13 +85,14 @@ class Asker:
 async def _sample(plan: Plan, run: Run, record: approval_samples.PendingRecord) -> Sample:
     variables = Variables(run, order=Raw(record.order), customer=Raw(record.customer))
     try:
-        content_type, body = await plan.render_sample(variables, _look_up)
+        await plan.gather(variables, _look_up)
+        content_type, body = plan.readable(plan.compose(variables, "sample"), variables)
     except (Failed, Skipped, TryAgain) as failure:
         return Sample(customer=record.key, error=storable(str(failure)))
     body = body and body[:SAMPLE_CHARACTERS]
     return Sample(customer=record.key, content_type=content_type, body=body)
 
 
-async def _look_up(lookup: Lookup, variables: Variables) -> Raw:
+async def _look_up(lookup: Lookup, variables: Variables) -> Raw | File:
     async with lookup.slot:
         return await lookup.fetch(variables)

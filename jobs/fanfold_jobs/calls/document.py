@@ -8,7 +8,19 @@ from fanfold_jobs.calls.body import Body
 from fanfold_jobs.templates.program import Variables
 
 
-class Document(Struct, frozen=True):
+class Composed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The base of each kind of delivery's document. Release 0.1.0 recorded neither field."""
+
+    version: int | None = None
+    """Of the job. A recorded document stays as it is when its run moves to a later version."""
+    recipient: str | None = None
+
+    def readable(self) -> tuple[str | None, str | None]:
+        """The content type and the text that a person is shown in the document's place."""
+        raise NotImplementedError
+
+
+class Document(Composed, frozen=True):
     """A record's rendered body and its idempotency key, which every attempt sends unchanged."""
 
     key: str
@@ -18,3 +30,6 @@ class Document(Struct, frozen=True):
     @classmethod
     def of(cls, body: Body | None, variables: Variables, key: str) -> Self:
         return cls(key, body.content_type, body.render(variables).decode()) if body else cls(key)
+
+    def readable(self) -> tuple[str | None, str | None]:
+        return self.content_type, self.body

@@ -1,4 +1,4 @@
-"""What all of a process's connectors share: connections, tokens, and the slots of each call."""
+"""What all of a process's connectors share: connections, tokens, memory and each call's slots."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -7,6 +7,7 @@ from typing import Self, TypeVar, cast
 
 from fanfold.connectors.http.exchange import HttpPool
 from fanfold_jobs.calls.limiters import LocalRateLimiters, RateLimiters
+from fanfold_jobs.calls.memory import MemoryBudget
 
 T = TypeVar("T")
 
@@ -14,9 +15,10 @@ T = TypeVar("T")
 class Pools:
     """What outlives one version of a job. A job can be compiled before this is entered."""
 
-    def __init__(self, limiters: RateLimiters | None = None) -> None:
+    def __init__(self, limiters: RateLimiters | None = None, memory: int = 0) -> None:
         self.http = HttpPool()
         self.limiters = limiters or LocalRateLimiters()
+        self.memory = MemoryBudget(memory)
         self._shared: dict[Hashable, object] = {}
         self._closing = AsyncExitStack()
 

@@ -4,9 +4,14 @@ from functools import lru_cache
 from typing import Any
 
 from fanfold.base import exact_json
+from fanfold_contracts.engine.limits import KIB
+
+_LARGE_BYTES = 128 * KIB
+_small = lru_cache(maxsize=32)(exact_json.loads)
+# Few large values are kept, since they stay in memory after the records that needed them.
+_large = lru_cache(maxsize=3)(exact_json.loads)
 
 
-@lru_cache(maxsize=32)
 def shared_value(encoded: bytes) -> Any:
     """An order's records share its data, and a lookup's reply is checked just before its use."""
-    return exact_json.loads(encoded)
+    return (_large if len(encoded) > _LARGE_BYTES else _small)(encoded)

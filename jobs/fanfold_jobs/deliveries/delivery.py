@@ -2,12 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fanfold_jobs.calls.connector import Connector, ConnectorTable
+from fanfold_jobs.calls.document import Composed, Document
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.keys.given import Given
 from fanfold_jobs.keys.reader import read
 from fanfold_jobs.keys.table import Reader, Table, doc, keys_of
@@ -37,6 +39,10 @@ def idempotent_reader(table: type[Table]) -> Reader:
 class DeliveryTable(ConnectorTable, frozen=True, kw_only=True, tag_field="kind"):
     """The base of each kind's `[deliver]` table."""
 
+    recipient: Annotated[str, doc("A template: whom it is for. It becomes a variable.")] | None = (
+        None
+    )
+
     def identity(self) -> object:
         """Equal in two versions of a job if the receiver would know a key from the other one.
 
@@ -55,6 +61,9 @@ class Delivery(Connector, ABC):
     """How long the receiver drops repeats of a key. None if it does not."""
     reads: frozenset[str] | None = None
     """The variables that `send` uses beside the document. None if that may be any."""
+    files: Sequence[File] = ()
+    """The job's own files that a document may hold."""
+    document_type: type[Composed] = Document
 
     @abstractmethod
     def compose(self, variables: Variables, key: str) -> Any:
@@ -72,9 +81,13 @@ class Delivery(Connector, ABC):
     def destination(self, variables: Variables) -> str:
         """Where the record goes, for a person to read, so with no secret."""
 
-    def readable(self, document: Any) -> tuple[str | None, str | None]:
-        """The content type and the text that a person is shown in the document's place."""
-        return document.content_type, document.body
+    async def outgoing_text(self, document: Any, variables: Variables) -> str:
+        """Whatever may tell the receiver whom to send to. A test send checks it first."""
+        return ""
+
+    async def send_test(self, document: Any, variables: Variables) -> str | None:
+        """As `send`, for a document whose recipient stands in for the real one."""
+        return await self.send(document, variables)
 
 
 class ShownUrl:

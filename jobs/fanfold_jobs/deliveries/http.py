@@ -93,9 +93,27 @@ class HttpDelivery(Delivery):
         self._endpoint.request(variables, None, None)
 
     async def send(self, document: Document, variables: Variables) -> str | None:
+        return await self._send(self._request(document, variables), variables)
+
+    async def send_test(self, document: Document, variables: Variables) -> str | None:
+        request = self._request(document, variables)
+        # With the record's own key, the receiver would later drop the real document as a repeat.
+        if self._own_header in request.headers:
+            request.headers[self._own_header] = document.key
+        return await self._send(request, variables)
+
+    async def outgoing_text(self, document: Document, variables: Variables) -> str:
+        request = self._endpoint.request(variables, None, None)
+        headers = [it for name, it in request.headers.items() if name != self._own_header]
+        return "\n".join([str(request.url), *headers, document.body or ""])
+
+    def _request(self, document: Document, variables: Variables) -> Request:
         body = None if document.body is None else document.body.encode()
         request = self._endpoint.request(variables, body, document.content_type)
         self._add_key(request, document.key)
+        return request
+
+    async def _send(self, request: Request, variables: Variables) -> str | None:
         run_id = variables["run"]["id"]
         request.reuse = self._reuse and run_id not in self._runs_without_reuse
         try:

@@ -74,5 +74,9 @@ class PythonDelivery(Delivery):
         is_an_id = isinstance(answer, str | int | UUID) and answer is not True
         return storable(str(answer)) if is_an_id else None
 
+    async def outgoing_text(self, document: Document, variables: Variables) -> str:
+        arguments = await self._function.arguments(variables, document=document.body, key="")
+        return arguments.decode()
+
     def destination(self, variables: Variables) -> str:
         return self._function.name

@@ -1,6 +1,7 @@
 """The job file's top level. `keys/table.py` says how a key is declared."""
 
 import re
+from functools import partial
 from typing import Annotated, Any, Self
 
 from msgspec import structs
@@ -8,6 +9,7 @@ from msgspec import structs
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.policies import Event, PauseOn
 from fanfold_jobs.deliveries.kinds import DeliveryKind
+from fanfold_jobs.documents.pdf import DocumentTable
 from fanfold_jobs.jobfile.params_table import Param, read_params
 from fanfold_jobs.jobfile.policies import (
     ApprovalRule,
@@ -25,6 +27,7 @@ from fanfold_jobs.keys.values import Duration, Name
 from fanfold_jobs.lookups.kinds import LookupKind
 from fanfold_jobs.notify_hook import NotifyTable
 from fanfold_jobs.sources.kinds import SourceKind
+from fanfold_jobs.templates.locales import NO_LOCALE, locale_named
 from fanfold_jobs.templates.scope import JINJA_NAMES
 
 _TAKEN_NAMES = {
@@ -33,7 +36,7 @@ _TAKEN_NAMES = {
 }
 
 
-def _lookups(given: Given) -> Any:
+def _variables(kind: Any, given: Given) -> Any:
     for name in given.value:
         if name in _TAKEN_NAMES:
             raise given[name].wrong("needs another name, as templates already use this one.")
@@ -41,7 +44,7 @@ def _lookups(given: Given) -> Any:
             raise given[name].wrong(
                 "becomes a variable, so its name takes letters, digits and '_'."
             )
-    return read(dict[str, LookupKind], given)
+    return read(dict[str, kind], given)
 
 
 class Job(Table, frozen=True, kw_only=True):
@@ -49,6 +52,11 @@ class Job(Table, frozen=True, kw_only=True):
 
     name: Annotated[Name, doc("The job's name.")]
     timezone: Annotated[Zone, doc("For run.date and times.")] | None = None
+    locale: Annotated[
+        str | None,
+        Must(lambda it: "{" in it or locale_named(it), f"{NO_LOCALE}, nor a template."),
+        doc("For date and currency.", examples=["de", "{{ customer.language }}"]),
+    ] = None
     params: Annotated[
         dict[str, Param] | None,
         Reader(read_params),
@@ -71,7 +79,14 @@ class Job(Table, frozen=True, kw_only=True):
     ] = None
     customers: Annotated[SourceKind, doc("Where the customers come from.")]
     lookups: Annotated[
-        dict[str, LookupKind], Reader(_lookups), doc("Each becomes a template variable.")
+        dict[str, LookupKind],
+        Reader(partial(_variables, LookupKind)),
+        doc("Each becomes a template variable."),
+    ] = {}
+    documents: Annotated[
+        dict[str, DocumentTable],
+        Reader(partial(_variables, DocumentTable)),
+        doc("Each is rendered to a PDF, which becomes a template variable."),
     ] = {}
     deliver: Annotated[DeliveryKind, doc("Where each document goes.")]
     schedule: Annotated[Schedule, doc("When runs start by themselves.")] | None = None
@@ -89,7 +104,9 @@ class Job(Table, frozen=True, kw_only=True):
     tracking: Annotated[TrackingTable, doc("What is recorded about instances.")] = TrackingTable()
     retention: Annotated[Retention, doc("How long things are kept after a run.")] = Retention()
     files: Annotated[dict[str, str], Placement.DERIVED] = {}
-    """The text of each `{ file = name }`, by that name."""
+    """The text of each `{ file = name }`, by that name, and of the files that those include."""
+    resources: Annotated[dict[str, bytes], Placement.DERIVED] = {}
+    """The images, style sheets and fonts that its HTML links to, by their paths."""
 
     @property
     def tracked(self) -> tuple[Event, ...]:
@@ -100,7 +117,10 @@ class Job(Table, frozen=True, kw_only=True):
         return self.timezone or (self.schedule.timezone if self.schedule else "UTC")
 
     def completed(self, given: Given) -> Self:
-        self.deliver.check_lookups({name: it.format for name, it in self.lookups.items()})
+        for name in self.documents.keys() & self.lookups.keys():
+            raise given["documents"][name].wrong("needs another name, as a lookup has this one.")
+        formats = {name: it.format for name, it in self.lookups.items()}
+        self.deliver.check_lookups(formats | dict.fromkeys(self.documents, "bytes"))
         schedule = self.schedule and self._completed_schedule(self.schedule, given)
         return structs.replace(self, schedule=schedule, files=given.files.contents)
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, structs
@@ -115,15 +116,19 @@ class TrackingTable(Table, frozen=True, kw_only=True):
 
 
 class Retention(Table, frozen=True, kw_only=True):
-    """Both spans count from the end of a run."""
+    """Each span counts from the end of a run, and none is longer than the next."""
 
-    tracking: Annotated[Duration, doc("For events, instances and bodies.")] = timedelta(days=30)
+    tracking: Annotated[Duration, doc("For events, instances and rows.")] = timedelta(days=30)
+    documents: Annotated[Duration, doc("For what was sent. By default, as tracking.")] | None = None
     ledger: Annotated[Duration, doc("For each record's outcome.")] = timedelta(days=400)
 
     def completed(self, given: Given) -> Self:
-        if self.tracking <= self.ledger:
-            return self
-        if "tracking" in given and "ledger" in given:
-            raise given["tracking"].wrong("must not be longer than ledger.")
-        stated = self.tracking if "tracking" in given else self.ledger
-        return structs.replace(self, tracking=stated, ledger=stated)
+        stated = {key: getattr(self, key) for key in self.__struct_fields__ if key in given}
+        for shorter, longer in pairwise(stated):
+            if stated[shorter] > stated[longer]:
+                raise given[shorter].wrong(f"must not be longer than {longer}.")
+        # A span that the file leaves out yields to those that it states.
+        spans = stated.values()
+        return structs.replace(
+            self, tracking=min([self.tracking, *spans]), ledger=max([self.ledger, *spans])
+        )

@@ -5,11 +5,12 @@ import tomllib
 from pathlib import Path
 
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.assets import read_text
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.keys.given import Given
 from fanfold_jobs.keys.reader import read
-from fanfold_jobs.keys.template_files import TemplateFiles, read_text
+from fanfold_jobs.keys.template_files import TemplateFiles
 
 _TYPING_MISTAKES = {
     r"=\s*[\u2018-\u201e]|[\u2019\u201c\u201d]\s*$": 'write straight quotes ("), not curly ones',

@@ -1,39 +1,14 @@
-"""Reading a job file and the template files that it names."""
+"""Reading the template files that a job file names."""
 
 import math
-import re
 from datetime import date, time
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from fanfold.base.text import CONTROL
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_contracts.engine.limits import JOB_FILE_BYTES, MIB, NESTING
-
-
-def read_text(path: Path) -> str:
-    """Raise ValueError, with a message that can follow the file's name."""
-    try:
-        with path.open("rb") as file:
-            saved = file.read(JOB_FILE_BYTES + 1)
-    except FileNotFoundError:
-        raise ValueError("does not exist") from None
-    except OSError as error:
-        raise ValueError(f"cannot be read ({str(error.strerror).lower()})") from None
-    except ValueError:
-        raise ValueError("is no valid file name") from None
-    if len(saved) > JOB_FILE_BYTES:
-        raise ValueError(f"is over {JOB_FILE_BYTES // MIB} MiB")
-    try:
-        text, _ = webencodings.decode(saved, "utf-8", errors="strict")
-    except UnicodeDecodeError as error:
-        line = len((error.object[: error.start] + b".").splitlines())
-        raise ValueError(f"must be saved as UTF-8, which line {line} is not") from None
-    if "\0" in text:
-        raise ValueError("must be saved as UTF-8, but holds NUL, as UTF-16 does")
-    return re.sub(r"\r\n?", "\n", text)
+from fanfold_jobs.assets import read_text
 
 
 class TemplateFiles:
@@ -62,6 +37,8 @@ class TemplateFiles:
     def _read(self, name: str, key: str) -> None:
         if CONTROL.search(name):
             raise UsageError(f"{key} holds a control character; write / between folders, not \\.")
+        if "{{" in name and not (self.folder / name).exists():
+            return  # The files that it may stand for are found when the job is compiled.
         try:
             self.contents[name] = read_text(self.folder / name.replace("\\", "/"))
         except ValueError as problem:

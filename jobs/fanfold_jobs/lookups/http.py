@@ -15,11 +15,12 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import REPLY_BYTES
 from fanfold_jobs.calls.endpoint import Endpoint, OAuth2Request
 from fanfold_jobs.calls.errors import prefixed_errors
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.request_keys import ReadRequestKeys
 from fanfold_jobs.calls.shared_json import shared_value
 from fanfold_jobs.keys.table import Placement
-from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable, as_file
+from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -41,13 +42,12 @@ class HttpLookup(Lookup):
         request = self._endpoint.request_with_body(variables)
         return _identity(request) if self._cache else b"", partial(self._load, request)
 
-    async def _load(self, request: Request) -> bytes:
+    async def _load(self, request: Request) -> bytes | File:
         with prefixed_errors(self.key):
             reply = await whole_reply(self._endpoint.exchange, request, REPLY_BYTES)
-        if self._format == "bytes":
+        if self.gives_file:
             headers = _headers_of(reply)
-            file = as_file(reply.body, headers.get_content_type(), headers.get_filename())
-            return msgspec.json.encode(file)
+            return File(reply.body, headers.get_content_type(), headers.get_filename())
         if self._format == "text":
             return msgspec.json.encode(self._as_text(reply))
         body = reply.body.removeprefix(codecs.BOM_UTF8).strip()

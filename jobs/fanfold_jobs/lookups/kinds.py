@@ -2,5 +2,6 @@
 
 from fanfold_jobs.lookups.http import HttpLookupTable
 from fanfold_jobs.lookups.python import PythonLookupTable
+from fanfold_jobs.lookups.query import QueryLookupTable
 
-LookupKind = PythonLookupTable | HttpLookupTable
+LookupKind = PythonLookupTable | QueryLookupTable | HttpLookupTable

@@ -7,10 +7,11 @@ from fanfold.base import exact_json
 from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.limits import MIB, REPLY_BYTES
 from fanfold_jobs.calls.errors import prefixed_errors
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.function import Function, FunctionKeys, as_json
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.keys.table import Placement
-from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable, as_file
+from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 
@@ -34,16 +35,15 @@ class PythonLookup(Lookup):
         arguments = await self._function.arguments(variables)
         return arguments, partial(self._load, arguments)
 
-    async def _load(self, arguments: bytes) -> bytes:
+    async def _load(self, arguments: bytes) -> bytes | File:
         found = await self._function.call(arguments, TryAgain)
         with prefixed_errors(self.key):
-            if isinstance(found, bytes) != (self._format == "bytes"):
+            if isinstance(found, bytes) != self.gives_file:
                 raise Failed('a function returns bytes if, and only if, format = "bytes"')
-            data = as_file(found) if isinstance(found, bytes) else as_json(found)
             try:
-                encoded = exact_json.shallow_dumps(data)
+                value = found if self.gives_file else exact_json.shallow_dumps(as_json(found))
             except exact_json.TooDeep as depth:
                 raise Failed(f"the value is {depth}") from None
-            if len(found if isinstance(found, bytes) else encoded) > REPLY_BYTES:
+            if len(value) > REPLY_BYTES:
                 raise Failed(f"the value is over {REPLY_BYTES // MIB} MiB")
-        return encoded
+        return File(value) if self.gives_file else value

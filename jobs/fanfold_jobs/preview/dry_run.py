@@ -3,24 +3,25 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import aclosing
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from pathlib import Path
+from typing import NamedTuple
 
-from msgspec import Raw
+from msgspec import Raw, json, structs
 
 from fanfold.outcomes import Failed, Skipped, Unauthorized
 from fanfold_contracts.engine.pages import Row
 from fanfold_contracts.jobs.preview import Preview, Rendered
 from fanfold_contracts.jobs.signatures import Run
+from fanfold_jobs.calls.document import Composed
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.secrets import read_secret
 from fanfold_jobs.jobfile.definition import Job
-from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.plan import Plan
-from fanfold_jobs.preview.local_reader import LocalReader, RetriesExhausted
+from fanfold_jobs.preview.local_reader import LocalReader, RetriesExhausted, local_run
 from fanfold_jobs.preview.warnings import warnings_about
-from fanfold_jobs.runs.starting import encode_params
-from fanfold_jobs.validation import check_functions
+from fanfold_jobs.storage import content
+from fanfold_jobs.storage.recorded import without_files
 from fanfold_jobs.variables import Variables
 
 RECORDS_AT_ONCE = 100
@@ -29,28 +30,38 @@ MAX_REFUSED_IN_A_ROW = 100
 
 
 async def preview(
-    job: Job, params: Mapping[str, object] | None = None, *, show: int = 3, everyone: bool = False
+    job: Job,
+    params: Mapping[str, object] | None = None,
+    *,
+    show: int = 3,
+    everyone: bool = False,
+    out: Path | None = None,
 ) -> Preview:
-    """Render the first `show` documents. With `everyone`, go on to count all that would fail."""
-    check_functions(job)
-    if job.schedule:
-        params = {**job.schedule.params, **(params or {})}
-    params = resolve_params(job, params or {})
-    today = datetime.now(ZoneInfo(job.run_date_zone)).date()
-    run = Run("preview", job.name, 0, today, Raw(encode_params(params)))
+    """Render the first `show` documents. With `everyone`, go on to count all that would fail.
+
+    Each document that is shown is also written to a folder of its own in `out`.
+    """
+    run, params = local_run(job, params)
     async with Pools() as pools:
         plan = Plan(job, pools)
-        found = await _DryRun(plan, LocalReader(pools.limiters), run, show, everyone).run()
+        found = await _DryRun(plan, LocalReader(pools.limiters), run, show, everyone, out).run()
     found.warnings += warnings_about(plan, params)
     return found
+
+
+class _Sample(NamedTuple):
+    rendered: Rendered
+    document: Composed
+    files: list[File]
 
 
 class _DryRun:
     """Reads the sources and renders records until it has seen enough, counting what it finds."""
 
     def __init__(
-        self, plan: Plan, reader: LocalReader, run: Run, show: int, everyone: bool
+        self, plan: Plan, reader: LocalReader, run: Run, show: int, everyone: bool, out: Path | None
     ) -> None:
+        self._out, self._folder_names = out, set[str]()
         self._plan, self._run, self._show, self._everyone = plan, run, show, everyone
         self._found = Preview(job=run.job)
         self._reader = reader
@@ -66,10 +77,7 @@ class _DryRun:
                 found.missing_secrets.append(str(problem))
                 self._has_delivery_secrets &= name not in plan.delivery.secrets
         try:
-            orders = [Row(None, b"null")]
-            if plan.orders:
-                orders = [row async for row in self._reader.rows(plan.orders, Variables(self._run))]
-                self._reader.duplicates = 0
+            orders = await self._reader.orders(plan, self._run)
         except Failed as failure:
             found.fail_source(None, str(failure))
             return found
@@ -127,17 +135,30 @@ class _DryRun:
                 found.ready += 1
                 self._refused_in_a_row = 0
                 if len(found.documents) < self._show:
-                    found.documents.append(outcome)
+                    found.documents.append(self._written(outcome))
 
-    async def _record(self, order: Row, customer: Row) -> Rendered | Failed | Skipped:
+    async def _record(self, order: Row, customer: Row) -> _Sample | Failed | Skipped:
         if customer.problem:
             return Failed(customer.problem)
+        plan = self._plan
         variables = Variables(self._run, order=Raw(order.data), customer=Raw(customer.data))
         try:
-            content_type, body = await self._plan.render_sample(variables, self._reader.look_up)
+            await plan.gather(variables, self._reader.look_up)
+            document = plan.compose(variables, "sample")
             if self._has_delivery_secrets:
-                self._plan.delivery.check(variables)
-            to = self._plan.delivery.destination(variables)
+                plan.delivery.check(variables)
+            to = plan.delivery.destination(variables)
         except (Failed, Skipped) as outcome:
             return outcome
-        return Rendered(order.key, customer.key, to, content_type, body)
+        rendered = Rendered(order.key, customer.key, to, *plan.readable(document, variables))
+        return _Sample(rendered, document, plan.files_of(variables))
+
+    def _written(self, sample: _Sample) -> Rendered:
+        if self._out is None:
+            return sample.rendered
+        rendered, document, files = sample
+        _, embedded = without_files(json.encode(document), files)
+        name = "-".join(filter(None, (rendered.order, rendered.customer)))
+        folder = self._out / content.free_name(name, self._folder_names)
+        paths = content.write(content.content_of(document, embedded), folder)
+        return structs.replace(rendered, files=list(map(str, paths)))

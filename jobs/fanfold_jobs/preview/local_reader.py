@@ -1,9 +1,11 @@
 """Sources and lookups read without a store, keeping to their rates and retries by itself."""
 
 import hashlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
+from datetime import datetime
 from typing import TypeVar, cast
+from zoneinfo import ZoneInfo
 
 from msgspec import Raw
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
@@ -12,9 +14,16 @@ from fanfold.outcomes import Failed, TryAgain
 from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row, clash, content_of
 from fanfold_contracts.engine.policies import Rate
 from fanfold_contracts.engine.retry import Retry, wait_after
+from fanfold_contracts.jobs.signatures import Run
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.limiters import RateLimiters
+from fanfold_jobs.jobfile.definition import Job
+from fanfold_jobs.jobfile.params import resolve_params
 from fanfold_jobs.lookups.lookup import Lookup
+from fanfold_jobs.plan import Plan
+from fanfold_jobs.runs.starting import encode_params
 from fanfold_jobs.sources.source import Source
+from fanfold_jobs.validation import check_functions
 from fanfold_jobs.variables import Variables
 
 T = TypeVar("T")
@@ -28,6 +37,16 @@ class RetriesExhausted(Failed):
     """Every attempt met an error that may pass."""
 
 
+def local_run(job: Job, params: Mapping[str, object] | None) -> tuple[Run, Mapping[str, object]]:
+    """A run that starts today and is in no store, and all its parameters."""
+    check_functions(job)
+    if job.schedule:
+        params = {**job.schedule.params, **(params or {})}
+    params = resolve_params(job, params or {})
+    today = datetime.now(ZoneInfo(job.run_date_zone)).date()
+    return Run("preview", job.name, 0, today, Raw(encode_params(params))), params
+
+
 class LocalReader:
     """Does for a preview what the engine's steps do in a run: retries, rates and repeats."""
 
@@ -35,13 +54,21 @@ class LocalReader:
         self.duplicates = 0
         self._limiters = limiters
 
-    async def look_up(self, lookup: Lookup, variables: Variables) -> Raw:
-        async def fetch() -> Raw:
+    async def look_up(self, lookup: Lookup, variables: Variables) -> Raw | File:
+        async def fetch() -> Raw | File:
             async with lookup.slot:
-                await self._wait_for_permit(lookup.rate)
+                await self.wait_for_permit(lookup.rate)
                 return await lookup.fetch(variables)
 
-        return await _with_retries(fetch, lookup.retry)
+        return await with_retries(fetch, lookup.retry)
+
+    async def orders(self, plan: Plan, run: Run) -> list[Row]:
+        """A job without `[orders]` has one, with no key. Raises Failed."""
+        if plan.orders is None:
+            return [Row(None, b"null")]
+        orders = [row async for row in self.rows(plan.orders, Variables(run))]
+        self.duplicates = 0
+        return orders
 
     async def rows(self, source: Source, variables: Variables) -> AsyncGenerator[Row, None]:
         """As the store would enter them: without repeats, and with clashes as problems."""
@@ -72,7 +99,7 @@ class LocalReader:
         async def next_page() -> Page:
             nonlocal pages
             if cursor != FROM_THE_TOP:
-                await self._wait_for_permit(source.rate)
+                await self.wait_for_permit(source.rate)
             try:
                 return await anext(pages)
             except TryAgain as trouble:
@@ -83,19 +110,19 @@ class LocalReader:
 
         try:
             while True:
-                page = await _with_retries(next_page, source.retry)
+                page = await with_retries(next_page, source.retry)
                 yield page.rows
                 if (cursor := page.cursor) is None:
                     return
         finally:
             await pages.aclose()
 
-    async def _wait_for_permit(self, rate: Rate | None) -> None:
+    async def wait_for_permit(self, rate: Rate | None) -> None:
         if rate:
             await self._limiters.line(rate).wait()
 
 
-async def _with_retries(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
+async def with_retries(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     def wait(state: RetryCallState) -> float:
         asked = getattr(state.outcome and state.outcome.exception(), "after", None)
         seconds = asked.total_seconds() if asked else wait_after(retry, state.attempt_number)

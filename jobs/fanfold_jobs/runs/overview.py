@@ -42,7 +42,7 @@ class Overview:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._run = transaction_runner(client)
-        self._depths = Cache(DEPTHS_KEPT)
+        self._depths = Cache[bytes](DEPTHS_KEPT)
 
     async def orders(
         self,

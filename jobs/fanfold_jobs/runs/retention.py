@@ -1,7 +1,7 @@
-"""Retention: an ended run first loses its tracking and its data, and later its ledger."""
+"""Retention: an ended run loses its tracking and its data, its documents, and last its ledger."""
 
+import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -10,6 +10,8 @@ from msgspec import Struct
 from fanfold import Client
 from fanfold.extension import TransactionRunner, transaction_runner
 from fanfold_jobs.jobfile.stored import stored_outline
+from fanfold_jobs.storage.file_store import FileStore
+from fanfold_jobs.storage.object_store import FileUnavailable
 from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT
 from fanfold_store.db.transaction import Transaction
 from fanfold_store.jobs import retention, versions
@@ -18,6 +20,8 @@ from fanfold_store.jobs.spans import Span, in_batches
 P = ParamSpec("P")
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 LEASE = timedelta(minutes=1)
 
 
@@ -25,8 +29,9 @@ class _DueRun(Struct, frozen=True):
     run_id: str
     expired: bool
     """Whether anything is to be deleted yet."""
-    ledger_until: datetime | None = None
+    next_due: datetime | None = None
     """None if the ledger goes too."""
+    keeps_documents: bool = False
 
 
 class _RunLocked(Exception):
@@ -38,8 +43,12 @@ async def apply_retention(client: Client) -> None:
     await run(retention.end_abandoned)
     while taken := await run(_take):
         if taken.expired:
-            with suppress(_RunLocked):
-                await _Sweep(run, taken).run()
+            try:
+                await _Sweep(run, FileStore(client), taken).run()
+            except _RunLocked:
+                continue
+            except FileUnavailable as problem:
+                log.warning("The files of run %s are kept for now. %s", taken.run_id, problem)
 
 
 async def _take(tx: Transaction) -> _DueRun | None:
@@ -54,31 +63,38 @@ async def _take(tx: Transaction) -> _DueRun | None:
             await retention.postpone(tx, run.id, until, trimmed=False)
             return _DueRun(run.id, expired=False)
     await retention.postpone(tx, run.id, run.now + LEASE, trimmed=True)
-    until = run.ended_at + kept.ledger
-    return _DueRun(run.id, expired=True, ledger_until=until if run.now < until else None)
+    documents_until = run.ended_at + (kept.documents or kept.tracking)
+    ahead = [until for until in (documents_until, run.ended_at + kept.ledger) if run.now < until]
+    return _DueRun(run.id, True, min(ahead, default=None), run.now < documents_until)
 
 
 class _Sweep:
     """Deletes what one run has outlived, in small commits that each renew the run's lease."""
 
-    def __init__(self, run: TransactionRunner, taken: _DueRun) -> None:
-        self._run, self._id, self._until = run, taken.run_id, taken.ledger_until
+    def __init__(self, run: TransactionRunner, files: FileStore, taken: _DueRun) -> None:
+        self._run, self._files, self._id = run, files, taken.run_id
+        self._next_due, self._keeps_documents = taken.next_due, taken.keeps_documents
 
     async def run(self) -> None:
-        if self._until is None:
-            while await self._commit(retention.delete_run, self._id):
-                pass
+        await self._trim()
+        while not self._keeps_documents and await self._commit(self._files.release, self._id):
+            pass
+        if self._next_due:
+            await self._commit(retention.postpone, self._id, self._next_due, trimmed=True)
             return
-        last = None
+        while await self._commit(retention.delete_run, self._id):
+            pass
+
+    async def _trim(self) -> None:
+        last, keep = None, self._keeps_documents
         while fan_outs := await self._commit(retention.fan_outs, self._id, last):
             whole = [Span(each.id, 0, each.rows_read) for each in fan_outs]
             for spans in in_batches(whole, ROWS_PER_COMMIT):
-                await self._commit(retention.clear_items, spans)
+                await self._commit(retention.clear_items, spans, keep_documents=keep)
             last = fan_outs[-1]
         await self._commit(retention.delete_instances, [self._id])
         while await self._commit(retention.clear_tracking, self._id):
             pass
-        await self._commit(retention.postpone, self._id, self._until, trimmed=True)
 
     async def _commit(
         self,

@@ -15,10 +15,12 @@ from fanfold_contracts.engine.limits import KEY_CHARACTERS
 from fanfold_contracts.engine.reasons import storable
 from fanfold_contracts.engine.states import Outcome
 from fanfold_contracts.engine.tracking import Action
+from fanfold_contracts.jobs.documents import RecordedDocument
 from fanfold_contracts.jobs.ledger import HistoryRow, Problem, Record, Summary
 from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.runs import next_tick, steering
+from fanfold_jobs.runs.documents import recorded_document
 from fanfold_jobs.runs.record_keys import Keys
 from fanfold_jobs.runs.starting import RunStart, encode_params, start_run
 from fanfold_jobs.runs.summary import summaries
@@ -36,7 +38,7 @@ class Runs:
     """Starts, controls and reads runs, for the command and the API. `by` is for the audit."""
 
     def __init__(self, client: Client) -> None:
-        self._run = transaction_runner(client)
+        self._client, self._run = client, transaction_runner(client)
 
     async def apply(self, job: Job, *, arm: bool = True) -> int:
         """Store the job for later runs, and return its version. `arm` starts its schedule."""
@@ -179,6 +181,12 @@ class Runs:
         for spans in in_batches(await self._run(records.whole_run, run_id), RECORDS_PER_QUERY):
             for record in await self._run(records.in_spans, spans, state, RECORDS_PER_QUERY):
                 yield record
+
+    async def document(
+        self, run_id: str, customer: str, order: str | None = None
+    ) -> RecordedDocument:
+        """What this record was sent. `order` is needed if the customer is in several."""
+        return await recorded_document(self._client, await self.summary(run_id), customer, order)
 
     async def history(
         self, customer: str, job: str | None = None, limit: int = 100

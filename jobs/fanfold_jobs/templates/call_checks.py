@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jinja2 import nodes
 
 from fanfold_jobs.templates.dates import NO_ZONE, zone_named
+from fanfold_jobs.templates.locales import STYLES
 from fanfold_jobs.templates.sandbox import SANDBOXES
 
 # These filters call a filter or a test, which is named by their argument at this position.
@@ -65,6 +66,9 @@ def _in_call(
     zone = keywords.get("timezone")
     if name == "date" and isinstance(zone, nodes.Const) and not zone_named(str(zone.value)):
         yield Mistake(f"gives the filter date {zone.value!r}, which {NO_ZONE}")
+    style = keywords.get("style")
+    if name == "date" and isinstance(style, nodes.Const) and style.value not in STYLES:
+        yield Mistake(f"gives the filter date a style that is none of {', '.join(STYLES)}")
 
 
 def _parameters(kind: str, name: str) -> list[inspect.Parameter]:

@@ -10,6 +10,7 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from msgspec import UNSET
 
+from fanfold_jobs.templates.locales import LOCALE, in_style, locale_in, with_local_names
 from fanfold_jobs.templates.typed_cells import typed_date
 from fanfold_jobs.templates.values import BadFilterInput, Unrenderable, as_text, defined
 
@@ -27,8 +28,9 @@ _TIMESTAMP_CELL = re.compile(r"\s*1[0-9]{9}(\.[0-9]+)?\s*")
 def to_date(
     context: Context,
     value: Any,
-    layout: str = "%Y-%m-%d",
+    layout: str | None = None,
     *,
+    style: str | None = None,
     given: str | None = None,
     timezone: Any = UNSET,
 ) -> str:
@@ -41,7 +43,13 @@ def to_date(
         elif value.utcoffset() == timedelta(0):
             # Any other offset was chosen by whoever wrote the moment, so it is kept.
             value = value.astimezone(context[DEFAULT_ZONE]())
-    return str(value.strftime(layout))
+    if style is not None:
+        if layout is not None:
+            raise Unrenderable("date takes a layout or a style, not both")
+        return in_style(value, style, locale_in(context))
+    if layout and context[LOCALE] and re.search("%[aAbB]", layout):
+        layout = with_local_names(layout, value, locale_in(context))
+    return str(value.strftime("%Y-%m-%d" if layout is None else layout))
 
 
 def zone_named(name: str) -> ZoneInfo | None:

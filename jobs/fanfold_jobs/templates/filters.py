@@ -5,9 +5,10 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from jinja2 import Undefined, pass_eval_context
+from jinja2 import Undefined, pass_context, pass_eval_context
 from jinja2.filters import make_attrgetter
 from jinja2.nodes import EvalContext
+from jinja2.runtime import Context as RenderContext
 from markupsafe import Markup, escape
 
 from fanfold.base import exact_json
@@ -17,6 +18,7 @@ from fanfold_jobs.templates.budget import bounded_join
 from fanfold_jobs.templates.dates import to_date
 from fanfold_jobs.templates.escaping import Escaped
 from fanfold_jobs.templates.json_values import as_json
+from fanfold_jobs.templates.locales import in_currency, locale_in
 from fanfold_jobs.templates.typed_cells import AmbiguousNumber, typed_number
 from fanfold_jobs.templates.values import BadFilterInput, Unrenderable, as_text
 
@@ -54,6 +56,18 @@ def to_money(
     rounded = number.quantize(Decimal(10) ** -decimals, ROUND_HALF_UP, Context(prec=200))
     amount = f"{rounded:z,f}".translate({ord(","): thousands[:8], ord("."): point[:8]})
     return f"{amount} {currency}" if currency else amount
+
+
+@pass_context
+def to_currency(
+    context: RenderContext, value: Any, code: Any, *, minor: bool = False, given: str | None = None
+) -> str:
+    code = as_text(code, "the currency")
+    if isinstance(value, str):
+        value = value.strip().removeprefix(code).removesuffix(code)
+    if (amount := _number(value, given)).adjusted() > 20:
+        raise BadFilterInput("is too large for an amount")
+    return in_currency(amount, code, locale_in(context), minor=minor)
 
 
 def _number(value: Any, given: str | None) -> Decimal:
@@ -118,6 +132,7 @@ def to_query(value: Any) -> str:
 
 OWN_FILTERS: dict[str, Callable[..., Any]] = {
     "bool": to_bool,
+    "currency": to_currency,
     "d": or_default,
     "date": to_date,
     "default": or_default,

@@ -12,6 +12,7 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import ERROR_CHARACTERS
 from fanfold_jobs.templates.budget import BUDGET, Budget
 from fanfold_jobs.templates.dates import DEFAULT_ZONE
+from fanfold_jobs.templates.locales import LOCALE
 from fanfold_jobs.templates.sandbox import SANDBOXES
 from fanfold_jobs.templates.scope import Scope
 
@@ -37,7 +38,7 @@ def compiled(tree: nodes.Template, scope: Scope, *, html: bool = False) -> Templ
     tree.set_environment(sandbox)
     template = sandbox.from_string(tree.set_lineno(1))  # type: ignore[arg-type]
     # Jinja copies the globals for every rendering, and its own ChainMap is slow to copy.
-    template.globals = {**sandbox.globals, DEFAULT_ZONE: scope.default_zone}
+    template.globals = {**sandbox.globals, DEFAULT_ZONE: scope.default_zone, LOCALE: scope.locale}
     return template
 
 

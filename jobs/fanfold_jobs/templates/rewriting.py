@@ -117,6 +117,12 @@ class Rewriter(NodeTransformer):
         node.iter = through(":counted", through(":present", node.iter, label))  # type: ignore[arg-type]
         return node
 
+    def visit_Include(self, node: nodes.Include | nodes.Extends) -> nodes.Node:
+        node.template = through(":included", self.visit(node.template))
+        return node
+
+    visit_Extends = visit_Include
+
     def visit_AssignBlock(self, node: nodes.AssignBlock) -> nodes.Node:
         self.generic_visit(node)
         if self._context in ESCAPING_FILTERS:

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from jinja2 import StrictUndefined, pass_context
-from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.runtime import BlockReference, Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup, escape
 
@@ -24,6 +24,9 @@ from fanfold_jobs.templates.values import (
     field,
     present,
 )
+
+INCLUDED = ":included"
+"""Among a template's globals: the function that gives the template of a file that it names."""
 
 _METHODS: dict[type, str] = {
     str: "capitalize casefold center count endswith find format isalnum isalpha isdigit join ljust"
@@ -71,7 +74,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         BUDGET.get().spend()
         result = super().call(context, function, *args, **kwargs)
-        rendered = isinstance(function, Macro | LoopContext) and not self.autoescape
+        rendered = (
+            isinstance(function, Macro | LoopContext | BlockReference) and not self.autoescape
+        )
         return Escaped(result) if rendered else result
 
 
@@ -119,6 +124,12 @@ def _method(context: Context, holder: Any, name: str, label: str, /, *args: Any,
     return charged(method(*map(defined, args), **kw))
 
 
+@pass_context
+def _included(context: Context, name: Any) -> Any:
+    BUDGET.get().spend()
+    return context[INCLUDED](as_text(name, "the name of an included file"))
+
+
 def _truth(value: Any, label: str) -> bool:
     if isinstance(value, str) and value and TRUTHS.get(value.strip().lower()) is False:
         raise Unrenderable(f"{label} is text that spells false, so it needs the bool filter")
@@ -132,6 +143,7 @@ _REWRITTEN: dict[str, Callable[..., Any]] = {
     ":escaped": Escaped,
     ":field": field,
     ":filter": _filter,
+    ":included": _included,
     ":json": as_json,
     ":method": _method,
     ":present": present,

@@ -1,17 +1,19 @@
 """What a template may name in its place in the job file, checked before any record is read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from jinja2 import nodes
 
 from fanfold.base.suggestions import suggestion
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.assets import Assets
 from fanfold_jobs.templates.call_checks import unknown_names, wrong_calls
 from fanfold_jobs.templates.rewriting import path_of
 from fanfold_jobs.templates.sandbox import SANDBOXES
@@ -21,13 +23,13 @@ FIXED_FIELDS: dict[str, tuple[str, ...]] = {
     "run": ("id", "date"),
     "reply": ("status", "headers", "json", "text"),
 }
-_OTHER_FILES = (nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)
 
 
 @dataclass
 class Usage:
     """What a job's templates were seen to use, from which a preview draws its warnings."""
 
+    variables: set[str] = field(default_factory=set)
     params: set[str] = field(default_factory=set)
     all_params: bool = False
     """A template takes `params` as a whole."""
@@ -41,12 +43,14 @@ class Scope:
 
     key: str
     variables: tuple[str, ...]
-    files: Mapping[str, str] = field(default_factory=dict)
+    assets: Assets = field(default_factory=Assets)
     fixed_fields: Mapping[str, tuple[str, ...]] = field(default_factory=FIXED_FIELDS.copy)
     timezone: str | None = None
     checks_calls: bool = True
     usage: Usage = field(default_factory=Usage)
     job: str = ""
+    locale: Callable[[Mapping[str, Any]], str] | None = None
+    """Gives the name of a record's locale."""
 
     def at(self, key: str) -> Self:
         return replace(self, key=f"{self.key}.{key}" if self.key else key)
@@ -60,6 +64,13 @@ class Scope:
     def wrong(self, problem: str) -> UsageError:
         return UsageError(f"{self.key} {problem}")
 
+    @contextmanager
+    def reading_files(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as problem:
+            raise self.wrong(str(problem)) from None
+
     def default_zone(self) -> tzinfo:
         """The zone in which `date` is about to show a UTC moment."""
         if self.timezone:
@@ -67,13 +78,17 @@ class Scope:
         self.usage.shown_in_utc.add(self.key)
         return UTC
 
-    def check(self, tree: nodes.Template) -> tuple[frozenset[str], frozenset[str]]:
-        """Return the variables and the secrets that the template uses."""
+    def check(
+        self, tree: nodes.Template, defined: Collection[str] | None = None
+    ) -> tuple[frozenset[str], frozenset[str]]:
+        """Return the variables and the secrets that the template uses.
+
+        `defined` are the names that the template, and the files it is put together with, define.
+        """
         self._check_vocabulary(tree)
-        names = list(tree.find_all(nodes.Name))
-        own = {name.name for name in names if name.ctx != "load"}
-        own |= {macro.name for macro in tree.find_all(nodes.Macro)}
-        loaded = [name.name for name in names if name.ctx == "load"]
+        own = names_defined_in([tree]) if defined is None else defined
+        loaded = [name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"]
+        self.usage.variables.update(loaded)
         if "secret" in loaded and "secret" not in self.variables:
             raise self.wrong(
                 "uses a secret, which only a URL, a header or auth may, as it is recorded."
@@ -100,11 +115,20 @@ class Scope:
         return frozenset(loaded) & frozenset(self.variables), frozenset(secrets)
 
     def _check_vocabulary(self, tree: nodes.Template) -> None:
-        if tree.find(_OTHER_FILES):  # type: ignore[arg-type]
-            raise self.wrong("cannot include, import or extend another template.")
+        if tree.find((nodes.Import, nodes.FromImport)):  # type: ignore[arg-type]
+            raise self.wrong("cannot import another template, but it can include or extend one.")
         mistakes = chain(unknown_names(tree), wrong_calls(tree) if self.checks_calls else ())
         if mistake := next(mistakes, None):
             raise self.wrong(mistake.problem + suggestion(mistake.word, mistake.known))
+
+
+def names_defined_in(trees: Iterable[nodes.Template]) -> set[str]:
+    names = set()
+    for tree in trees:
+        names |= {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+        names |= {macro.name for macro in tree.find_all(nodes.Macro)}
+        names |= {"super"} if tree.find(nodes.Extends) else set()
+    return names
 
 
 def _fields(node: nodes.Node) -> list[tuple[str, str]]:

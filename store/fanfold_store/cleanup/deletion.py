@@ -11,7 +11,7 @@ from fanfold_store.db.transaction import Statement, Transaction
 from fanfold_store.instances import instances
 
 ROWS_PER_COMMIT = 1000
-OF_AN_INSTANCE = ("steps", "inbox", "receipts", "callbacks", "callers")
+OF_AN_INSTANCE = ("inbox", "receipts", "callbacks", "callers")
 
 
 def batch_statement(table: str, where: str, change: str | None = None) -> Statement:
@@ -38,6 +38,7 @@ _DIALOGS = """
 """
 _BELONGINGS = (
     Statement(_DIALOGS.format("true")),
+    batch_statement("steps", "instance_id = ANY(:ids) AND name <> :kept_step"),
     *(batch_statement(table, "instance_id = ANY(:ids)") for table in OF_AN_INSTANCE),
 )
 _INSTANCES = Statement("DELETE FROM fanfold.instances WHERE id = ANY(:ids)")
@@ -88,10 +89,10 @@ async def run_batches(tx: Transaction, batches: Iterable[Statement], **values: o
     return False
 
 
-async def ended_instances(tx: Transaction, ids: Sequence[str]) -> bool:
+async def ended_instances(tx: Transaction, ids: Sequence[str], kept_step: str = "") -> bool:
     # Whoever writes to an inbox holds its instance.
     await instances.lock(tx, ids)
-    if await run_batches(tx, _BELONGINGS, ids=ids):
+    if await run_batches(tx, _BELONGINGS, ids=ids, kept_step=kept_step):
         return True
     await tx.run(_INSTANCES, ids=ids)
     return False

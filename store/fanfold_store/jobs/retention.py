@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fanfold_contracts.jobs.notices import Notice
+from fanfold_contracts.jobs.signatures import DOCUMENT
 from fanfold_store.cleanup import deletion
 from fanfold_store.cleanup.deletion import ROWS_PER_COMMIT, batch_statement
 from fanfold_store.cleanup.retention import delete_trees
@@ -134,16 +135,17 @@ async def fan_outs(tx: Transaction, run_id: str, after: FanOut | None) -> list[F
     return [FanOut(*row) for row in rows]
 
 
-async def clear_items(tx: Transaction, spans: Sequence[Span]) -> None:
+async def clear_items(tx: Transaction, spans: Sequence[Span], *, keep_documents: bool) -> None:
     columns = arrays(spans, *Span.__struct_fields__)
-    await delete_instances(tx, [child for (child,) in await tx.run(_CHILDREN, **columns)])
+    children = [child for (child,) in await tx.run(_CHILDREN, **columns)]
+    await delete_instances(tx, children, DOCUMENT if keep_documents else "")
     await tx.run(_BLANK_ITEMS, **columns)
     await tx.run(_BLANK_FAN_OUTS, ids=columns["fan_out_id"])
 
 
-async def delete_instances(tx: Transaction, ids: Sequence[str]) -> None:
+async def delete_instances(tx: Transaction, ids: Sequence[str], kept_step: str = "") -> None:
     """A job's instances have only a few rows each."""
-    while await deletion.ended_instances(tx, ids):
+    while await deletion.ended_instances(tx, ids, kept_step):
         pass
 
 

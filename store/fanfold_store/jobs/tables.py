@@ -1,4 +1,4 @@
-"""The tables of jobs, their runs, their schedules and the API's tokens."""
+"""The tables of jobs, their runs, schedules and files, and the API's tokens."""
 
 from sqlalchemy import Column, Date, Index, Integer, LargeBinary, Table, Text, text
 
@@ -63,4 +63,21 @@ tokens = Table(
     required("created_at", Time),
     Column("revoked_at", Time),
     Index("tokens_digest", "digest", unique=True),
+)
+files = Table(
+    "files",
+    metadata,
+    # SHA-256, in hex.
+    Column("digest", Id, primary_key=True),
+    Column("content", LargeBinary),
+    flag("in_object_store"),
+)
+# A file is kept for as long as one run uses it.
+file_uses = Table(
+    "file_uses",
+    metadata,
+    Column("run_id", Id, primary_key=True),
+    Column("digest", Id, primary_key=True),
+    # files.delete_unused
+    Index("file_uses_by_digest", "digest"),
 )

@@ -70,13 +70,13 @@ class QueryPool:
     async def batches(
         self, sql: str, parameters: Mapping[str, object] | None, key: RowKey
     ) -> AsyncGenerator[list[Row], None]:
-        async with aclosing(self._rows(sql, parameters, key)) as batches:
+        async with aclosing(self.rows(sql, parameters, key)) as batches:
             async for items in batches:
                 for rows in in_batches(row_of(item, key) for item in items):
                     yield rows
 
-    async def _rows(
-        self, sql: str, parameters: Mapping[str, object] | None, key: RowKey
+    async def rows(
+        self, sql: str, parameters: Mapping[str, object] | None, key: RowKey | None = None
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
         """Batches of rows as JSON data. `timeout` bounds the wait for each."""
         values = self._bound(parameters or {})
@@ -157,10 +157,10 @@ def _refused(sqlstate: str, words: str, what: str) -> Exception:
     return Failed(f"{what}: {words}")
 
 
-def _usable(names: list[str], key: RowKey) -> list[str]:
+def _usable(names: list[str], key: RowKey | None) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise Failed(f"the query has two columns named {repeated[0]}; rename one with AS")
-    if not key.is_among(names):
+    if key and not key.is_among(names):
         raise Failed(f"the query has no column for the key ({key.source}), only {', '.join(names)}")
     return names
 

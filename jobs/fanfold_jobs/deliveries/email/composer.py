@@ -6,21 +6,22 @@ import string
 from email.utils import formatdate
 from urllib.parse import quote
 
-from fanfold.base.suggestions import suggestion
 from fanfold.base.text import CONTROL
 from fanfold.connectors.mail.envelope import check_limits
 from fanfold.connectors.mail.limits import FILENAME_BYTES, HEADER_CHARACTERS
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.deliveries.email.addresses import AddressTemplate
+from fanfold_jobs.deliveries.email.html_body import HtmlBody
 from fanfold_jobs.deliveries.email.message import AttachedFile, ComposedEmail
 from fanfold_jobs.deliveries.email.message_table import Attachment, MessageTable
+from fanfold_jobs.deliveries.email.plain_text import text_of
 from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
 
-_NOT_LOOKUPS = ("run", "params", "order", "customer")
 # MIME forbids Base64 for the two kinds that hold other messages.
 _ATTACHABLE = re.compile(r"(?!message/|multipart/)[\w.+-]{1,127}/[\w.+-]{1,127}(;.*)?", re.A | re.I)
 
@@ -32,6 +33,9 @@ class Composer:
         self._key = scope.key
         self._sender = AddressTemplate([email.sender], scope.at("from"))
         self._to = AddressTemplate(email.to, scope.at("to"))
+        self._names_recipient = "recipient" not in scope.variables
+        if self._names_recipient:
+            scope = scope.knowing("recipient")
         self._cc = AddressTemplate(email.cc, scope.at("cc"))
         self._bcc = AddressTemplate(email.bcc, scope.at("bcc"))
         self._reply_to = AddressTemplate(email.reply_to, scope.at("reply_to"))
@@ -48,7 +52,8 @@ class Composer:
         if email.text is not None:
             self._text = Text.of(email.text, scope.at("text"), OutputContext.PROSE)
         if email.html is not None:
-            self._html = Text.of(email.html, scope.at("html"), OutputContext.HTML)
+            self._html = HtmlBody(email.html, scope.at("html"))
+        self.images = self._html.images if self._html else []
         self._attachments = [
             _AttachmentTemplate(each, scope.at(f"attachments.{index}"))
             for index, each in enumerate(email.attachments)
@@ -60,8 +65,12 @@ class Composer:
             raise Failed(f"{self._key}.from: there must be one address")
         if not (to := self._to.render(variables)):
             raise Failed(f"{self._key}.to: the address is empty")
+        if self._names_recipient:
+            variables = {**variables, "recipient": to[0].address}
+        html, images = self._html.render(variables) if self._html else (None, [])
         headers = {name: line.render(variables) for name, line in self._headers.items()}
         message = ComposedEmail(
+            recipient=to[0].address,
             message_id=f"<{key}@{senders[0].domain}>",
             date=formatdate(usegmt=True).replace("GMT", "+0000"),
             sender=senders[0],
@@ -71,9 +80,9 @@ class Composer:
             reply_to=self._reply_to.render(variables),
             subject=self._subject.render(variables),
             headers={name: _with_ascii_links(name, it) for name, it in headers.items() if it},
-            text=self._text.render(variables) if self._text else None,
-            html=self._html.render(variables) if self._html else None,
-            enclosures=[each.render(variables) for each in self._attachments],
+            text=self._text.render(variables) if self._text else text_of(html or ""),
+            html=html,
+            enclosures=[*(each.render(variables) for each in self._attachments), *images],
         )
         try:
             size = sum(len(body.encode()) for body in (message.text, message.html) if body)
@@ -114,19 +123,14 @@ class _HeaderTemplate:
 class _AttachmentTemplate:
     def __init__(self, attachment: Attachment, scope: Scope) -> None:
         self._key, self._attachment = scope.key, attachment
-        lookups = [name for name in scope.variables if name not in _NOT_LOOKUPS]
-        if (name := attachment.lookup) not in lookups:
-            raise scope.wrong(f"names {name!r}, which is not a lookup{suggestion(name, lookups)}")
         filename = attachment.filename
         self._filename = _HeaderTemplate(filename, scope.at("filename")) if filename else None
 
     def render(self, variables: Variables) -> AttachedFile:
         lookup = self._attachment.lookup
-        match variables[lookup]:
-            case {"base64": str(), "size": int(size), "content_type": str(kind), "filename": name}:
-                kind = self._attachment.content_type or kind
-            case _:
-                raise Failed(f'{self._key}: the lookup {lookup} needs format = "bytes"')
+        file: File = variables[lookup]
+        size, name = file["size"], file["filename"]
+        kind = self._attachment.content_type or file["content_type"]
         if not size:
             raise Failed(f"{self._key}: the lookup {lookup} gave an empty file")
         name = self._filename.render(variables) if self._filename else name
@@ -135,4 +139,4 @@ class _AttachmentTemplate:
         if len(name.encode()) > FILENAME_BYTES:
             raise Failed(f"{self._key}: the file's name is over {FILENAME_BYTES} bytes long")
         kind = kind if _ATTACHABLE.fullmatch(kind) else "application/octet-stream"
-        return AttachedFile(lookup=lookup, filename=name, content_type=kind, size=size)
+        return AttachedFile(filename=name, content_type=kind, size=size, base64=file["base64"])

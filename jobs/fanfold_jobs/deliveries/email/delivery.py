@@ -7,10 +7,12 @@ from functools import partial
 from typing import Annotated
 
 from aiosmtplib import SMTPResponse
+from msgspec import structs
 from yarl import URL
 
 from fanfold.connectors.mail.connection import Callbacks
 from fanfold.connectors.mail.limits import CONNECTIONS, TIMEOUT
+from fanfold.connectors.mail.mailbox import Mailbox
 from fanfold.connectors.mail.pool import SmtpPool
 from fanfold.connectors.mail.server import SCHEMES, SmtpServer
 from fanfold.connectors.redaction import redactor_of
@@ -88,7 +90,7 @@ class MailDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="email"):
             if formats.get(attachment.lookup) != "bytes":
                 raise UsageError(
                     f"deliver.email.attachments names {attachment.lookup!r},"
-                    ' which is not a lookup with format = "bytes".'
+                    ' which is not a lookup with format = "bytes", nor one of [documents].'
                 )
 
     def identity(self) -> object:
@@ -99,6 +101,8 @@ class MailDeliveryTable(DeliveryTable, frozen=True, kw_only=True, tag="email"):
 
 
 class MailDelivery(Delivery):
+    document_type = ComposedEmail
+
     def __init__(self, table: MailDeliveryTable, scope: Scope, pools: Pools) -> None:
         super().__init__(table, scope, pools, OverlappingSlots)
         # Connections are shared, so a record has no say in the server or the login.
@@ -117,7 +121,8 @@ class MailDelivery(Delivery):
         )
         self._ehlo = table.ehlo
         self._overrides = OverrideRules(table.reply, scope.at("reply"))
-        self.reads = self._overrides.variables | {it.lookup for it in table.email.attachments}
+        self.reads = self._overrides.variables
+        self.files = self._composer.images
         if "{" not in table.url:
             try:
                 SmtpServer.at(URL(table.url.strip()), None, self._url.shown, {})
@@ -131,11 +136,18 @@ class MailDelivery(Delivery):
         self._server(variables)
 
     async def send(self, document: ComposedEmail, variables: Variables) -> str | None:
-        server, envelope = self._server(variables), envelope_of(document, variables)
+        server, envelope = self._server(variables), envelope_of(document)
         review = partial(self._review, server, variables) if self._overrides else None
         return await self._pool.send(
             server, envelope, self.timeout, Callbacks(review, intent_check.get(None))
         )
+
+    async def send_test(self, document: ComposedEmail, variables: Variables) -> str | None:
+        try:
+            only = Mailbox.of("", document.recipient or "")
+        except ValueError as problem:
+            raise UsageError(f"{problem}.") from None
+        return await self.send(structs.replace(document, to=[only], cc=[], bcc=[]), variables)
 
     def _review(
         self,
@@ -157,9 +169,6 @@ class MailDelivery(Delivery):
 
     def destination(self, variables: Variables) -> str:
         return self._shown_url.render(variables)
-
-    def readable(self, document: ComposedEmail) -> tuple[str | None, str | None]:
-        return "text/plain", document.readable()
 
     def _server(self, variables: Variables) -> SmtpServer:
         """A fault here is the same for every record, so it pauses the run."""

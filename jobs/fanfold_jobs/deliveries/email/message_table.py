@@ -21,7 +21,7 @@ _LONGEST_HEADER_NAME = 76
 
 
 class Attachment(Table, frozen=True, kw_only=True):
-    lookup: Annotated[str, doc('A lookup with format = "bytes".')]
+    lookup: Annotated[str, doc('A document, or a lookup with format = "bytes".')]
     filename: Annotated[str, doc("A template.")] | None = None
     content_type: Annotated[
         str | None,
@@ -65,7 +65,7 @@ class MessageTable(Table, frozen=True, kw_only=True):
     bcc: _Addresses = ()
     reply_to: _Addresses = ()
     subject: Annotated[str, doc("A template.")]
-    text: Annotated[TextOrFile, doc("The plain text.")] | None = None
+    text: Annotated[TextOrFile, doc("The plain text. By default, the HTML's.")] | None = None
     html: Annotated[TextOrFile, doc("The HTML, in which values are escaped.")] | None = None
     headers: Annotated[
         dict[str, str], Reader(_headers, dict[str, str | int]), doc("Further headers.")
@@ -73,7 +73,7 @@ class MessageTable(Table, frozen=True, kw_only=True):
     attachments: Annotated[
         tuple[Annotated[Attachment, Reader(_attachment, str | Attachment)], ...],
         Reader(wanted='a list such as ["pdf"] or [{ lookup = "pdf", filename = "letter.pdf" }]'),
-        doc("Files from lookups, each by its name or as a table."),
+        doc("Documents and lookups' files, each by its name or as a table."),
     ] = ()
 
     def completed(self, given: Given) -> Self:

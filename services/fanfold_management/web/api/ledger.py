@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 from fanfold import FanfoldError
 from fanfold_contracts.engine.instances import Instance
 from fanfold_contracts.engine.tracking import Trace
+from fanfold_contracts.jobs.documents import RecordedDocument
 from fanfold_contracts.jobs.ledger import HistoryRow, Record
 from fanfold_contracts.jobs.overview import Listing
 from fanfold_contracts.jobs.report import as_csv
@@ -25,6 +26,11 @@ class RecordsQuery(Paged, frozen=True):
 
 class ReportQuery(Input, frozen=True):
     state: RecordState | None = None
+
+
+class DocumentQuery(Input, frozen=True):
+    customer: str
+    order: str | None = None
 
 
 class HistoryQuery(Paged, frozen=True):
@@ -62,6 +68,12 @@ async def download_report(call: ApiCall, run: str, query: ReportQuery) -> web.St
         if call.request.transport:
             call.request.transport.abort()
     return response
+
+
+@routes.get("/runs/{run}/document")
+async def get_document(call: ApiCall, run: str, query: DocumentQuery) -> RecordedDocument:
+    """What one record was sent, with the body and each file in Base64."""
+    return await call.runs.document(run, query.customer, query.order)
 
 
 @routes.get("/history")

@@ -1,0 +1,1 @@
+"""PDFs, made from HTML and CSS in processes of their own."""

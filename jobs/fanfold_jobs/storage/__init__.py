@@ -1,0 +1,1 @@
+"""Keeping what records send: files by their digest, and documents that refer to them."""
