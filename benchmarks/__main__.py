@@ -11,7 +11,7 @@ import uvloop
 from benchmarks import chart, rows, statements
 from benchmarks.bench import bench
 
-TABLE = [rows.compare, rows.tiny, rows.mail, rows.large]
+TABLE = [rows.compare, rows.tiny, rows.mail, rows.pdf, rows.files, rows.large]
 TABLE += [rows.slow, rows.idempotent, rows.hanging, rows.latency, rows.idle]
 ROWS = {row.__name__: row for row in [*TABLE, rows.alone, statements.statements]}
 

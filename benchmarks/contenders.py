@@ -19,6 +19,7 @@ CORES = len(os.sched_getaffinity(0))
 class Contender:
     work: object
     pids: dict[str, list[int]]
+    deployment: object = None
 
 
 @asynccontextmanager
@@ -41,7 +42,7 @@ async def fanfold(bench, send_replicas=1, job=work.job):
             if summary.get("state") != "completed":
                 raise SystemExit(f"The run did not complete: {summary}")
 
-        yield Contender(run, pids)
+        yield Contender(run, pids, deployment)
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from array import array
+from base64 import b64decode, b64encode
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from time import time
@@ -12,7 +13,8 @@ import uvloop
 from aiohttp import web
 from msgspec import json
 
-from benchmarks.work import PAGE, Shape, customer
+from benchmarks import work
+from benchmarks.work import PAGE, Shape
 
 
 class Outside:
@@ -21,36 +23,52 @@ class Outside:
         self.seen = bytearray(shape.records)
         self.times = array("d")
         self.wrong = 0
+        self.wants_pdf = False
         self.complete = asyncio.Event()
 
     async def answer(self, request):
         _, route, number = f"{request.path}/".split("/")[:3]
         content = await getattr(self, route)(request, int(number or 0))
+        if isinstance(content, bytes):
+            return web.Response(body=content)
         return web.Response(body=json.encode(content), content_type="application/json")
 
     async def orders(self, _request, _number):
         return [{"id": order} for order in range(self.shape.orders)]
 
-    async def customers(self, request, order):
+    async def customers(self, request, order, row=work.customer):
         size, first = self.shape.size, int(request.query.get("from", 0))
         last = min(first + PAGE, size)
-        rows = [customer(order * size + at) for at in range(first, last)]
+        rows = [row(order * size + at) for at in range(first, last)]
         return {"data": rows, "next": last if last < size else None}
 
     async def cms(self, _request, number):
         return {"offer": f"Offer {number % 97}."}
 
+    async def addressees(self, request, order):
+        return await self.customers(request, order, work.addressed_customer)
+
+    async def account(self, request, number):
+        self.wants_pdf = True
+        return await self.cms(request, number) | {"lines": work.lines(number)}
+
+    async def file(self, _request, number):
+        return work.file(self.shape, number)
+
     async def messages(self, request, _number):
-        sent = json.decode(await request.read())
+        sent = json.decode(await (request.content if self.shape.file_bytes else request).read())
         number = sent["id"]
         if self.shape.delay:
             await asyncio.sleep((number % 100 == 50 and self.shape.hang) or self.shape.delay)
+        if self.shape.file_bytes:
+            self.wrong += b64decode(sent["file"]) != work.file(self.shape, number)
         self.count(number, (sent["to"], sent["text"]) == (f"c{number}@example.com", _text(number)))
         return {"status": "queued"}
 
     def mail(self, recipient, content):
         number = int(recipient[1:].partition(b"@")[0])
-        self.count(number, _text(number).encode() in content)
+        lacks_pdf = self.wants_pdf and b64encode(b"%PDF-1") not in content
+        self.count(number, _text(number).encode() in content and not lacks_pdf)
 
     def count(self, number, is_right):
         self.wrong += self.seen[number] or not is_right

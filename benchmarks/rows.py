@@ -4,14 +4,16 @@ import asyncio
 from functools import partial
 from statistics import median
 
-from benchmarks import contenders, work
+from benchmarks import contenders, rendering, work
 from benchmarks.bench import peak_megabytes, processor_seconds
 from benchmarks.work import Shape
+from tests.harness.statements import write_templates
 
 MAIN = Shape(10, 3000)
 WARM_UP = Shape(10, 50)
 FLOOR, ONE, TWO = "floor", "Fanfold", "Fanfold, two send replicas"
 CELERY = "Celery, no results"
+_STORE_BYTES = "SELECT pg_database_size(current_database())"
 OWN = {
     FLOOR: (contenders.floor, MAIN),
     ONE: (contenders.fanfold, MAIN),
@@ -55,6 +57,41 @@ async def mail(bench, rounds):
     floor = partial(contenders.floor, by_mail=True)
     fanfold = partial(contenders.fanfold, job=work.mail_job)
     await _against_floor(bench, rounds, Shape(10, 600), floor, fanfold, 0.6)
+
+
+async def pdf(bench, rounds):
+    """10 orders of 300 by e-mail, each with a one-page PDF, against two processes that only render."""
+    write_templates(bench.folder, lines=b"cms.lines")
+    floors, turns = [], {1: [], 2: []}
+    for _ in range(rounds):
+        for replicas, each in turns.items():
+            async with contenders.fanfold(bench, replicas, work.pdf_job) as contender:
+                await bench.turn(contender, WARM_UP)
+                each.append(await bench.turn(contender, Shape(10, 300)))
+        floors.append(await rendering.pages_a_second(bench.folder / "job.toml", processes=2))
+    print(f"  rendering alone: {_spread(floors)} pages/s")
+    for name, each in zip((ONE, TWO), turns.values(), strict=True):
+        print(f"  {name}: {_spread([turn.rate for turn in each])} records/s; {_cost(each)}")
+        _judge(f"{name} / rendering alone", _rate(each) / median(floors), at_least=0.55)
+
+
+async def files(bench, _rounds):
+    """POSTs that each hold a file: 2,000 of 1 MB, 300 of 5 MB, and 10,000 of the same 100 kB."""
+    for count, size, same in (2000, 10**6, False), (300, 5 * 10**6, False), (10_000, 10**5, True):
+        async with contenders.fanfold(bench, job=work.file_job) as contender:
+            before = await bench.database.fetchval(_STORE_BYTES)
+            turn = await bench.turn(contender, Shape(1, count, file_bytes=size, same_file=same))
+            grown = await bench.database.fetchval(_STORE_BYTES) - before
+            stored = await contender.deployment.count("files")
+            peak = peak_megabytes(*contender.pids["send"]) * 1e6 / 2**20
+        print(
+            f"  {count:,} of {size:,} bytes: {turn.rate:,.0f} records/s; the store grew by {grown:,}"
+        )
+        _judge("send's peak memory, in MiB", peak, at_most=600)
+        if same:
+            _judge("files stored", stored, at_most=1)
+        else:
+            _judge("the store / the files' size", grown / (count * size), at_most=1.15)
 
 
 async def large(bench, _rounds):

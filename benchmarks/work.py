@@ -1,6 +1,7 @@
 """The work that every contender does: for each record a GET, a template and a POST."""
 
 from dataclasses import dataclass
+from random import Random
 
 from jinja2 import Template
 
@@ -18,6 +19,9 @@ class Shape:
     """Seconds that a delivery takes."""
     hang: float = 0
     """Seconds that every hundredth takes instead."""
+    file_bytes: int = 0
+    """The size of the file that each record fetches and sends."""
+    same_file: bool = False
 
     @property
     def records(self):
@@ -26,6 +30,30 @@ class Shape:
 
 def customer(number):
     return {"id": number, "name": f"Customer {number}", "email": f"c{number}@example.com"}
+
+
+def addressed_customer(number):
+    return customer(number) | {
+        "language": "en",
+        "street": f"{number} Example Street",
+        "city": "Cork",
+    }
+
+
+def lines(number):
+    return [
+        {
+            "day": f"2026-11-{day:02}",
+            "text": f"House espresso, {day} kg",
+            "amount": day * 23.5 + number % 97,
+        }
+        for day in range(1, 16)
+    ]
+
+
+def file(shape, number):
+    """Bytes that do not compress."""
+    return Random(0 if shape.same_file else number).randbytes(shape.file_bytes)
 
 
 def document(customer, cms):
@@ -55,6 +83,25 @@ deliver.email.from = "{SENDER}"
 deliver.email.to = "{{{{ customer.email }}}}"
 deliver.email.subject = "Your statement"
 deliver.email.text = "{LETTER}"
+"""
+
+
+def pdf_job(receiver):
+    """The statement that `fanfold init` writes, on one page, with its lines from the lookup."""
+    return (
+        mail_job(receiver).replace("/customers/", "/addressees/").replace("/cms/", "/account/")
+        + """
+deliver.email.attachments = ["statement"]
+documents.statement.html = { file = "statement.en.html" }
+"""
+    )
+
+
+def file_job(receiver):
+    return f"""{job(receiver)}
+lookups.file.url = "{receiver.base}/file/{{{{ customer.id }}}}"
+lookups.file.format = "bytes"
+deliver.json.file = "{{{{ file.base64 }}}}"
 """
 
 

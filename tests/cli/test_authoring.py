@@ -1,11 +1,23 @@
+import base64
+import json
 import os
+import re
+from email import message_from_bytes
+from email.policy import default
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from fanfold_cli.demo import environment
+from fanfold_cli.starter_job import as_installed
+from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs import preview, read_job
+from fanfold_jobs.documents import renderer
 from tests.cli.forked import AsyncCommand
 from tests.harness.outside import customers
+from tests.harness.statements import pages_of
 
 ENVIRONMENT = {name: it for name, it in os.environ.items() if "FANFOLD_" not in name}
 fanfold = AsyncCommand(ENVIRONMENT)
@@ -23,17 +35,59 @@ def job(tmp_path, outside):
 async def test_init_writes_a_job_that_preview_shows_at_once(tmp_path):
     await fanfold("init", tmp_path / "new")
     shown = (await fanfold("preview", tmp_path / "new" / "job.toml")).stdout
-    assert "Dear Customer Three" in shown
-    assert "account 00103 is 1,987.20 EUR" in shown
-    assert "FANFOLD_SECRET_DELIVERY_URL is not set" in shown
+    assert "Der Saldo beträgt 1.242,40\xa0€." in shown
+    assert "FANFOLD_SECRET_SMTP_URL is not set" in shown
     assert shown.endswith("3 records: 2 ready, 0 would fail, 1 skipped. Nothing was sent.\n")
 
 
+async def test_preview_writes_each_sample_as_it_would_leave(tmp_path):
+    await fanfold("init", tmp_path)
+    found = await fanfold.json("preview", tmp_path / "job.toml", "--out", tmp_path / "out")
+
+    eml, pdf = map(Path, found["documents"][0]["files"])
+    assert [eml, pdf] == [
+        tmp_path / "out/00101" / it for it in ("message.eml", "statement-00101.pdf")
+    ]
+    [attached] = message_from_bytes(eml.read_bytes(), policy=default).iter_attachments()
+    assert attached.get_content() == pdf.read_bytes()
+    assert "Balance €1,036.70" in pages_of(pdf.read_bytes())[0]
+
+
+async def test_preview_writes_only_within_its_folder(tmp_path):
+    (tmp_path / "a.csv").write_text("id,name\n../..,x\n/,x\n?,../../body.json\n")
+    (tmp_path / "job.toml").write_text("""
+        name = "letters"
+        customers.file = "a.csv"
+        documents.page = { html = "<p>{{ customer.id }}", filename = "{{ customer.name }}" }
+        deliver.url = "http://127.0.0.1:1/"
+        deliver.json.pdf = "{{ page.base64 }}"
+    """)
+    out = tmp_path / "a" / "b"
+    found = await fanfold.json("preview", tmp_path / "job.toml", "--out", out)
+
+    written = [Path(path) for each in found["documents"] for path in each["files"]]
+    assert len(set(written)) == 6
+    assert {path.resolve().parents[1] for path in written} == {out}
+    assert base64.b64decode(json.loads(written[0].read_text())["pdf"]) == written[1].read_bytes()
+    assert re.fullmatch(r'{"pdf":"\[x, [\d,]+ bytes]"}', found["documents"][0]["body"])
+
+
+async def test_without_the_extra_init_and_the_demo_leave_out_the_pdf(tmp_path, monkeypatch):
+    await fanfold("init", tmp_path)
+    monkeypatch.setattr(renderer, "is_installed", lambda: False)
+    with pytest.raises(UsageError, match=r"pip install 'fanfold\[pdf]'"):
+        await preview(read_job(path := tmp_path / "job.toml"))
+
+    path.write_text(as_installed(path.read_text()))
+    assert (await preview(read_job(path))).ready == 2
+    assert environment.job_for("127.0.0.1:1").documents == {}
+
+
 async def test_init_overwrites_nothing(tmp_path):
-    (tmp_path / "letter.txt").write_text("mine")
-    assert "letter.txt exists already" in (await fanfold("init", tmp_path, code=2)).stderr
+    (tmp_path / "layout.html").write_text("mine")
+    assert "layout.html exists already" in (await fanfold("init", tmp_path, code=2)).stderr
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
-        ("letter.txt", "mine")
+        ("layout.html", "mine")
     ]
 
 
@@ -47,9 +101,9 @@ async def test_preview_stops_at_the_first_documents(outside, job):
 
 async def test_preview_tries_the_delivery_s_secrets_that_are_set(tmp_path):
     await fanfold("init", tmp_path)
-    with_secret = AsyncCommand(ENVIRONMENT | {"FANFOLD_SECRET_DELIVERY_URL": "no-scheme/letters"})
+    with_secret = AsyncCommand(ENVIRONMENT | {"FANFOLD_SECRET_SMTP_URL": "no-scheme"})
     shown = (await with_secret("preview", tmp_path / "job.toml", "--all", code=1)).stdout
-    assert "2 records would fail: deliver.url: {{ secret.DELIVERY_URL }} is not an address" in shown
+    assert "2 records would fail: deliver.url: {{ secret.SMTP_URL }} is not an address" in shown
 
 
 async def test_nobody_is_ready_whose_source_fails(tmp_path):

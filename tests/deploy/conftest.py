@@ -1,7 +1,5 @@
 """The programs that check deployment files, and the manifests as they render them."""
 
-import fcntl
-import hashlib
 import os
 import subprocess
 from functools import cache
@@ -9,8 +7,7 @@ from functools import cache
 import pytest
 import yaml
 
-from fanfold_cli.local import paths
-from fanfold_cli.processes import child_process
+from tests.harness.programs import installed
 from tests.harness.replicas import ROOT
 
 PACKAGES = ("kubernetes-client 1.*", "docker-compose", "actionlint 1.*")
@@ -19,20 +16,10 @@ PACKAGES = ("kubernetes-client 1.*", "docker-compose", "actionlint 1.*")
 @pytest.fixture(scope="session")
 def tool():
     """Runs one of the programs, which are installed from conda-forge on first use."""
-    folder = paths.cache() / "deploy-tools"
-    prefix = folder / hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:8]
-    paths.make_folder(folder, 0o755)
-    with (folder / "install.lock").open("w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
-            with child_process.spawn(
-                "fanfold_cli.local.installer", str(prefix), *PACKAGES
-            ) as installer:
-                assert installer.wait() == 0
-            (prefix / ".complete").touch()
+    programs = installed(*PACKAGES)
 
     def run(*command):
-        environment = os.environ | {"PATH": f"{prefix / 'bin'}:{os.defpath}"}
+        environment = os.environ | {"PATH": f"{programs}:{os.defpath}"}
         done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

@@ -132,7 +132,10 @@ def test_a_sum_of_what_is_no_number_says_so(render, value, reason):
     ("expression", "problem"),
     [
         ("customer.v | money(decimal=0)", "filter money .* decimal, .*; did you mean decimals"),
-        ("customer.v | date(format='%d')", "filter date .* format.* layout, given, timezone"),
+        (
+            "customer.v | date(format='%d')",
+            "filter date .* format.* layout, style, given, timezone",
+        ),
         ("customer.v | upper(1)", "filter upper too many arguments"),
         ("customer.v | first(2)", "filter first too many arguments"),
         ("customer.v | money('EUR', 2)", "too many arguments.*decimals="),

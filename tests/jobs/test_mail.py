@@ -1,6 +1,5 @@
 """What a job's e-mail holds, judged by what a mail server received."""
 
-import base64
 import json
 
 import msgspec
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 
 from fanfold.outcomes import Failed
 from fanfold_contracts.engine.errors import UsageError
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.deliveries.email.message import ComposedEmail
 from fanfold_jobs.validation import read_job
 from tests.harness.mail_server import MailServer
@@ -25,13 +25,7 @@ def email_table(more="", **keys):
 
 
 def file_of(content, content_type="application/pdf", filename=None):
-    encoded = base64.b64encode(content).decode()
-    return {
-        "base64": encoded,
-        "size": len(content),
-        "content_type": content_type,
-        "filename": filename,
-    }
+    return File(content, content_type, filename)
 
 
 @pytest.fixture
@@ -206,7 +200,7 @@ async def test_a_person_is_shown_words_and_size_is_limited(plan_of, variables):
     delivery = plan_of(receiver="smtp://127.0.0.1", more=table).delivery
     variables["customer"] = {"name": "Zoë, Dr", "email": "z@example.com"}
     variables["pdf"] = file_of(b"x" * 1200, "message/rfc822", "a\nb.eml")
-    assert delivery.readable(delivery.compose(variables, "k")) == (
+    assert delivery.compose(variables, "k").readable() == (
         "text/plain",
         'From: Shop <shop@example.com>\nTo: "Zoë, Dr" <z@example.com>\nBcc: b@example.com\n'
         "Subject: Hi\nAttachment: a_b.eml (application/octet-stream, 1,200 bytes)\n\n"

@@ -179,3 +179,41 @@ async def test_a_workflow_of_one_s_own_can_page_a_query(servers):
     async with Database(servers.database_url) as database:
         pages = database.pages('SELECT :n + 1 AS "Account no"', {"n": 41}, key="Account no")
         assert [row.key async for page in pages for row in page.rows] == ["42"]
+
+
+@pytest.fixture
+def lookup_of(plan_of, servers, monkeypatch, variables):
+    monkeypatch.setenv("FANFOLD_SECRET_DATABASE", servers.database_url)
+
+    def compile_query(sql, more=""):
+        table = (
+            f"[lookups.lines]\ndatabase = '{{{{ secret.DATABASE }}}}'\nquery = {json.dumps(sql)}"
+        )
+        [lookup] = plan_of(more=f"{table}\n{more}").lookups
+
+        async def fetch(**customer):
+            return bytes(await lookup.fetch(variables | {"customer": customer}))
+
+        return fetch
+
+    return compile_query
+
+
+async def test_a_lookups_variable_is_the_querys_rows(lookup_of):
+    fetch = lookup_of(
+        "SELECT 12.50 AS a, {{ customer.name }} AS b FROM generate_series(1, {{ customer.n }})"
+    )
+    assert await fetch(n=0, name="") == b"[]"
+    assert await fetch(n=1, name="'; --") == b"""[{"a":12.50,"b":"'; --"}]"""
+    assert len(json.loads(await fetch(n=2500, name=""))) == 2500
+    with pytest.raises(Failed, match=r"lookups\.lines: the rows are over 8 MiB"):
+        await fetch(n=10**6, name="x" * 1000)
+    with pytest.raises(Failed, match="holds NaN"):
+        await lookup_of("SELECT 'NaN'::numeric AS a")()
+    with pytest.raises(UsageError, match="format is not for a query"):
+        lookup_of("SELECT 1", 'format = "text"')
+
+
+async def test_a_lookups_query_is_cached_by_its_values(lookup_of):
+    fetch = lookup_of("SELECT random() AS a, {{ customer.n }} AS n", 'cache = "1m"')
+    assert await fetch(n=1) == await fetch(n=1) != await fetch(n=2)

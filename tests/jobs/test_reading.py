@@ -132,7 +132,7 @@ WRONG = [
     ({"deliver": 'json = { a = "{{ customer.id" }'}, "deliver.json.a has a syntax error"),
     ({"deliver": 'json = { a = "{{ 1 | mony if run }}" }'}, "filter mony; did you mean money?"),
     ({"deliver": 'json = { a = "{{ secret.KEY }}" }'}, "deliver.json.a uses a secret"),
-    ({"deliver": "json = { a = \"{% include 'x' %}\" }"}, "deliver.json.a cannot include"),
+    ({"deliver": "json = { a = \"{% include 'x' %}\" }"}, "a names the file 'x', which does not"),
     ({"deliver": 'headers = { a = "{{ secret[run.id] }}" }'}, "must name each secret outright"),
     ({"deliver": 'reply = { ok_if = "reply.body" }'}, "deliver.reply.ok_if uses reply.body"),
 ]
@@ -166,3 +166,28 @@ def test_a_secret_must_be_set_directly_or_as_a_file(job_file, monkeypatch, tmp_p
         check_secrets(job)
     (tmp_path / "token").write_text("abc\n")
     check_secrets(job)
+
+
+@pytest.mark.parametrize(
+    ("stated", "days"),
+    [
+        ('documents = "3650d"', (30, 3650, 3650)),
+        ('documents = "7d"', (7, 7, 400)),
+        ('tracking = "500d"', (500, None, 500)),
+        ('ledger = "7d"', (7, None, 7)),
+        ('tracking = "9d", documents = "7d"', "tracking must not be longer than documents"),
+        ('documents = "9d", ledger = "7d"', "documents must not be longer than ledger"),
+    ],
+)
+def test_a_span_of_retention_yields_to_those_that_are_stated(job_file, stated, days):
+    path = job_file(top=f"retention = {{ {stated} }}")
+    if isinstance(days, str):
+        with pytest.raises(UsageError, match=days):
+            read_job(path)
+    else:
+        kept = read_job(path).retention
+        assert (
+            kept.tracking.days,
+            kept.documents and kept.documents.days,
+            kept.ledger.days,
+        ) == days

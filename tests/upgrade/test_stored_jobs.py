@@ -70,7 +70,7 @@ def test_a_value_that_only_equals_its_default_is_stored(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda job: job["lookups"]["cms"].update(kind="query"), "a value .*'query'"),
+        (lambda job: job["lookups"]["cms"].update(kind="later"), "a value .*'later'"),
         (lambda job: job["customers"]["request"]["auth"].update(jwt={}), r"auth\.jwt"),
         (lambda job: job["approvals"][0].update(remind="PT1S"), r"approvals\.remind"),
     ],

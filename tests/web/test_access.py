@@ -128,7 +128,8 @@ async def test_a_wrong_request_gets_a_sentence_in_json(deployment, api, outside)
     for route in ROUTES:
         if "{" in route.path:
             body = {"only": "A1", "as": "sent"} if route.path.endswith("resolve") else None
-            response = await api.call(route.method, address(route, "%00%ff"), json=body)
+            query = "?customer=A1" if route.path.endswith("document") else ""
+            response = await api.call(route.method, address(route, "%00%ff") + query, json=body)
             assert response.status == 404, (route.path, await response.text())
 
 

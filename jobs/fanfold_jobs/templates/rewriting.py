@@ -114,6 +114,9 @@ class Rewriter(NodeTransformer):
     def visit_For(self, node: nodes.For) -> nodes.Node:
         label = label_of(node.iter)
         self.generic_visit(node)
+        if node.find(nodes.Include):
+            # Jinja makes `loop` only for a body that names it, and does not look in included files.
+            node.body.insert(0, nodes.ExprStmt(nodes.Name("loop", "load")))
         node.iter = through(":counted", through(":present", node.iter, label))  # type: ignore[arg-type]
         return node
 
