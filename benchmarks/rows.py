@@ -60,7 +60,7 @@ async def mail(bench, rounds):
 
 
 async def pdf(bench, rounds):
-    """10 orders of 300 by e-mail, each with a one-page PDF, against two processes that only render."""
+    """10 orders of 300 by e-mail, each with a PDF, against two processes that only render."""
     write_templates(bench.folder, lines=b"cms.lines")
     floors, turns = [], {1: [], 2: []}
     for _ in range(rounds):

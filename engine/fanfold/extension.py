@@ -67,9 +67,12 @@ async def group_commit(
     client: Client,
     write: Callable[[Transaction, Sequence[T]], Awaitable[Committed[None]]],
     weigh: Callable[[T], int],
+    rest: float,
 ) -> AsyncIterator[Callable[[T], Awaitable[None]]]:
     """Gives a function that stores one request, in a commit shared with those that come with it."""
-    group = GroupCommit[T, None](write.__name__, client._store, write, (), lambda _: None, weigh)
+    group = GroupCommit[T, None](
+        write.__name__, client._store, write, (), lambda _: None, weigh, rest
+    )
 
     async def commit(request: T) -> None:
         await (ticket := group.submit(request)).wait()

@@ -72,7 +72,7 @@ class GroupCommit(Generic[Request, Answer]):
         weigh: Callable[[Request], int] = lambda _: 0,
         rest: float = 0,
     ) -> None:
-        """After a commit, the next batch gathers for `rest` times as long as that one took."""
+        """Unless a batch was full, the next gathers for `rest` times as long as that one took."""
         self.name = name
         self._rest = rest
         self._store = store
@@ -105,7 +105,7 @@ class GroupCommit(Generic[Request, Answer]):
             began = monotonic()
             await self._commit(batch)
             self.busy_since = None
-            if self._rest:
+            if self._rest and weight < MAX_BYTES:
                 await asyncio.sleep(min(self._rest * (monotonic() - began), MAX_REST_SECONDS))
 
     async def _commit(self, batch: Sequence[Ticket[Request, Answer]]) -> None:

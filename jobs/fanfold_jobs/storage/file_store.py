@@ -18,6 +18,8 @@ from fanfold_store.jobs.files import FileUse
 
 # Not for good, since retention frees a run's id, and another run may then have the same.
 KNOWN_FOR = timedelta(seconds=20)
+# PDFs come one at a time. Waiting for several shares this commit, and those of their deliveries.
+REST = 20
 
 
 class FileStore:
@@ -67,7 +69,9 @@ class WritableFileStore(FileStore):
     @classmethod
     @asynccontextmanager
     async def open(cls, client: Client) -> AsyncIterator[Self]:
-        async with group_commit(client, files.add, lambda it: len(it.content or b"")) as commit:
+        async with group_commit(
+            client, files.add, lambda it: len(it.content or b""), REST
+        ) as commit:
             yield cls(client, commit)
 
     async def put(self, run_id: str, file: File) -> None:

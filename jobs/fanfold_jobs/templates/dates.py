@@ -46,7 +46,7 @@ def to_date(
     if style is not None:
         if layout is not None:
             raise Unrenderable("date takes a layout or a style, not both")
-        return in_style(value, style, locale_in(context))
+        return in_style(date(value.year, value.month, value.day), str(style), locale_in(context))
     if layout and context[LOCALE] and re.search("%[aAbB]", layout):
         layout = with_local_names(layout, value, locale_in(context))
     return str(value.strftime("%Y-%m-%d" if layout is None else layout))

@@ -41,6 +41,8 @@ def locale_named(name: str) -> Locale | None:
     return None
 
 
+# A run's records have the same few days.
+@lru_cache(maxsize=4096)
 def in_style(day: date, style: str, locale: Locale) -> str:
     if style not in STYLES:
         raise Unrenderable(f"date's style must be one of {', '.join(STYLES)}")
