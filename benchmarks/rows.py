@@ -85,7 +85,7 @@ async def files(bench, _rounds):
             stored = await contender.deployment.count("files")
             peak = peak_megabytes(*contender.pids["send"]) * 1e6 / 2**20
         print(
-            f"  {count:,} of {size:,} bytes: {turn.rate:,.0f} records/s; the store grew by {grown:,}"
+            f"  {count:,} of {size:,} bytes: {turn.rate:,.0f} records/s; {grown:,} B stored"
         )
         _judge("send's peak memory, in MiB", peak, at_most=600)
         if same:

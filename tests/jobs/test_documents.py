@@ -1,5 +1,6 @@
 """PDFs from `[documents]`, judged by what a PDF reader finds in them."""
 
+import tempfile
 import asyncio
 import base64
 from pathlib import Path
@@ -162,12 +163,18 @@ async def test_a_page_past_a_limit_fails_alone(document, monkeypatch):
         assert "takes over 1 s" in str(failure) or "over 500 MiB" in str(failure)
 
 
-async def test_a_process_that_was_killed_fails_no_record(document):
+async def test_a_process_that_was_killed_fails_no_record_and_leaves_no_file(
+    document, tmp_path, monkeypatch
+):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.chdir(scratch)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     render = document("<p>{{ customer.name }}")
     await render(name="one")
     [worker] = workers()
     worker.kill()
     assert pages_of(await render(name="two")) == ["two"]
+    assert len(list(scratch.iterdir())) == 1, "Only the new process has a folder."
 
 
 @pytest.mark.parametrize(

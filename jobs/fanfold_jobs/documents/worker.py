@@ -121,13 +121,13 @@ def _set_up_fonts(folder: Path) -> None:
         """
         <fontconfig>
           <dir prefix="relative">.</dir>
-          <cachedir prefix="relative">cache</cachedir>
+          <cachedir prefix="xdg">cache</cachedir>
           <match><edit name="family" mode="append_last" binding="strong">
             <string>Roboto</string>
           </edit></match>
         </fontconfig>""".strip()
     )
-    os.environ["FONTCONFIG_FILE"] = str(folder / "fonts.conf")
+    os.environ.update(FONTCONFIG_FILE=str(folder / "fonts.conf"), XDG_CACHE_HOME=str(folder))
 
 
 def _write_last_resort_font(path: Path) -> None:
