@@ -84,9 +84,7 @@ async def files(bench, _rounds):
             grown = await bench.database.fetchval(_STORE_BYTES) - before
             stored = await contender.deployment.count("files")
             peak = peak_megabytes(*contender.pids["send"]) * 1e6 / 2**20
-        print(
-            f"  {count:,} of {size:,} bytes: {turn.rate:,.0f} records/s; {grown:,} B stored"
-        )
+        print(f"  {count:,} of {size:,} bytes: {turn.rate:,.0f} records/s; {grown:,} B stored")
         _judge("send's peak memory, in MiB", peak, at_most=600)
         if same:
             _judge("files stored", stored, at_most=1)

@@ -56,7 +56,9 @@ class Assets:
                     except ValueError as problem:
                         raise ValueError(f"names the file {name!r}, which {problem}.") from None
                     if sum(map(len, stored.values())) > limit:
-                        raise ValueError(f"takes the job's files past {limit // MIB} MiB.")
+                        raise ValueError(
+                            f"takes the job's files past {limit // MIB} MiB, with {pattern!r}."
+                        )
         return list(filter(re.compile("[^/]*".join(map(re.escape, parts))).fullmatch, stored))
 
 

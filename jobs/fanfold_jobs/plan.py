@@ -169,9 +169,9 @@ class Plan:
         document: Composed = self.delivery.compose(variables, key)
         return structs.replace(document, version=version, recipient=recipient or document.recipient)
 
-    def files_of(self, variables: Variables) -> list[File]:
+    def files_of(self, document: Composed, variables: Variables) -> list[File]:
         """Those that the record's document may hold."""
-        return [*(variables[name] for name in self._file_names), *self.delivery.files]
+        return [*(variables[name] for name in self._file_names), *self.delivery.files_in(document)]
 
     async def gather(
         self, variables: dict[str, Any], look_up: Callable[[Lookup, Any], Awaitable[Raw | File]]

@@ -79,7 +79,7 @@ class RecordContent:
         document = self._plan.compose(self._variables, self._ctx.id, version=self._run.version)
         encoded = values.encode(document, "The document", RECORDED_VALUE_BYTES)
         reservation.fill(len(encoded) * DOCUMENT_COPIES)
-        entry, files = without_files(encoded, self._plan.files_of(self._variables))
+        entry, files = without_files(encoded, self._plan.files_of(document, self._variables))
         if len(entry) > LARGE_DOCUMENT_BYTES and self._files.has_object_store:
             files.append(File(entry))
             entry = json.encode(files[-1].digest)

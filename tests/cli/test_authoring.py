@@ -72,6 +72,23 @@ async def test_preview_writes_only_within_its_folder(tmp_path):
     assert re.fullmatch(r'{"pdf":"\[x, [\d,]+ bytes]"}', found["documents"][0]["body"])
 
 
+async def test_the_pdf_that_a_function_takes_is_previewed_and_shown(deployment, tmp_path):
+    (tmp_path / "a.csv").write_text("id\n7\n")
+    (tmp_path / "printer.py").write_text("def send(page): return str(page['size'])")
+    await deployment.serve()
+    summary = await deployment.run("""
+        name = "letters"
+        customers.file = "a.csv"
+        documents.page.html = "<p>For {{ customer.id }}"
+        deliver.python = "printer:send"
+    """)
+    await fanfold("preview", tmp_path / "job.toml", "--out", tmp_path)
+
+    [file] = (await deployment.runs.document(summary.id, "7")).files
+    assert str(len(file.content)) == (await deployment.ledger(summary.id))["7"].receiver_id
+    assert pages_of(file.content) == pages_of((tmp_path / "7/page.pdf").read_bytes()) == ["For 7"]
+
+
 async def test_without_the_extra_init_and_the_demo_leave_out_the_pdf(tmp_path, monkeypatch):
     await fanfold("init", tmp_path)
     monkeypatch.setattr(renderer, "is_installed", lambda: False)

@@ -18,7 +18,11 @@ RECIPIENT = 'recipient = "{{ customer.phone }}"'
 @pytest.fixture
 def send(outside, tmp_path):
     outside.orders = {
-        "A": [row | {"phone": f"+1 555 010{n}"} for n, row in enumerate(customers(3))]
+        "A": [
+            row
+            | {"phone": f"+1 555 010 000{n}", "local": f"(555) 010-000{n}", "boss": "b@example.com"}
+            for n, row in enumerate(customers(3))
+        ]
     }
 
     async def run(*arguments, code=0, to="{{ recipient }}", **parts):
@@ -39,7 +43,12 @@ async def test_an_email_goes_to_the_tester_and_to_nobody_else(tmp_path):
         fanfold = AsyncCommand(ENVIRONMENT | {"FANFOLD_SECRET_SMTP_URL": server.url})
         await fanfold("init", tmp_path)
         job = tmp_path / "job.toml"
-        job.write_text(job.read_text() + 'cc = "a@example.com"\nbcc = "{{ customer.email }}"')
+        copies = """
+            cc = "a@example.com"
+            bcc = "{{ customer.email }}"
+            headers.X-SMTPAPI = '{"to": ["{{ customer.email }}"]}'
+        """
+        job.write_text(job.read_text() + copies)
         said = await fanfold("test", job, "--to", "me@example.com", "--limit", 5)
         await fanfold("test", job, "--to", "me@example.com", "--customer", "00103")
         skipped = await fanfold.json(
@@ -54,6 +63,7 @@ async def test_an_email_goes_to_the_tester_and_to_nobody_else(tmp_path):
         "me@example.com",
         None,
     )
+    assert server.offered[2].message["X-SMTPAPI"] == '{"to": ["me@example.com"]}'
     [attached] = server.offered[2].message.iter_attachments()
     assert "Mustercafé Süd" in pages_of(attached.get_content())[0]
     assert [each["state"] for each in skipped] == ["skipped"]
@@ -75,6 +85,8 @@ async def test_a_call_gets_the_testers_address_and_uses_up_no_key(send, outside)
     [
         ({"to": "{{ customer.phone }}"}, "cannot tell where this job's address is"),
         ({"to": "{{ customer.phone }}", "deliver": RECIPIENT}, "cannot tell where"),
+        ({"deliver": RECIPIENT, "text": "{{ customer.local }}"}, "own address"),
+        ({"deliver": RECIPIENT, "text": "cc {{ customer.boss }}"}, "own address 'b@example.com'"),
         ({"deliver": RECIPIENT, "text": "{{ customer.phone | replace(' ', '') }}"}, "own address"),
         (
             {"deliver": RECIPIENT + '\nheaders.To = "{{ customer.phone | urlencode }}"'},

@@ -1,8 +1,8 @@
 """PDFs from `[documents]`, judged by what a PDF reader finds in them."""
 
-import tempfile
 import asyncio
 import base64
+import tempfile
 from pathlib import Path
 
 import font_roboto
@@ -66,6 +66,11 @@ def workers():
         ('<img width=99 src="logo.png">', {"pages/logo.png": PNG}),
         ("<IMG width=99 SRC=../art/a%20b.png?v=1>", {"art/a b.png": PNG}),
         ('<img width=99 src="logo-{{ customer.brand }}.png">', {"pages/logo-ü.png": PNG}),
+        ("""<img width=99 src="{{ 'a.png' if true else 'b.png' }}">""", {"pages/a.png": PNG}),
+        (
+            '<img width=99 src="{% if false %}a.png{% else %}b.png{% endif %}">',
+            {"pages/b.png": PNG},
+        ),
         ('<img width=99 src="data:image/png;base64,{{ customer.photo }}">', {}),
         (
             '<link rel="stylesheet" href="css/a.css"><div></div>',
@@ -97,7 +102,10 @@ async def test_the_jobs_font_has_what_the_default_lacks(document, tmp_path):
 
 
 async def test_what_only_looks_unusual_is_rendered(document):
-    render = document("<p style='font-variant: small-caps'>a<ul><li><ul><li>{{ customer.name }}")
+    start = '<!-- <img src=""> --><details><summary>a</summary></details><pre>a\tb</pre>'
+    render = document(
+        start + "<p style='font-variant: small-caps'>a<ul><li><ul><li>{{ customer.name }}"
+    )
     [page] = pages_of(await render(name="Łódź\u202fЖ\u200b\u200e λ\u3000office e\u0301"))
     assert "Łódź Ж λ office é" in page
 
@@ -106,6 +114,8 @@ async def test_what_only_looks_unusual_is_rendered(document):
     ("html", "value", "reason"),
     [
         ("<p>é{{ customer.v }}ü", "a😀", r"no font has '😀' \(U\+1F600\)"),
+        ("<p>{{ customer.v }}", "\U000f0001", "no font has .*U.F0001"),
+        ("<img src={{ customer.v }} >", "", "an image has an empty src"),
         ("<p>&auml;&#x2713;&lt;", "", "no font has '✓'"),
         ("<style>p::after { content: '\\2713' }</style><p>é", "", "no font has one of its char"),
         ("<p>{{ customer.v }}", "a\0b", "a value holds the character NUL"),

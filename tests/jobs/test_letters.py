@@ -10,6 +10,7 @@ from fanfold import Failed
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.deliveries.email.mime import envelope_of
 from fanfold_jobs.deliveries.email.plain_text import text_of
+from fanfold_jobs.preview.warnings import warnings_about
 from tests.jobs.pictures import PNG
 
 
@@ -134,21 +135,30 @@ def test_the_locale_is_english_by_default_and_never_changes_once_per(letter, pla
         plan_of(top='locale = "Deutsch"')
 
 
-def test_an_html_mail_carries_its_images_and_a_text_part(plan_of, tmp_path, variables):
-    (tmp_path / "logo.png").write_bytes(PNG)
-    (tmp_path / "unused.png").write_bytes(PNG + b" ")
-    (tmp_path / "a.html").write_text(
-        '<img src="logo.png"><td background=logo.png><img src="gone.png">'
-        '<img src="https://example.com/logo.png">{% if false %}<img src="unused.png">{% endif %}'
-        "<p>For {{ recipient }}"
-    )
-    table = """
-        email.from = "a@example.com"
-        email.to = "B <b@example.com>"
-        email.subject = "Hi"
-        email.html = { file = "a.html" }
-    """
-    email = plan_of(receiver="smtp://127.0.0.1", deliver=table).compose(variables, "k")
+@pytest.fixture
+def mail_of(plan_of, tmp_path):
+    def compile_html(html, *images):
+        for number, name in enumerate(images):
+            (tmp_path / name).write_bytes(PNG + b" " * number)
+        (tmp_path / "a.html").write_text(html)
+        table = """
+            email.from = "a@example.com"
+            email.to = "B <b@example.com>"
+            email.subject = "Hi"
+            email.html = { file = "a.html" }
+        """
+        return plan_of(receiver="smtp://127.0.0.1", deliver=table)
+
+    return compile_html
+
+
+def test_an_html_mail_carries_its_images_and_a_text_part(mail_of, variables):
+    shown = """<img alt="" SRC='@'><td background=@ style="background: url('@')">"""
+    shown += "<style>p { background: url(@) }</style>"
+    others = '<img src="https://example.com/logo.png"><!-- <img src="gone.png"> -->'
+    rest = '{% if false %}<img src="unused.png">{% endif %}<p>For {{ recipient }}'
+    plan = mail_of(shown.replace("@", "logo.png") + others + rest, "logo.png", "unused.png")
+    email = plan.compose(variables, "k")
 
     message = message_from_bytes(envelope_of(email).content, policy=default)
     kinds = "multipart/alternative text/plain multipart/related text/html image/png"
@@ -156,9 +166,30 @@ def test_an_html_mail_carries_its_images_and_a_text_part(plan_of, tmp_path, vari
     _, text, _, html, image = message.walk()
     assert (text.get_content().strip(), image.get_content()) == ("For b@example.com", PNG)
     link = f"cid:{image['Content-ID'][1:-1]}"
-    assert html.get_content().startswith(
-        f'<img src="{link}"><td background={link}><img src="gone.png"><img src="https://example.com/'
+    assert html.get_content().startswith(shown.replace("@", link) + others)
+    assert [file.content for file in plan.files_of(email, variables)] == [PNG]
+
+
+def test_a_customer_gets_their_own_image_and_no_other(mail_of, variables):
+    html = '<img src="chart-{{ customer.id }}.png" alt="{{ customer.note }}">{{ customer.note }}'
+    plan, note = (
+        mail_of(html, "chart-1.png", "chart-2.png"),
+        "url(chart-2.png) background=chart-2.png",
     )
+    email = plan.compose(variables | {"customer": {"id": 1, "note": note}}, "k")
+    assert ([it.filename for it in email.enclosures], email.html.count(note)) == (
+        ["chart-1.png"],
+        2,
+    )
+    with pytest.raises(Failed, match=r"'chart-3\.png' is not among the job's files"):
+        plan.compose(variables | {"customer": {"id": 3, "note": ""}}, "k")
+
+
+def test_a_mail_with_no_image_of_its_own_keeps_its_links(mail_of, variables):
+    plan = mail_of('<img src="{{ customer.name }}.png"><img src="gone.png">', "photo.png")
+    assert plan.job.resources == {}
+    assert plan.compose(variables, "k").html == '<img src="Ada.png"><img src="gone.png">'
+    assert "names the image 'gone.png'" in "".join(warnings_about(plan, []))
 
 
 @pytest.mark.parametrize(
@@ -181,6 +212,12 @@ def test_an_html_mail_carries_its_images_and_a_text_part(plan_of, tmp_path, vari
         (
             "<a href='mailto:a@example.com'>a@example.com</a> <a href=#top>up</a>",
             "a@example.com up",
+        ),
+        ("<table><tr><td>Fee<td>12<td>34<tr><th>Sum</table>", "Fee  12  34\nSum"),
+        ("<pre>a\nb</pre>c\nd", "a\nb\n\nc d"),
+        (
+            "<img alt=Logo><a href='https://a.example'><img alt='Pay'></a>",
+            "Pay (https://a.example)",
         ),
         ("1 < 2 &lt;b&gt;", "1 < 2 <b>"),
     ],

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -6,7 +7,7 @@ from yarl import URL
 from fanfold import Failed, TryAgain, Unauthorized
 from fanfold.activities import Database
 from fanfold_contracts.engine.errors import UsageError
-from fanfold_jobs import read_job
+from fanfold_jobs import preview, read_job
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.plan import Plan
 from tests.harness.proxy import Proxy
@@ -217,3 +218,19 @@ async def test_a_lookups_variable_is_the_querys_rows(lookup_of):
 async def test_a_lookups_query_is_cached_by_its_values(lookup_of):
     fetch = lookup_of("SELECT random() AS a, {{ customer.n }} AS n", 'cache = "1m"')
     assert await fetch(n=1) == await fetch(n=1) != await fetch(n=2)
+
+
+async def test_a_preview_looks_up_while_its_source_is_still_being_read(servers, tmp_path):
+    keys = f'database = "{servers.database_url}"\nconcurrency = 1\ntimeout = "20s"'
+    (tmp_path / "job.toml").write_text(f"""
+        name = "letters"
+        deliver = {{ url = "http://127.0.0.1/letters", json = "{{{{ lines }}}}" }}
+        [customers]
+        {keys}
+        query = "{MANY}"
+        [lookups.lines]
+        {keys}
+        query = "SELECT 1 AS n"
+    """)
+    found = await asyncio.wait_for(preview(read_job(tmp_path / "job.toml")), 60)
+    assert [each.body for each in found.documents] == ['[{"n":1}]'] * 3

@@ -26,6 +26,8 @@ class Document(Composed, frozen=True):
     key: str
     content_type: str | None = None
     body: str | None = None
+    files: list[str] = []
+    """The Base64 of those that a function can take beside the body, so that they are kept too."""
 
     @classmethod
     def of(cls, body: Body | None, variables: Variables, key: str) -> Self:

@@ -53,6 +53,8 @@ class Query:
 
     def __init__(self, keys: QueryKeys, scope: Scope, pools: Pools) -> None:
         self._key, self._keys, self._pools = scope.key, keys, pools
+        # A source holds its connection while a preview looks up its rows, so the two share none.
+        self._is_lookup = "customer" in scope.variables
         self._in_utc = bool(scope.timezone)
         url, of_url = keys.database.strip(), scope.only("params").knowing("secret").at("database")
         context = OutputContext.TEXT if url.startswith("{{") else OutputContext.URL
@@ -79,7 +81,7 @@ class Query:
     def _pool(self, url: str) -> QueryPool:
         size, timeout, in_utc = self._keys.concurrency, self._keys.timeout, self._in_utc
         return self._pools.shared(
-            ("sql", url, size, timeout, in_utc),
+            ("sql", self._is_lookup, url, size, timeout, in_utc),
             lambda: QueryPool(url, connections=size, timeout=timeout, in_utc=in_utc),
             QueryPool.close,
         )

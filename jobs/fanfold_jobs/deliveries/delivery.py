@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -61,8 +61,6 @@ class Delivery(Connector, ABC):
     """How long the receiver drops repeats of a key. None if it does not."""
     reads: frozenset[str] | None = None
     """The variables that `send` uses beside the document. None if that may be any."""
-    files: Sequence[File] = ()
-    """The job's own files that a document may hold."""
     document_type: type[Composed] = Document
 
     @abstractmethod
@@ -80,6 +78,10 @@ class Delivery(Connector, ABC):
     @abstractmethod
     def destination(self, variables: Variables) -> str:
         """Where the record goes, for a person to read, so with no secret."""
+
+    def files_in(self, document: Any) -> list[File]:
+        """The job's own files that a document holds, which it has just composed."""
+        return []
 
     async def outgoing_text(self, document: Any, variables: Variables) -> str:
         """Whatever may tell the receiver whom to send to. A test send checks it first."""

@@ -4,13 +4,14 @@ from asyncio import Semaphore
 from typing import Annotated
 from uuid import UUID
 
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from fanfold.extension import LookaheadSlots
 from fanfold.outcomes import OutcomeUnknown
 from fanfold_contracts.engine.reasons import storable
 from fanfold_jobs.calls.body import Body, BodyKeys
 from fanfold_jobs.calls.document import Document
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.function import Function, FunctionKeys
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.deliveries.delivery import (
@@ -56,7 +57,8 @@ class PythonDelivery(Delivery):
         self._body = Body.of(table.document, scope)
 
     def compose(self, variables: Variables, key: str) -> Document:
-        return Document.of(self._body, variables, key)
+        files = [it["base64"] for it in variables.values() if isinstance(it, File)]
+        return structs.replace(Document.of(self._body, variables, key), files=files)
 
     def check(self, variables: Variables) -> None:
         self._function.args(variables)

@@ -12,7 +12,7 @@ from fanfold_jobs.keys.values import TextOrFile
 from fanfold_jobs.lookups.lookup import Load, Lookup, LookupTable
 from fanfold_jobs.templates.escaping import OutputContext
 from fanfold_jobs.templates.program import Variables
-from fanfold_jobs.templates.resources import linked_files
+from fanfold_jobs.templates.resources import linked_files, links_of
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
 
@@ -36,7 +36,7 @@ class PdfDocument(Lookup):
         self.step, self.rate = f"render {name}", None
         self._html = Text.of(table.html, scope.at("html"), OutputContext.HTML)
         self._filename = Text(table.filename or f"{name}.pdf", scope.at("filename"))
-        self._resources = linked_files(self._html, scope.at("html"))
+        self._resources = linked_files(links_of(self._html), scope.at("html"))
         self._renderer = pools.shared("pdf", Renderer, Renderer.close)
 
     async def _prepare(self, variables: Variables) -> tuple[bytes, Load]:

@@ -17,6 +17,7 @@ import unicodedata
 from bisect import bisect_left
 from contextlib import suppress
 from html import unescape
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from urllib.parse import quote, unquote
@@ -30,11 +31,14 @@ from msgspec import msgpack
 
 _ROOT = "job:/"
 _LAST_RESORT = "FanfoldLastResort"
-# Roboto has no hollow or square bullet.
-_DEFAULT_STYLE = "ul ul, ol ul { list-style-type: disc }"
+# Roboto has no hollow or square bullet, and no triangle.
+_DEFAULT_STYLE = "ul ul, ol ul { list-style-type: disc } summary { list-style: none !important }"
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.S)
 _IMAGE_WITH_NO_SOURCE = re.compile(
-    r"""<img\s[^<>]*?(?<![\w-])src\s*=\s*(["'])\s*(data:[^"',]*,)?\1""", re.I
+    r"""<img\s[^<>]*?(?<![\w-])src\s*=\s*(?:/?>|(["'])\s*(data:[^"',]*,)?\1)""", re.I
 )
+# Unicode's planes that are in use, and the two for private use. All would take long to list.
+_CODE_POINTS = range(0x34000), range(0xF0000, 0x110000)
 _WARNING = re.compile(r"Failed to fetch URL|Unable to load \w+")
 
 
@@ -60,7 +64,7 @@ class JobFiles(plutoprint.ResourceFetcher):
 
 
 def render(html: str, folder: str, resources: dict[str, bytes]) -> bytes:
-    if _IMAGE_WITH_NO_SOURCE.search(html):
+    if _IMAGE_WITH_NO_SOURCE.search(_COMMENT.sub("", html)):
         raise Unrenderable("an image has an empty src")
     if "\0" in html:
         raise Unrenderable("a value holds the character NUL")
@@ -137,7 +141,7 @@ def _write_last_resort_font(path: Path) -> None:
     font.setupCharacterMap({})
     table = CmapSubtable.newSubtable(13)
     table.platformID, table.platEncID, table.language = 3, 10, 0
-    table.cmap = dict.fromkeys(filter(_is_visible, range(0x33000)), "any")
+    table.cmap = dict.fromkeys(filter(_is_visible, chain(*_CODE_POINTS)), "any")
     font.font["cmap"].tables = [table]
     # Any outline will do, but text with none would be left out of the PDF.
     pen = TTGlyphPen(None)

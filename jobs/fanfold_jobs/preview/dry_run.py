@@ -151,7 +151,7 @@ class _DryRun:
         except (Failed, Skipped) as outcome:
             return outcome
         rendered = Rendered(order.key, customer.key, to, *plan.readable(document, variables))
-        return _Sample(rendered, document, plan.files_of(variables))
+        return _Sample(rendered, document, plan.files_of(document, variables))
 
     def _written(self, sample: _Sample) -> Rendered:
         if self._out is None:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from msgspec import Raw, structs
 
+from fanfold.base import exact_json
 from fanfold.base.text import CONTROL, trimmed
 from fanfold.outcomes import Failed, OutcomeUnknown, Skipped, outcome_of
 from fanfold_contracts.engine.errors import NotFound, UsageError
@@ -18,6 +19,7 @@ from fanfold_contracts.jobs.signatures import Run
 from fanfold_contracts.jobs.states import RecordState
 from fanfold_jobs.calls.document import Composed
 from fanfold_jobs.calls.pools import Pools
+from fanfold_jobs.deliveries.email.addresses import EMAIL_ADDRESS
 from fanfold_jobs.deliveries.email.delivery import MailDelivery
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.plan import Plan
@@ -26,6 +28,9 @@ from fanfold_jobs.variables import Variables
 
 # A shorter recipient, such as an id of 7, would be found in any document by chance.
 _DISTINCTIVE_CHARACTERS = 5
+# The end of a phone number is the same with and without its country's code.
+_PHONE_DIGITS = 8
+_PHONE_NUMBER = re.compile(r'(?<=")\+[0-9][0-9 ()./-]{6,20}(?=")')
 
 
 async def send_test(
@@ -107,15 +112,21 @@ class _Trial:
         return await self._plan.delivery.send_test(document, variables)
 
     async def _check_redirected(self, document: Composed, variables: Variables) -> None:
-        real = _plain(self._plan.recipient_of(variables) or "")
+        """The receiver may send to any field, so none may hold an address of the customer."""
+        row = exact_json.dumps(variables["customer"]).decode()
+        addresses = [self._plan.recipient_of(variables) or ""]
+        addresses += EMAIL_ADDRESS.findall(row) + _PHONE_NUMBER.findall(row)
         outgoing = _plain(await self._plan.delivery.outgoing_text(document, variables))
-        if real in (to := _plain(self._to)):
-            outgoing = outgoing.replace(to, " ")
-        if len(real) >= _DISTINCTIVE_CHARACTERS and real in outgoing:
-            raise UsageError(
-                "The test has stopped, since the customer's own address would reach the receiver"
-                " too. Write {{ recipient }} wherever [deliver] needs it."
-            )
+        to = _plain(self._to)
+        for address in addresses:
+            real = _plain(address)
+            real = real[-_PHONE_DIGITS:] if real.isdecimal() else real
+            rest = outgoing.replace(to, " ") if real in to else outgoing
+            if len(real) >= _DISTINCTIVE_CHARACTERS and real in rest:
+                raise UsageError(
+                    f"The test has stopped, as the customer's own address {address!r} would reach"
+                    " the receiver too. Write {{ recipient }} wherever [deliver] needs it."
+                )
 
 
 def _plain(text: str) -> str:

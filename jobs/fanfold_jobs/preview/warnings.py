@@ -9,6 +9,7 @@ from fanfold_jobs.plan import Plan
 def warnings_about(plan: Plan, params: Iterable[str]) -> Iterator[str]:
     """For a plan that has rendered its records."""
     usage = plan.usage
+    yield from sorted(usage.warnings)
     if not usage.all_params and not any(it.takes("params") for it in plan.functions):
         for name in params:
             if name not in usage.params:

@@ -56,7 +56,10 @@ def _files_of(
     with scope.reading_files():
         files = scope.assets.templates_like(pattern)
     if not (files or getattr(statement, "ignore_missing", False)):
-        raise scope.wrong(f"names the file {pattern!r}, which does not exist.")
+        raise scope.wrong(
+            f"names the file {pattern!r}, which does not exist;"
+            " a name counts from the template that the job file names."
+        )
     return files
 
 

@@ -29,6 +29,7 @@ FIXED_FIELDS: dict[str, tuple[str, ...]] = {
 class Usage:
     """What a job's templates were seen to use, from which a preview draws its warnings."""
 
+    warnings: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
     params: set[str] = field(default_factory=set)
     all_params: bool = False

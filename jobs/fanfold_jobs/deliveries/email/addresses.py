@@ -17,6 +17,9 @@ from fanfold_jobs.templates.sandbox import SANDBOXES
 from fanfold_jobs.templates.scope import Scope
 from fanfold_jobs.templates.text import Text
 
+EMAIL_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
+"""Finds the usual addresses within any text."""
+
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _ENTRY = re.compile(rf"(?:{_QUOTED}|[^,;])++")
 _NAMED = re.compile(rf"({_QUOTED}\s*|[^<>]*+)<([^<>]*+)>")

@@ -53,7 +53,7 @@ class Composer:
             self._text = Text.of(email.text, scope.at("text"), OutputContext.PROSE)
         if email.html is not None:
             self._html = HtmlBody(email.html, scope.at("html"))
-        self.images = self._html.images if self._html else []
+        self.images = self._html.images if self._html else {}
         self._attachments = [
             _AttachmentTemplate(each, scope.at(f"attachments.{index}"))
             for index, each in enumerate(email.attachments)

@@ -21,10 +21,12 @@ from fanfold.outcomes import Failed, MustPause, MustPauseInDoubt, OutcomeUnknown
 from fanfold_contracts.engine.errors import UsageError
 from fanfold_jobs.calls.auth import AuthTable, LoginTemplate
 from fanfold_jobs.calls.connector import Concurrency, Timeout
+from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.pools import Pools
 from fanfold_jobs.calls.request_keys import RequestKeys, Url
 from fanfold_jobs.calls.secrets import read_secrets
 from fanfold_jobs.deliveries.delivery import Delivery, DeliveryTable, Reuse, ShownUrl
+from fanfold_jobs.deliveries.email.addresses import EMAIL_ADDRESS
 from fanfold_jobs.deliveries.email.composer import Composer
 from fanfold_jobs.deliveries.email.message import ComposedEmail
 from fanfold_jobs.deliveries.email.message_table import MessageTable
@@ -122,7 +124,6 @@ class MailDelivery(Delivery):
         self._ehlo = table.ehlo
         self._overrides = OverrideRules(table.reply, scope.at("reply"))
         self.reads = self._overrides.variables
-        self.files = self._composer.images
         if "{" not in table.url:
             try:
                 SmtpServer.at(URL(table.url.strip()), None, self._url.shown, {})
@@ -131,6 +132,9 @@ class MailDelivery(Delivery):
 
     def compose(self, variables: Variables, key: str) -> ComposedEmail:
         return self._composer.compose(variables, key)
+
+    def files_in(self, document: ComposedEmail) -> list[File]:
+        return [self._composer.images[it.content_id] for it in document.enclosures if it.content_id]
 
     def check(self, variables: Variables) -> None:
         self._server(variables)
@@ -147,7 +151,16 @@ class MailDelivery(Delivery):
             only = Mailbox.of("", document.recipient or "")
         except ValueError as problem:
             raise UsageError(f"{problem}.") from None
-        return await self.send(structs.replace(document, to=[only], cc=[], bcc=[]), variables)
+        # Some providers send to the addresses in a header of theirs, such as X-SMTPAPI.
+        headers = {
+            name: EMAIL_ADDRESS.sub(lambda _: only.address, value)
+            for name, value in document.headers.items()
+            if name.lower().startswith("x-")
+        }
+        test = structs.replace(
+            document, to=[only], cc=[], bcc=[], headers=document.headers | headers
+        )
+        return await self.send(test, variables)
 
     def _review(
         self,

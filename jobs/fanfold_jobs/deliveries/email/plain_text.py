@@ -11,7 +11,7 @@ _TAG = re.compile(
       | <(/?[a-z][\w:-]*+)((?:"[^"<]*+"|'[^'<]*+'|[^<>])*+)>""",
     re.I | re.S | re.X,
 )
-_HREF = re.compile(r"""\shref\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.I)
+_ATTRIBUTE = re.compile(r"""\s(?:href|alt)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.I)
 _SPACES = re.compile(r"[ \t\r\n\f\v]+")
 
 # Until the end, a form feed stands for a paragraph's edge and a vertical tab for a line's, so that
@@ -23,29 +23,36 @@ _BREAKS = {
     **{slash + name: "\v" for name in _LINES.split() for slash in ("", "/")},
     "br": "\n",
     "li": "\v- ",
-    "/td": "\t",
-    "/th": "\t",
+    "td": "\t",
+    "th": "\t",
 }
 _GAP = re.compile(r"[ \t\n\f\v]{2,}|[\t\f\v]")
 
 
 def text_of(html: str) -> str:
     pieces: list[str] = []
-    link, link_starts, position = "", 0, 0
+    link, link_starts, position, keeps_lines = "", 0, 0, False
     for tag in _TAG.finditer(html):
         if words := html[position : tag.start()]:
-            pieces.append(unescape(_SPACES.sub(" ", words)))
+            pieces.append(unescape(words if keeps_lines else _SPACES.sub(" ", words)))
         name, position = (tag[2] or "").lower(), tag.end()
         if name == "a":
-            href = _HREF.search(tag[3])
-            link, link_starts = unescape(href[href.lastindex or 0]) if href else "", len(pieces)
+            link, link_starts = _href_or_alt(tag), len(pieces)
+        elif name == "img" and link:
+            pieces.append(_href_or_alt(tag))
         elif name == "/a" and link:
             pieces.append(_target(link.strip(), "".join(pieces[link_starts:]).strip()))
             link = ""
         elif name in _BREAKS:
             pieces.append(_BREAKS[name])
+            keeps_lines = name == "pre" or (keeps_lines and name != "/pre")
     pieces.append(unescape(_SPACES.sub(" ", html[position:])))
     return _GAP.sub(_widest, "".join(pieces)).strip() + "\n"
+
+
+def _href_or_alt(tag: re.Match[str]) -> str:
+    found = _ATTRIBUTE.search(tag[3])
+    return unescape(found[found.lastindex or 0]) if found else ""
 
 
 def _target(link: str, label: str) -> str:
