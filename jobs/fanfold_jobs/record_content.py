@@ -101,8 +101,11 @@ class RecordContent:
 
     async def _reserve(self, stage: Stage) -> Reservation:
         self._reservations.append(reservation := Reservation(stage))
-        with queueing(self._ctx):
-            await reservation.acquire()
+        if reservation.locked():
+            with queueing(self._ctx):
+                await reservation.acquire()
+        else:
+            reservation.resize(stage.expected)
         return reservation
 
     async def _store(self, file: File) -> None:
