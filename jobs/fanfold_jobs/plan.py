@@ -134,12 +134,7 @@ class Plan:
         """The value under which orders are taken once. None if every run takes them anew."""
         if self.job.once_per == "run":
             return None
-        value = self._once_per.render(variables).strip()
-        if not 0 < len(value) <= KEY_CHARACTERS or CONTROL.search(value):
-            raise Failed(
-                f"once_per: the value must be one line of 1 to {KEY_CHARACTERS} characters"
-            )
-        return value
+        return _one_line(self._once_per.render(variables).strip(), "once_per")
 
     def skip_reason(self, variables: Variables) -> str | None:
         if self._skip_if and self._skip_if.holds(variables):
@@ -150,11 +145,7 @@ class Plan:
         """Raises Failed."""
         if self.recipient is None:
             return None
-        recipient = trimmed(self.recipient.render(variables))
-        if not 0 < len(recipient) <= KEY_CHARACTERS or CONTROL.search(recipient):
-            problem = f"the value must be one line of 1 to {KEY_CHARACTERS} characters"
-            raise Failed(f"{self.recipient.key}: {problem}")
-        return recipient
+        return _one_line(trimmed(self.recipient.render(variables)), self.recipient.key)
 
     def name_recipient(self, variables: dict[str, Any], recipient: str | None) -> None:
         if self.has_recipient_variable:
@@ -187,6 +178,12 @@ class Plan:
         """A sample's content type, and its text with a few words in the place of each PDF."""
         content_type, text = document.readable()
         return content_type, abridged(text, (variables[name] for name in self.job.documents))
+
+
+def _one_line(value: str, key: str) -> str:
+    if not 0 < len(value) <= KEY_CHARACTERS or CONTROL.search(value):
+        raise Failed(f"{key}: the value must be one line of 1 to {KEY_CHARACTERS} characters")
+    return value
 
 
 def _default_deadline(job: Job) -> timedelta:

@@ -62,6 +62,8 @@ def test_a_value_chooses_among_the_jobs_files(letter, text):
         ("{% include '../a.txt' %}", "", "outside the job file's folder"),
         ("{% include '/etc/hosts' %}", "", "outside the job file's folder"),
         ("{% include customer.name %}", "", "must include a file by its name"),
+        ("{% extends 'a.txt' %}", "\n", "'a.txt', which is empty"),
+        ('{ file = "{{ customer.name }}.txt" }', "", "'a.txt', which is empty"),
         ("{% import 'a.txt' as a %}", "", "cannot import"),
         ("{% include 'a.txt' %}", "{{ custmer.id }}", r"\(a.txt\) uses custmer"),
         ("{% include 'a.txt' %}", "{{ secret.KEY }}", r"\(a.txt\) uses a secret"),

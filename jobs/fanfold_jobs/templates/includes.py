@@ -60,7 +60,16 @@ def _files_of(
             f"names the file {pattern!r}, which does not exist;"
             " a name counts from the template that the job file names."
         )
+    if isinstance(statement, nodes.Extends):
+        refuse_empty(files, scope)
     return files
+
+
+def refuse_empty(files: list[str], scope: Scope) -> None:
+    """For files that stand for the whole letter, which would otherwise go out blank."""
+    for name in files:
+        if not scope.assets.templates[name].strip():
+            raise scope.wrong(f"names the file {name!r}, which is empty.")
 
 
 def _pattern_of(name: nodes.Node) -> str:

@@ -11,7 +11,7 @@ from fanfold.outcomes import Failed
 from fanfold_contracts.engine.limits import TEMPLATE_OUTPUT_CHARACTERS
 from fanfold_jobs.assets import closest, path_within, with_wildcards
 from fanfold_jobs.templates.escaping import ENCODERS, PRINTERS, OutputContext
-from fanfold_jobs.templates.includes import parse_with_includes
+from fanfold_jobs.templates.includes import parse_with_includes, refuse_empty
 from fanfold_jobs.templates.links import encode_links
 from fanfold_jobs.templates.markup import escape_in_json_strings, keep_own_markup, shows_markup
 from fanfold_jobs.templates.program import Variables, compiled, compiling, follow, run_within_budget
@@ -126,6 +126,7 @@ class _TextByName(Text):
             files = scope.assets.templates_like(pattern := with_wildcards(name))
         if not files:
             raise scope.wrong(f"names no file: none is like {pattern!r}, with its extension.")
+        refuse_empty(files, scope)
         self._texts = {file: Text.of({"file": file}, scope, context) for file in files}
         self.variables = self._name.variables.union(*(it.variables for it in self.choices))
 
