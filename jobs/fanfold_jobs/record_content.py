@@ -97,6 +97,7 @@ class RecordContent:
         return document
 
     def _as_it_is(self, entry: bytes) -> Raw:
+        """`remember` reads its result back by this annotation, and `Raw` spares the parsing."""
         return Raw(entry)
 
     async def _reserve(self, stage: Stage) -> Reservation:
@@ -105,6 +106,7 @@ class RecordContent:
             with queueing(self._ctx):
                 await reservation.acquire()
         else:
+            # Nearly every record finds room, and is spared the coroutine and the timing.
             reservation.resize(stage.expected)
         return reservation
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from datetime import datetime
+from functools import partial
 from typing import TypeVar, cast
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ from fanfold_contracts.engine.pages import FROM_THE_TOP, Page, Row, clash, conte
 from fanfold_contracts.engine.policies import Rate
 from fanfold_contracts.engine.retry import Retry, wait_after
 from fanfold_contracts.jobs.signatures import Run
+from fanfold_jobs.calls.connector import Connector
 from fanfold_jobs.calls.file import File
 from fanfold_jobs.calls.limiters import RateLimiters
 from fanfold_jobs.jobfile.definition import Job
@@ -54,13 +56,16 @@ class LocalReader:
         self.duplicates = 0
         self._limiters = limiters
 
-    async def look_up(self, lookup: Lookup, variables: Variables) -> Raw | File:
-        async def fetch() -> Raw | File:
-            async with lookup.slot:
-                await self.wait_for_permit(lookup.rate)
-                return await lookup.fetch(variables)
+    async def call(self, connector: Connector, one_try: Callable[[], Awaitable[T]]) -> T:
+        async def attempt() -> T:
+            async with connector.slot:
+                await self._wait_for_permit(connector.rate)
+                return await one_try()
 
-        return await with_retries(fetch, lookup.retry)
+        return await _with_retries(attempt, connector.retry)
+
+    async def look_up(self, lookup: Lookup, variables: Variables) -> Raw | File:
+        return await self.call(lookup, partial(lookup.fetch, variables))
 
     async def orders(self, plan: Plan, run: Run) -> list[Row]:
         """A job without `[orders]` has one, with no key. Raises Failed."""
@@ -99,7 +104,7 @@ class LocalReader:
         async def next_page() -> Page:
             nonlocal pages
             if cursor != FROM_THE_TOP:
-                await self.wait_for_permit(source.rate)
+                await self._wait_for_permit(source.rate)
             try:
                 return await anext(pages)
             except TryAgain as trouble:
@@ -110,19 +115,19 @@ class LocalReader:
 
         try:
             while True:
-                page = await with_retries(next_page, source.retry)
+                page = await _with_retries(next_page, source.retry)
                 yield page.rows
                 if (cursor := page.cursor) is None:
                     return
         finally:
             await pages.aclose()
 
-    async def wait_for_permit(self, rate: Rate | None) -> None:
+    async def _wait_for_permit(self, rate: Rate | None) -> None:
         if rate:
             await self._limiters.line(rate).wait()
 
 
-async def with_retries(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
+async def _with_retries(call: Callable[[], Awaitable[T]], retry: Retry) -> T:
     def wait(state: RetryCallState) -> float:
         asked = getattr(state.outcome and state.outcome.exception(), "after", None)
         seconds = asked.total_seconds() if asked else wait_after(retry, state.attempt_number)

@@ -23,7 +23,7 @@ from fanfold_jobs.deliveries.email.addresses import EMAIL_ADDRESS
 from fanfold_jobs.deliveries.email.delivery import MailDelivery
 from fanfold_jobs.jobfile.definition import Job
 from fanfold_jobs.plan import Plan
-from fanfold_jobs.preview.local_reader import LocalReader, local_run, with_retries
+from fanfold_jobs.preview.local_reader import LocalReader, local_run
 from fanfold_jobs.variables import Variables
 
 # A shorter recipient, such as an id of 7, would be found in any document by chance.
@@ -100,16 +100,11 @@ class _Trial:
             await plan.gather(variables, self._reader.look_up)
             document = plan.compose(variables, f"test-{token_hex(12)}", to=self._to)
             await self._check_redirected(document, variables)
-            receiver_id = await with_retries(
-                partial(self._deliver, document, variables), plan.delivery.retry
-            )
+            send = partial(plan.delivery.send_test, document, variables)
+            receiver_id = await self._reader.call(plan.delivery, send)
         except (Failed, Skipped, OutcomeUnknown) as problem:
             return outcome(state=RecordState(str(outcome_of(problem))), error=str(problem))
         return outcome(state=RecordState.SENT, receiver_id=receiver_id)
-
-    async def _deliver(self, document: Composed, variables: Variables) -> str | None:
-        await self._reader.wait_for_permit(self._plan.delivery.rate)
-        return await self._plan.delivery.send_test(document, variables)
 
     async def _check_redirected(self, document: Composed, variables: Variables) -> None:
         """The receiver may send to any field, so none may hold an address of the customer."""

@@ -76,6 +76,7 @@ class _Sweep:
         self._next_due, self._keeps_documents = taken.next_due, taken.keeps_documents
 
     async def run(self) -> None:
+        # Documents go before their files, so that none is left with a reference to nothing.
         await self._trim()
         while not self._keeps_documents and await self._commit(self._files.release, self._id):
             pass

@@ -15,27 +15,29 @@ from fanfold_jobs.deliveries.email.mime import envelope_of
 
 # Short enough for any file system in any script, with room for a number and an extension.
 _NAME_CHARACTERS = 50
+_EMAIL_TYPE = "message/rfc822"
 
 
 def content_of(document: Composed, embedded: Sequence[File]) -> Content:
+    content_type, text = document.readable()
     if isinstance(document, ComposedEmail):
-        kind, recipient = "message/rfc822", document.recipient or document.to[0].address
-        body = envelope_of(document).content
-        files = [
-            OutgoingFile(it.filename, it.content_type, binascii.a2b_base64(it.base64))
-            for it in document.enclosures
-        ]
-    else:
-        assert isinstance(document, Document)
-        kind, recipient = document.content_type or "", document.recipient or ""
-        body = (document.body or "").encode()
-        files = [OutgoingFile(_name_of(it), it["content_type"], it.content) for it in embedded]
+        return Content(
+            recipient=document.recipient or document.to[0].address,
+            content_type=_EMAIL_TYPE,
+            body=envelope_of(document).content,
+            text=abridged(text, embedded),
+            files=[
+                OutgoingFile(it.filename, it.content_type, binascii.a2b_base64(it.base64))
+                for it in document.enclosures
+            ],
+        )
+    assert isinstance(document, Document)
     return Content(
-        recipient=recipient or None,
-        content_type=kind or None,
-        body=body if kind else None,
-        text=abridged(document.readable()[1], embedded),
-        files=files,
+        recipient=document.recipient,
+        content_type=content_type,
+        body=None if document.body is None else document.body.encode(),
+        text=abridged(text, embedded),
+        files=[OutgoingFile(_name_of(it), it["content_type"], it.content) for it in embedded],
     )
 
 
@@ -52,7 +54,7 @@ def write(content: Content, folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     named = [(each.name, each.content) for each in content.files]
     if content.body is not None:
-        is_email = content.content_type == "message/rfc822"
+        is_email = content.content_type == _EMAIL_TYPE
         name = "message.eml" if is_email else f"body{_extension_of(content.content_type)}"
         named.insert(0, (name, content.body))
     taken: set[str] = set()

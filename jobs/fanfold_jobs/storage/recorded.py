@@ -5,8 +5,6 @@ The entry `document` is JSON in one of three forms:
 - an object, which is the document itself, if that holds no file;
 - a list of pieces, texts and `FileReference`s, which join to that object's JSON;
 - a string, the digest of a file that holds one of the other two forms.
-
-Release 0.1.0 knows only the first, and parks a record that has another.
 """
 
 import binascii
@@ -55,13 +53,15 @@ def without_files(document: bytes, candidates: Sequence[File]) -> tuple[bytes, l
     embedded = []
     # Largest first, since a small file's Base64 may happen to be part of a large one's.
     for file in sorted(candidates, key=lambda it: it["size"], reverse=True):
-        count = len(pieces)
+        if not file["size"]:
+            continue
         for in_form in (False, True):
-            if len(pieces) == count and file["size"]:
-                reference = FileReference.to(file, in_form=in_form)
-                pieces = list(_split(pieces, _spelling(file, in_form), reference))
-        if len(pieces) > count:
-            embedded.append(file)
+            reference = FileReference.to(file, in_form=in_form)
+            split = list(_split(pieces, _spelling(file, in_form), reference))
+            if len(split) > len(pieces):
+                pieces = split
+                embedded.append(file)
+                break
     return (json.encode(pieces) if embedded else document), embedded
 
 
